@@ -1,0 +1,56 @@
+"""Every error that Hookline raises at its callers. No message holds a payload, secret or URL path."""
+
+
+class HooklineError(Exception):
+    """The base of all errors below."""
+
+
+class SettingsError(HooklineError):
+    """hookline.toml or a HOOKLINE_* variable is wrong, or names a secret that cannot be read."""
+
+
+class InvalidEvent(HooklineError, ValueError):
+    """The event's id, job, headers or options cannot be used. Nothing was queued."""
+
+
+class InvalidPayload(InvalidEvent):
+    """The payload cannot be encoded, or is past a limit. Nothing was queued."""
+
+
+class InvalidDestination(InvalidEvent):
+    """The destination is neither a known name nor a usable URL. Nothing was queued."""
+
+
+class EventConflict(HooklineError):
+    """The event id is already in use at this destination, with other bytes."""
+
+
+class BacklogFull(HooklineError):
+    """The destination already has `max_backlog` pending events."""
+
+
+class StoreUnavailable(HooklineError):
+    """Redis is unreachable, full or read-only. Sending the same event id again is safe."""
+
+
+class NotFound(HooklineError, LookupError):
+    """The event, destination, incident or index that an operation names does not exist."""
+
+
+class DeliveryFailed(HooklineError):
+    """The delivery that `.get()` waited for ended dead or discarded."""
+
+
+class PartialSend(HooklineError):
+    """`send_many` stopped part-way. `__cause__` says why.
+
+    `stored` lists the ids of the events that are safely queued: the first `len(stored)` of the
+    input, in order.
+    """
+
+    def __init__(self, message: str, stored: list[str]) -> None:
+        super().__init__(message, stored)
+        self.stored = stored
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,1 @@
+"""The rules and the wire: classify, decide, back off, encode, sign, POST."""

@@ -1,0 +1,47 @@
+"""What one attempt met. Webhooks, handlers, index writes and pages all report in these terms."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class StatusClass(StrEnum):
+    SUCCESS = "success"
+    TRANSPORT = "transport"
+    THROTTLED = "throttled"
+    SERVER = "server"
+    UNKNOWN = "unknown"
+    AUTH = "auth"
+    CONTRACT = "contract"
+    REVIEW = "review"
+
+    @property
+    def transient(self) -> bool:
+        return self in _TRANSIENT
+
+
+_TRANSIENT = frozenset(
+    {StatusClass.TRANSPORT, StatusClass.THROTTLED, StatusClass.SERVER, StatusClass.UNKNOWN}
+)
+
+
+class Outcome(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Stored in the history as it is, so every text in it is short and safe to show."""
+
+    status_class: StatusClass
+    status: int | None = None
+    #: One lower-case word or phrase from a small set: "timeout", "dns", "applied", "stale", "tie".
+    reason: str | None = None
+    #: A summary for people. It goes to logs and pages, so it quotes nothing that a receiver said.
+    error: str | None = None
+    #: The start of a failed response, or a handler's message. Only the history shows it.
+    excerpt: str | None = None
+    #: The Retry-After header as received, cut short, and its seconds if it is usable.
+    retry_after: str | None = None
+    retry_after_seconds: float | None = None
+    duration_ms: int = 0
+    #: True if the attempt cannot have taken effect: a 3xx or 4xx, or no connection.
+    no_effect: bool = False
+    #: True if the whole target is down. Its breaker opens at once and no attempt is spent.
+    outage: bool = False
+    note: str | None = None
