@@ -1,0 +1,1 @@
+"""What a page says, and the pagers that carry it. Only the terminal hook calls them."""
