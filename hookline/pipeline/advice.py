@@ -1,0 +1,136 @@
+"""Whose problem a dead letter is, and what to do about it."""
+
+from typing import NamedTuple
+
+from hookline.pipeline.decide import OUT_OF_BUDGET
+from hookline.pipeline.outcome import Outcome, StatusClass
+
+OURS = "ours"
+RECEIVER = "the receiver's"
+EITHER = "ours or the receiver's"
+NETWORK = "the receiver's or the network's"
+
+
+class Advice(NamedTuple):
+    #: Completes "The problem is …".
+    whose: str
+    next_action: str
+
+
+def _fix(whose: str, what_happened: str, fix: str) -> Advice:
+    return Advice(whose, f"{what_happened}. {fix}, then replay.")
+
+
+_REDIRECT = _fix(
+    OURS, "The receiver redirects, which is never followed", "Update the URL to the final address"
+)
+_REJECTED = _fix(
+    EITHER,
+    "The receiver rejected the request",
+    "Read its answer in the event's history. If the payload is wrong, send a corrected event; "
+    "if the receiver is, have it fixed",
+)
+_THROTTLED = _fix(
+    EITHER, "The receiver kept throttling", "Set a rate_limit that it accepts or ask for more quota"
+)
+_SERVER = _fix(RECEIVER, "The receiver kept failing", "Tell its owner and wait for the repair")
+_UNKNOWN = _fix(
+    OURS,
+    "A worker was lost or failed mid-attempt, so the event may have arrived",
+    "Look in the workers' logs for crashes and out-of-memory kills",
+)
+_UNREACHABLE = _fix(NETWORK, "The receiver could not be reached", "Check that it is up")
+
+_BY_CAUSE = {
+    "auth": _fix(
+        OURS, "The receiver refused our credentials", "Correct the secret, token or permissions"
+    ),
+    "review": Advice(OURS, "It could not be applied safely. Settle it with `hookline review`."),
+    "flushed": Advice(
+        OURS, "An operator flushed it. Replay it when the destination is ready, or discard it."
+    ),
+    "contract:404": _fix(
+        EITHER, "The receiver has nothing at this URL", "Check and update the URL"
+    ),
+    "contract:405": _fix(EITHER, "This URL does not take a POST", "Check and update the URL"),
+    "contract:410": Advice(
+        OURS, "The receiver has retired this URL. Update the URL and replay, or discard."
+    ),
+    "contract:413": Advice(
+        EITHER,
+        "The payload is too large for the receiver. Send a smaller event, "
+        "or have its limit raised and replay.",
+    ),
+    "contract:415": Advice(
+        OURS, "The receiver does not take this content type. Send the event with one that it does."
+    ),
+    "contract:address": _fix(
+        OURS,
+        "The URL leads to an address that is not public",
+        "Correct the URL or, if you trust that address, add its network to allow_networks",
+    ),
+    "contract:removed": Advice(
+        OURS,
+        "Its destination or sender is no longer in the settings. "
+        "Put that back and replay, or discard.",
+    ),
+    "contract:settings": _fix(
+        OURS,
+        "A worker could not use a secret, URL or policy",
+        "Run `hookline doctor` where the workers run and fix what it names",
+    ),
+    "contract:unreadable": Advice(
+        "the producer's",
+        "The message could not be understood. Fix what produced it, send it again, "
+        "and discard this one.",
+    ),
+    "contract:erased": Advice(OURS, "Its payload was erased, so it cannot be sent. Discard it."),
+    "contract:rejected": _fix(
+        OURS, "The handler refused the event", "Read why in its history and fix the handler"
+    ),
+}
+
+_BY_REASON = {
+    "dns": _fix(EITHER, "The host name does not resolve", "Check the URL's spelling and its DNS"),
+    "tls": _fix(
+        EITHER,
+        "No trusted TLS connection could be made",
+        "Have the receiver's certificate fixed, or set ca_file for a private CA "
+        "and client_cert if it wants one",
+    ),
+    "timeout": _fix(
+        NETWORK,
+        "The receiver did not answer in time, and may have acted on the event",
+        "Check its health or raise the destination's timeout",
+    ),
+    "refused": _fix(
+        RECEIVER, "Nothing listens at the receiver's port", "Check the port and that it is running"
+    ),
+    "reset": _fix(
+        NETWORK,
+        "The connection closed without an answer, and the event may have arrived",
+        "Check the logs of the receiver and its load balancer",
+    ),
+    "protocol": _fix(EITHER, "The answer was not HTTP", "Check the URL's scheme and port"),
+    "proxy": _fix(OURS, "The proxy did not pass the request on", "Check the proxy and its rules"),
+    "oauth2": _fix(EITHER, "No OAuth2 token could be had", "Check token_url and its server"),
+}
+
+_BY_CLASS = {
+    StatusClass.THROTTLED: _THROTTLED,
+    StatusClass.SERVER: _SERVER,
+    StatusClass.UNKNOWN: _UNKNOWN,
+}
+
+
+def advise(cause: str, last: Outcome | None) -> Advice:
+    """`last` is the outcome of the last attempt, if any was made."""
+    if cause in _BY_CAUSE:
+        return _BY_CAUSE[cause]
+    if cause != OUT_OF_BUDGET:
+        return _REDIRECT if cause.startswith("contract:3") else _REJECTED
+    if last is None:
+        return _fix(
+            RECEIVER, "Its deadline passed while the destination was down", "Wait for the repair"
+        )
+    return _BY_REASON.get(last.reason or "") or _BY_CLASS.get(last.status_class, _UNREACHABLE)
