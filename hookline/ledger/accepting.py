@@ -1,0 +1,98 @@
+"""The transition into the ledger: store an event and queue it, in one step."""
+
+import hashlib
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+import msgspec
+
+from hookline import settings
+from hookline.ledger.calls import LedgerScript, new_token
+from hookline.ledger.keys import key
+from hookline.ledger.records import Envelope, Queue
+from hookline.pipeline.outcome import Outcome
+
+#: Larger payloads never pass through Lua, which would copy and hash them while Redis waits.
+INLINE_BYTES = 16 * 1024
+#: Due work is stalled once no worker has been seen for this many milliseconds.
+WORKER_SILENCE = 300_000
+
+_accept = LedgerScript("accept")
+
+
+class Answer(Enum):
+    STORED = b"stored"
+    DUPLICATE = b"duplicate"
+    CONFLICT = b"conflict"
+    FULL = b"full"
+
+
+_ANSWERS = {answer.value: answer for answer in Answer}
+
+
+class Stillborn(msgspec.Struct):
+    """Why an event is a dead letter from the start."""
+
+    cause: str
+    outcome: Outcome
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    """An event, less its payload. `Record` explains the fields that it shares."""
+
+    destination: str
+    event_id: str
+    lane: str
+    queue: Queue
+    max_backlog: int
+    job: str | None = None
+    policy: str | None = None
+    ordering_key: str | None = None
+    content_type: str = "application/json"
+    envelope: Envelope | None = None
+    #: When it falls due, in milliseconds: from now, or since the epoch.
+    countdown: int | None = None
+    eta: int | None = None
+    #: True makes any repeat of the id a duplicate, whatever its bytes or state.
+    once: bool = False
+    stillborn: Stillborn | None = None
+    # `accept` fills in the rest.
+    digest: str = ""
+    size: int = -1
+    staged: str | None = None
+
+
+class Accepted(NamedTuple):
+    answers: list[Answer]
+    #: True, for one caller a minute, if no worker has served the queue for five minutes.
+    unattended: bool
+
+
+def accept(
+    events: Sequence[tuple[Entry, bytes]],
+    *,
+    stop_at_refusal: bool = False,
+    token: str | None = None,
+    patience: float = 2.0,
+) -> Accepted:
+    """Stores up to a few hundred events in one round trip."""
+    token = token or new_token()
+    entries, bodies, staging = [], [], []
+    for entry, body in events:
+        entry.digest, entry.size = hashlib.sha256(body).hexdigest()[:32], len(body)
+        if entry.size > INLINE_BYTES:
+            entry.staged = key("staged", token, str(len(entries)))
+            staging.append(("SET", entry.staged, body, "EX", 60))
+            body = b""
+        entries.append(entry)
+        bodies.append(body)
+    args = {
+        "token": token,
+        "events": entries,
+        "stop_at_refusal": stop_at_refusal,
+        "worker_silence": WORKER_SILENCE,
+    }
+    replicas = settings.current().wait_for_replicas
+    reply = _accept.run(args, *bodies, before=staging, replicas=replicas, patience=patience)
+    return Accepted([_ANSWERS[answer] for answer in reply[1:]], bool(reply[0]))

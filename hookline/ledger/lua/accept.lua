@@ -1,0 +1,70 @@
+#!lua
+-- Stores and queues events. Replies with a stall warning, then one answer for each event.
+-- Without the allow-oom flag, a full Redis refuses this script before it writes anything.
+--include base lane record waiting incident ending
+
+local function fill(record, event, body)
+  record.digest, record.size, record.content_type = event.digest, event.size, event.content_type
+  record.policy, record.envelope, record.accepted_by = event.policy, event.envelope, args.token
+  keep_body(record, body, event.staged)
+  set_job(record, event.job)
+end
+
+local function due_at(event) return event.eta or now + (event.countdown or 0) end
+
+local function accept(event, body, repeated)
+  local lane = lane_of(event.lane, event.queue)
+  local record = load(event.destination, event.event_id)
+  if record then
+    local same = record.digest == event.digest
+    if record.accepted_by == args.token and not repeated then return 'stored' end
+    local ended_badly = record.state == 'dead' or record.state == 'discarded'
+    if event.once or (same and not ended_badly) then
+      tally(lane, 'duplicate')
+      return 'duplicate'
+    end
+    if not same and (record.state ~= 'dead' or record.may_have_acted) then return 'conflict' end
+  end
+  if lane.pending >= event.max_backlog then return 'full' end
+  if record then
+    detach(record, lane)
+    drop_body(record)
+    fill(record, event, body)
+    revive(record, lane, due_at(event))
+  else
+    record = {
+      destination = event.destination, event_id = event.event_id, lane = event.lane,
+      ordering_key = event.ordering_key,
+    }
+    admit(record, lane)
+    fill(record, event, body)
+    if event.stillborn then
+      remember(record, event.stillborn.outcome, 0)
+      die(record, lane, event.stillborn.cause)
+    else
+      start(record, lane, due_at(event))
+    end
+  end
+  save(record)
+  return 'stored'
+end
+
+-- With no worker left to notice, the first caller in each minute is told that work is waiting.
+local function unattended(queue)
+  local seen = call('HGET', key('seen'), queue)
+  if not seen then call('HSET', key('seen'), queue, now) end
+  return seen and now - seen > args.worker_silence
+    and call('SET', key('turn', 'stalled'), args.token, 'NX', 'PX', 60000)
+end
+
+local reply, met = {0}, {}
+for i, event in ipairs(args.events) do
+  local ref = ref_of(event)
+  local answer = accept(event, not event.staged and ARGV[2 + i], met[ref])
+  met[ref], reply[i + 1] = true, answer
+  if event.staged then call('DEL', event.staged) end
+  if args.stop_at_refusal and (answer == 'conflict' or answer == 'full') then break end
+end
+if unattended(args.events[1].queue) then reply[1] = 1 end
+commit_endings()
+return reply

@@ -1,0 +1,17 @@
+#!lua flags=allow-oom
+-- Publishes limits from the settings, and applies changed ones to lanes that already have events.
+--include base lane health
+
+for name, limits in pairs(args.limits) do
+  limits.v = FORMAT
+  local old = decode(call('HGET', key('limits'), name)) or {}
+  call('HSET', key('limits'), name, pack(limits))
+  if call('HEXISTS', key('lanes'), name) == 1 then
+    local lane = lane_of(name)
+    if lane.queue ~= limits.queue then move_lane(name, lane, limits.queue) end
+    if old.rate ~= limits.rate then lane.gate = nil end
+    if old.breaker and not limits.breaker then close_breaker(name, lane) end
+    lane.full = nil
+  end
+end
+commit()

@@ -1,0 +1,12 @@
+#!lua flags=allow-oom
+-- A worker's sign of life: extends the leases that it still holds.
+-- Replies 0 if Redis has no limits, so that the worker publishes them again.
+--include base
+
+for _, lease in ipairs(args.leases) do
+  call('ZADD', key('leases'), 'XX', now + args.lease_time, lease)
+end
+for _, queue in ipairs(args.queues) do call('HSET', key('seen'), queue, now) end
+call('ZADD', key('workers'), now, args.worker)
+call('ZREMRANGEBYSCORE', key('workers'), '-inf', now - args.lease_time)
+return call('HEXISTS', key('limits'), '*')
