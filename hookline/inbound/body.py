@@ -1,0 +1,69 @@
+"""From a request's bytes to the event that handlers and JMESPath expressions see."""
+
+from codecs import BOM_UTF8
+from typing import Any
+from urllib.parse import parse_qs
+
+import msgspec
+
+from hookline.errors import HooklineError
+
+MAX_NESTING = 100
+MAX_FORM_FIELDS = 1000
+_TOO_DEEP = f"the body is nested more than {MAX_NESTING} levels deep"
+
+
+class Undecodable(HooklineError):
+    """The body cannot be read as an event. The message quotes none of it."""
+
+
+def decode(content_type: str | None, body: bytes) -> Any:
+    """JSON; or for a form, the JSON in its only field `payload`, else a dict of its fields."""
+    body = body.removeprefix(BOM_UTF8)
+    media_type = (content_type or "").partition(";")[0].strip().lower()
+    # `curl -d` labels JSON as a form. A real form would have escaped the bracket.
+    if media_type != "application/x-www-form-urlencoded" or body.lstrip()[:1] in (b"{", b"["):
+        return _json(body)
+    fields = _form(body)
+    if fields.keys() == {"payload"} and len(fields["payload"]) == 1:
+        return _json(fields["payload"][0].encode())
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _form(body: bytes) -> dict[str, list[str]]:
+    try:
+        return parse_qs(
+            body.decode(), keep_blank_values=True, errors="strict", max_num_fields=MAX_FORM_FIELDS
+        )
+    except ValueError:
+        raise Undecodable(
+            f"the body is not a UTF-8 form of at most {MAX_FORM_FIELDS:,} fields"
+        ) from None
+
+
+def _json(text: bytes) -> Any:
+    try:
+        event = msgspec.json.decode(text)
+    except RecursionError:
+        raise Undecodable(_TOO_DEEP) from None
+    except msgspec.ValidationError:
+        raise Undecodable("the body holds a number that is out of range") from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise Undecodable("the body is not JSON in UTF-8") from None
+    if text.count(b"{") + text.count(b"[") > MAX_NESTING and _is_too_deep(event):
+        raise Undecodable(_TOO_DEEP)
+    return event
+
+
+def _is_too_deep(event: Any) -> bool:
+    level: list[Any] = [[event]]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True

@@ -1,0 +1,126 @@
+"""Which delivery a request is, so that a repeat can be told from a new event."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import jmespath
+import msgspec
+
+from hookline.inbound.body import Undecodable, decode
+from hookline.inbound.claims import Headers, standard_family
+from hookline.settings.sender import Sender
+
+__all__ = ["Identifier", "Identity", "Undecodable", "decode", "event_type"]
+
+MAX_ID_LENGTH = 200
+#: Bytes of a refused body that are worth decoding. Anyone can send one.
+MAX_REFUSED_BODY = 64 * 1024
+
+_ID_HEADERS = {
+    "github": ("x-github-delivery",),
+    "shopify": ("x-shopify-webhook-id", "shopify-webhook-id"),
+}
+_ID_FIELDS = {"stripe": "id", "slack": "event_id"}
+_TYPE_HEADERS = {"github": ("x-github-event",), "shopify": ("x-shopify-topic", "shopify-topic")}
+
+
+class Identity(NamedTuple):
+    """The id and the type are printable and at most MAX_ID_LENGTH long."""
+
+    #: None if nothing tells this request from another: it must not be deduplicated.
+    delivery_id: str | None
+    #: None too if it is in a body that was not decoded. `event_type` finds it later.
+    event_type: str | None
+    #: Slack's test of the URL. Answer 200 with this as plain text, and store nothing.
+    challenge: str | None
+
+
+class Identifier:
+    """Build one per `Sender` and keep it. No request makes its methods raise."""
+
+    def __init__(self, sender: Sender) -> None:
+        self._scheme = sender.scheme
+        self._header = sender.id_header
+        self._expression = jmespath.compile(sender.id) if sender.id else None
+
+    def identify(self, headers: Headers, body: bytes) -> Identity:
+        """For a verified request. The body is decoded only if the id is in it."""
+        event = self._event(headers, body)
+        delivery_id = self._named_id(headers, event)
+        if delivery_id is None and (request_id := headers.get("x-request-id")):
+            delivery_id = _showable(f"{request_id}:{hashlib.sha256(body).hexdigest()[:32]}")
+        return Identity(
+            delivery_id,
+            event_type(self._scheme, headers, event),
+            _challenge(event) if self._scheme == "slack" else None,
+        )
+
+    def claimed_id(self, headers: Headers, body: bytes = b"") -> str | None:
+        """For a refused request: the id that it says it has, safe to store and show."""
+        event = self._event(headers, body) if len(body) <= MAX_REFUSED_BODY else None
+        return self._named_id(headers, event) or _showable(headers.get("x-request-id"))
+
+    def _event(self, headers: Headers, body: bytes) -> Any:
+        if self._expression is None and self._scheme not in _ID_FIELDS:
+            return None
+        try:
+            return decode(headers.get("content-type"), body)
+        except Undecodable:
+            return None  # It is still stored, to become a dead letter.
+
+    def _named_id(self, headers: Headers, event: Any) -> str | None:
+        return _showable(self._settings_id(headers, event)) or _showable(
+            self._scheme_id(headers, event)
+        )
+
+    def _settings_id(self, headers: Headers, event: Any) -> Any:
+        if self._header:
+            return headers.get(self._header)
+        if self._expression is None or event is None:
+            return None
+        try:
+            return self._expression.search(event)
+        except (ValueError, TypeError, ArithmeticError):
+            return None  # A function met a value of the wrong type.
+
+    def _scheme_id(self, headers: Headers, event: Any) -> Any:
+        if self._scheme == "standard":
+            return headers.get(f"{standard_family(headers)}-id")
+        if field := _ID_FIELDS.get(self._scheme):
+            return _field(event, field)
+        return _first(headers, _ID_HEADERS.get(self._scheme, ()))
+
+
+def event_type(scheme: str, headers: Headers, event: Any = None) -> str | None:
+    """The type that the scheme gives an event, from a header or from the decoded body."""
+    if scheme in _TYPE_HEADERS:
+        return _showable(_first(headers, _TYPE_HEADERS[scheme]))
+    if scheme == "slack":
+        event = _field(event, "event") or event
+    return None if scheme == "hmac" else _showable(_field(event, "type"))
+
+
+def _challenge(event: Any) -> str | None:
+    challenge = _field(event, "challenge") if _field(event, "type") == "url_verification" else None
+    return challenge if isinstance(challenge, str) else None
+
+
+def _field(event: Any, name: str) -> Any:
+    return event.get(name) if isinstance(event, dict) else None
+
+
+def _first(headers: Headers, names: tuple[str, ...]) -> str | None:
+    return next(filter(None, map(headers.get, names)), None)
+
+
+def _showable(value: Any) -> str | None:
+    """Text, a number or a list of them, as short printable text. Unequal values stay unequal."""
+    if not isinstance(value, str):
+        parts = value if isinstance(value, list) else [value]
+        # An id with a part missing would be shared by different events, and all but one lost.
+        if not parts or any(type(part) not in (str, int, float) or part == "" for part in parts):
+            return None
+        value = msgspec.json.encode(value).decode()
+    if len(value) > MAX_ID_LENGTH or not value.isprintable():
+        return "sha256:" + hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()
+    return str(value) if value.strip() else None
