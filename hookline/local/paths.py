@@ -18,7 +18,7 @@ def private_folder() -> Path:
 
 
 def socket_path(folder: Path) -> Path:
-    """The socket of the Redis whose data is in `folder`: there too, if that path is short enough."""
+    """The socket of the Redis whose data is in `folder`: there too, if a socket can be."""
     inside = folder.resolve() / "redis.sock"
     name = os.fsencode(inside)
     if len(name) <= _LONGEST_SOCKET_PATH and name.isascii():

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Passed on to the command: make test ARGS="tests/settings -x"
+ARGS ?=
+
+.PHONY: help demo test lint bench faults redis opensearch
+
+help:
+	@echo "make demo    a short tour of Hookline"
+	@echo "make test    the test suite, on real servers"
+	@echo "make lint    style, types and import layers"
+	@echo "make bench   Hookline beside other senders"
+	@echo "make faults  100,000 events under crashes and outages"
+
+demo: .venv/.core redis
+	$(BIN)/hookline demo $(ARGS)
+
+test: .venv/.dev redis opensearch
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench redis opensearch
+	$(BIN)/python -m benchmarks $(ARGS)
+
+faults: .venv/.dev redis
+	$(BIN)/python -m tests.faults --events 100000 $(ARGS)
+
+redis:
+	@scripts/install-redis
+
+opensearch:
+	@scripts/install-opensearch || { [ "$$CI" != true ] && \
+		echo "SKIPPING whatever needs OpenSearch: it could not be installed."; }
+
+$(BIN)/pip:
+	@scripts/create-venv "$(PYTHON)"
+
+# Each of these files marks that a set of packages is installed.
+.venv/.core: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@ .venv/.core
