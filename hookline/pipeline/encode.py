@@ -53,6 +53,7 @@ def _is_shallow(plain: object) -> bool:
     level = [plain]
     for _ in range(MAX_DEPTH):
         # The referents of plain lists and dicts are their items: one level down, in one call.
-        if not (level := gc.get_referents(*level)):
+        level = gc.get_referents(*level)
+        if not level:
             return True
     return False

@@ -1,0 +1,1 @@
+"""The transport adapter under every outgoing request, and its parts."""

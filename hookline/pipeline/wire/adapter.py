@@ -1,0 +1,131 @@
+"""Our transport adapter for requests: one deadline, a bounded answer, no redirects or cookies."""
+
+import io
+import socket
+import time
+from functools import lru_cache
+from typing import Any
+
+import requests
+from requests.adapters import BaseAdapter
+
+from hookline.pipeline.headers import header_lines
+from hookline.pipeline.urls import Url, parse_url
+from hookline.pipeline.wire.answer import Answer
+from hookline.pipeline.wire.connect import Connection, connect, is_forwarded
+from hookline.pipeline.wire.failure import Failure, explain, timed_out
+from hookline.pipeline.wire.pool import pool
+from hookline.pipeline.wire.route import Route
+from hookline.pipeline.wire.watchdog import watchdog
+
+DEFAULT_HEADERS = {"User-Agent": "Hookline", "Accept": "*/*", "Accept-Encoding": "identity"}
+RESENT = "sent again on a new connection, as the kept-alive one had closed"
+_ONE_WRITE = 262144  # Bytes. Below this, copying the body costs less than a second write.
+
+
+class Adapter(BaseAdapter):
+    """`send` is the interface of requests. `exchange` is beneath it, for callers in a hurry."""
+
+    def __init__(self, route: Route, keep_alive: int, max_response_bytes: int) -> None:
+        super().__init__()
+        self._route = route
+        self._keep_alive = keep_alive
+        self._max_bytes = max_response_bytes
+
+    def send(  # type: ignore[override]  # TLS and proxies are the route's, not the call's.
+        self, request: requests.PreparedRequest, *, timeout: float, **_: Any
+    ) -> requests.Response:
+        """Raises Failure unless a whole response arrives. The body must be bytes."""
+        body = request.body or b""
+        assert isinstance(body, bytes)
+        answer = self.exchange(
+            str(request.method),
+            parse_url(str(request.url)),
+            header_lines(DEFAULT_HEADERS, {k: str(v) for k, v in request.headers.items()}),
+            body,
+            time.monotonic() + timeout,
+        )
+        content = answer.body(self._max_bytes + 1)
+        if not answer.complete or len(content) > self._max_bytes:
+            error = f"the answer was cut short, too slow or over {self._max_bytes:,} bytes"
+            raise Failure("incomplete", error, sent=True)
+        response = requests.Response()
+        response.request, response.status_code = request, answer.status
+        response.headers.update(answer.headers)
+        response.raw = io.BytesIO(content)
+        return response
+
+    def close(self) -> None:
+        pool.clear()
+
+    def exchange(self, method: str, url: Url, lines: str, body: bytes, deadline: float) -> Answer:
+        """Send checked header lines and a body. Raises Failure unless a status comes back."""
+        head = f"{method} {self._target(url)}Host: {url.authority}\r\n{lines}\r\n".encode()
+        key = self, url.origin
+        if (kept := pool.take(key)) is None:
+            return self._over(connect(url, self._route, deadline), key, head, body, deadline)
+        # Whether it is still open is found out by using it: to ask first costs a system call.
+        try:
+            answer = self._over(kept, key, head, body, deadline)
+            if answer.status != 408 or answer.reusable:  # Some servers part with a 408.
+                return answer
+        except Failure as failure:
+            if failure.reason == "timeout":
+                raise
+        try:
+            answer = self._over(connect(url, self._route, deadline), key, head, body, deadline)
+        except Failure as failure:
+            failure.sent, failure.note = True, RESENT
+            raise
+        answer.note = RESENT
+        return answer
+
+    def _target(self, url: Url) -> str:
+        """The rest of the request line, and the login for a proxy that will read it."""
+        proxy = self._route.proxy
+        if proxy is None or not is_forwarded(url, self._route):
+            return f"{url.target} HTTP/1.1\r\n"
+        login = f"Proxy-Authorization: {proxy.authorization}\r\n" if proxy.authorization else ""
+        return f"{url.origin}{url.target} HTTP/1.1\r\n{login}"
+
+    def _over(
+        self, connection: Connection, key: object, head: bytes, body: bytes, deadline: float
+    ) -> Answer:
+        sock: socket.socket = connection.sock
+        fd, answer = sock.fileno(), Answer()
+        watchdog.watch(fd, deadline)
+        sent_whole = False
+        try:
+            sent_whole = _write(sock, head, body)
+            answer.read(sock, self._max_bytes, head_only=head.startswith(b"HEAD "))
+        except (OSError, Failure) as error:
+            if not answer.status:
+                late = time.monotonic() >= deadline
+                raise (timed_out(sent=True) if late else explain(error, sent=True)) from None
+        finally:
+            if not watchdog.release(fd):
+                answer.complete = False
+            if sent_whole and answer.complete and answer.reusable:
+                pool.give(key, connection, self._keep_alive)
+            else:
+                connection.close()
+        return answer
+
+
+def _write(sock: socket.socket, head: bytes, body: bytes) -> bool:
+    """False if the receiver closed first. It may still have answered, as with a 413."""
+    try:
+        if len(body) < _ONE_WRITE:
+            sock.sendall(head + body)
+        else:
+            sock.sendall(head)
+            sock.sendall(body)
+    except OSError:
+        return False
+    return True
+
+
+@lru_cache(maxsize=1024)
+def adapter_for(route: Route, keep_alive: int, max_response_bytes: int) -> Adapter:
+    """Connections are pooled by adapter, so they outlive a reload of the settings."""
+    return Adapter(route, keep_alive, max_response_bytes)
