@@ -2,8 +2,9 @@
 
 from typing import Protocol
 
-from hookline.errors import HooklineError
+from hookline.errors import HooklineError, SettingsError
 from hookline.paging.page import Page
+from hookline.settings.values import Secret
 
 #: Seconds of wall clock for one call to a pager.
 TIMEOUT = 5.0
@@ -27,3 +28,14 @@ class Pager(Protocol):
     def trigger(self, page: Page) -> None: ...
 
     def resolve(self, page: Page) -> None: ...
+
+
+def revealed(pager: str, secret: Secret) -> str:
+    """Read when a page is sent, so that one pager's unreadable secret stops no other pager."""
+    try:
+        text = secret.reveal().strip()
+    except SettingsError as error:
+        raise PagerError(f"{pager}: {error}") from None
+    if not text:
+        raise PagerError(f"{pager}: its setting is empty; fill it in or remove it")
+    return text

@@ -7,6 +7,9 @@ import msgspec
 
 Kind = Literal["incident", "storm", "stalled", "store", "test"]
 
+#: Characters. PagerDuty refuses a longer summary, and a refused page reaches nobody.
+MAX_LINE_LENGTH = 1024
+
 
 class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     #: The incident's id, or a condition's key. Sentry's fingerprint and PagerDuty's dedup key.
@@ -41,7 +44,7 @@ class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return hashlib.sha256(msgspec.json.encode([self.id, self.occurrence])).hexdigest()[:32]
 
     def title(self) -> str:
-        return _one_line(f"[{self.environment}] {self.summary}")
+        return one_line(f"[{self.environment}] {self.summary}")
 
     def facts(self) -> dict[str, str]:
         """Each fact that is known, by its label, in reading order."""
@@ -61,7 +64,7 @@ class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             "Console": self.link,
             "Incident" if self.kind == "incident" else "Page": self.id,
         }
-        return {label: _one_line(fact) for label, fact in facts.items() if fact}
+        return {label: one_line(fact) for label, fact in facts.items() if fact}
 
     def text(self) -> str:
         lines = [f"{label}: {fact}" for label, fact in self.facts().items()]
@@ -72,6 +75,7 @@ def _joined(separator: str, *parts: object) -> str:
     return separator.join(str(part) for part in parts if part)
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str, limit: int = MAX_LINE_LENGTH) -> str:
     """Spell out control characters, so a job's name cannot forge a line or drive a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
+    return line if len(line) <= limit else line[: limit - 1] + "…"

@@ -1,11 +1,28 @@
 """Which pagers an owner's pages go to."""
 
 from hookline.paging.base import Pager, PagerError
+from hookline.paging.function import FunctionPager
 from hookline.paging.log import LogPager
+from hookline.paging.pagerduty import PagerDutyPager
+from hookline.paging.slack import SlackPager
 from hookline.settings.paging import Paging
 
 __all__ = ["Pager", "PagerError", "pagers_for"]
 
 
 def pagers_for(paging: Paging, owner: str) -> list[Pager]:
-    return [LogPager()]
+    """Never empty, and never raises: a setting that cannot be used fails only its own pager."""
+    chosen = paging.owners.get(owner, paging)
+    pagers: list[Pager] = []
+    if chosen.pagerduty_key:
+        url = chosen.pagerduty_url or paging.pagerduty_url
+        pagers.append(PagerDutyPager(chosen.pagerduty_key, url))
+    if chosen.sentry_dsn:
+        from hookline.paging.sentry import SentryPager  # The SDK is slow to import.
+
+        pagers.append(SentryPager(chosen.sentry_dsn))
+    if chosen.slack_url:
+        pagers.append(SlackPager(chosen.slack_url))
+    if chosen.callable:
+        pagers.append(FunctionPager(chosen.callable))
+    return pagers or [LogPager()]
