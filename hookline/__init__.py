@@ -1,1 +1,54 @@
-"""Webhooks on Celery and Redis."""
+"""Webhooks on Celery and Redis. Importing this connects to nothing and patches nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hookline.errors import (
+    BacklogFull,
+    DeliveryFailed,
+    EventConflict,
+    HooklineError,
+    InvalidDestination,
+    InvalidEvent,
+    InvalidPayload,
+    NotFound,
+    PartialSend,
+    SettingsError,
+    StoreUnavailable,
+)
+
+if TYPE_CHECKING:
+    from hookline.sending.enqueue import send_many
+    from hookline.tasks.app import app
+    from hookline.tasks.send_webhook import send_webhook
+
+# Each is imported on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "app": "hookline.tasks.app",
+    "send_many": "hookline.sending.enqueue",
+    "send_webhook": "hookline.tasks.send_webhook",
+}
+
+__all__ = [
+    "BacklogFull",
+    "DeliveryFailed",
+    "EventConflict",
+    "HooklineError",
+    "InvalidDestination",
+    "InvalidEvent",
+    "InvalidPayload",
+    "NotFound",
+    "PartialSend",
+    "SettingsError",
+    "StoreUnavailable",
+    "app",
+    "send_many",
+    "send_webhook",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hookline' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+    return value

@@ -10,10 +10,12 @@ import hypothesis
 import pytest
 
 from hookline import settings
+from hookline.testing.receiver import ScriptedReceiver
 from tests.support.opensearch_server import OpenSearchServer
 from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
 from tests.support.server_process import MissingProgram
+from tests.support.workers import Worker
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -104,3 +106,24 @@ def configure(redis_server, tmp_path, monkeypatch):
         return settings.current()
 
     return write
+
+
+@pytest.fixture
+def start_worker(tmp_path):
+    """`start_worker()` starts a tuned worker on the current settings, and waits for it."""
+    started = []
+
+    def start(argv=None, env=None, *, wait=True):
+        started.append(Worker(tmp_path / f"worker-{len(started)}.log", argv, env))
+        return started[-1].wait_until_ready() if wait else started[-1]
+
+    yield start
+    for worker in started:
+        worker.kill()
+        print(worker.output[-4000:])
+
+
+@pytest.fixture
+def receiver():
+    with ScriptedReceiver() as receiver:
+        yield receiver

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from hookline.ledger import reading
 from hookline.ledger.calls import LedgerScript, new_token
 from hookline.ledger.journal import announce
 from hookline.ledger.records import (
@@ -65,6 +66,14 @@ def discard(refs: Sequence[str], *, even_pending: bool = False) -> list[Record]:
 def bury(refs: Sequence[str], cause: str) -> list[Record]:
     """Makes dead letters of waiting deliveries. Those in flight are left to finish."""
     return _apply("bury", "dead", refs, cause=cause).done
+
+
+def bury_waiting(lane: str, kinds: Sequence[Literal["fresh", "retry"]], cause: str) -> int:
+    """Buries all of a lane's waiting deliveries of these kinds. Returns how many."""
+    count = 0
+    while refs := [ref for kind in kinds for ref in reading.waiting(lane, kind, 0, BATCH)]:
+        count += len(bury(refs, cause))
+    return count
 
 
 def settle(refs: Sequence[str], outcome: Outcome) -> list[Record]:

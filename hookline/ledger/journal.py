@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
-from hookline.ledger.records import PAGES_LANE, Envelope, Record
+from hookline.ledger.accepting import Entry
+from hookline.ledger.records import PAGES_LANE, Envelope, Record, State
 
 logger = logging.getLogger("hookline.ledger")
 _encode = msgspec.json.Encoder().encode
@@ -29,6 +31,7 @@ class Transition(msgspec.Struct, gc=False):
     cause: str | None = None
     incident: str | None = None
     trace_id: str | None = None
+    time: datetime = msgspec.field(default_factory=partial(datetime.now, UTC))
 
     def __str__(self) -> str:
         return _encode(self).decode()
@@ -50,6 +53,20 @@ def _through_logging(transition: Transition) -> None:
 
 #: Where transitions go. The tuned worker writes them straight to its output instead.
 emit: Callable[[Transition], None] = _through_logging
+
+
+def is_heard() -> bool:
+    return logger.isEnabledFor(logging.INFO)
+
+
+def announce_accepted(event: Entry) -> None:
+    entry = Transition("accepted", event.event_id, event.lane, event.job, State.PENDING)
+    entry.trace_id = trace_id_of(event.envelope)
+    if born := event.stillborn:
+        entry.transition = entry.state = State.DEAD
+        entry.cause, entry.error = born.cause, born.outcome.error
+        entry.status_class = born.outcome.status_class
+    emit(entry)
 
 
 def announce(name: str, record: Record, envelope: Envelope | None = None) -> None:

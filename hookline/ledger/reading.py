@@ -105,3 +105,10 @@ def incidents(ids: Sequence[str]) -> list[Incident]:
 
 def incident(id: str) -> Incident | None:
     return next(iter(incidents([id])), None)
+
+
+def queue_lengths() -> dict[Queue, int]:
+    """What each Celery queue holds: its pending events, or for `dead_letter` all dead letters."""
+    counts = totals()
+    lengths = {queue: counts[queue]["pending"] for queue in Queue}
+    return lengths | {Queue.DEAD_LETTER: sum(counts[queue]["dead"] for queue in Queue)}

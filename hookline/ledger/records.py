@@ -4,6 +4,7 @@ Times are milliseconds on Redis's clock. Each stored map carries its format vers
 """
 
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 
@@ -135,6 +136,16 @@ class Incident(msgspec.Struct, kw_only=True):
     #: The storm whose page it shares.
     storm: str | None = None
     detail: str | None = None
+
+
+class Alarm(msgspec.Struct, frozen=True):
+    """A reason to page that is not stored: Redis cannot store it, or it is only a test."""
+
+    kind: Literal["store", "test"]
+    detail: str
+    #: Alarms of one kind and occurrence are one page, whichever process raises them.
+    occurrence: str
+    owner: str | None = None
 
 
 class Limits(msgspec.Struct, omit_defaults=True):

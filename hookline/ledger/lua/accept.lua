@@ -10,7 +10,7 @@ local function fill(record, event, body)
   set_job(record, event.job)
 end
 
-local function due_at(event) return event.eta or now + (event.countdown or 0) end
+local function due_at(event) return max(event.eta or 0, now + (event.countdown or 0)) end
 
 local function accept(event, body, repeated)
   local lane = lane_of(event.lane, event.queue)
@@ -25,7 +25,7 @@ local function accept(event, body, repeated)
     end
     if not same and (record.state ~= 'dead' or record.may_have_acted) then return 'conflict' end
   end
-  if lane.pending >= event.max_backlog then return 'full' end
+  if lane.pending >= event.max_backlog and not event.stillborn then return 'full' end
   if record then
     detach(record, lane)
     drop_body(record)

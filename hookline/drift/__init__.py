@@ -1,0 +1,1 @@
+"""Finding and mending drift between an index and its source."""

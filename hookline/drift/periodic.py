@@ -1,0 +1,5 @@
+"""Reconciling on a schedule, on one worker at a time."""
+
+
+def run_due() -> None:
+    pass

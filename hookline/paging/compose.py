@@ -1,0 +1,105 @@
+"""Writing the page for an incident or an alarm."""
+
+from functools import partial
+from typing import Literal
+
+from hookline import settings
+from hookline.ledger import reading
+from hookline.ledger.keys import key
+from hookline.ledger.records import Alarm, Incident, Record
+from hookline.paging.page import Page
+from hookline.pipeline.advice import advise
+from hookline.targets.lookup import owner_of, policy_of, target_of
+
+_CONDITIONS = {
+    "store": (
+        "Redis cannot store events",
+        "New events are being refused. Bring Redis back or give it memory, then rerun the jobs "
+        "that failed.",
+    ),
+    "stalled": ("Deliveries are stalled", "Start or add workers, or raise the limit that binds."),
+    "test": ("Test page", "None: someone is checking that pages arrive."),
+}
+
+
+def compose(trouble: Incident | Alarm) -> Page:
+    if isinstance(trouble, Alarm):
+        return _condition(trouble.kind, trouble.detail, trouble.occurrence, trouble.owner)
+    if trouble.cause == "stalled":
+        return _condition("stalled", trouble.detail or "", trouble.id)
+    now = settings.current()
+    console = now.paging.console_url
+    page = partial(
+        Page,
+        id=trouble.id,
+        occurrence=trouble.id,
+        environment=now.environment,
+        link=console and f"{console.rstrip('/')}/incidents/{trouble.id}",
+    )
+    if trouble.cause == "storm":
+        return page(
+            kind="storm",
+            summary=f"{_count(trouble.count, 'more incident')} opened, past ten in ten minutes",
+            owner=now.paging.owner,
+            next_action="Look for one cause behind them all, such as the network or a deployment.",
+            command="hookline status",
+        )
+    return _about_letters(page, trouble)
+
+
+def _about_letters(page: partial[Page], incident: Incident) -> Page:
+    target, letter = target_of(incident.lane), _example(incident)
+    last = letter.last_attempt if letter else None
+    advice = advise(incident.cause, last)
+    met = f": {last.status_class} {last.status or last.reason or ''}".rstrip() if last else ""
+    job = f" from {letter.job}" if letter and letter.job else ""
+    replay = f"hookline dlq replay --incident {incident.id}"
+    return page(
+        kind="incident",
+        summary=f"{_count(incident.open, 'dead letter')} for {incident.lane}{job}{met}",
+        owner=owner_of(target),
+        whose=advice.whose,
+        next_action=advice.next_action,
+        command="hookline review" if incident.cause == "review" else replay,
+        destination=incident.lane,
+        count=incident.open,
+        source_job=letter.job if letter else None,
+        event_id=letter.event_id if letter else None,
+        attempt=letter.used if letter else None,
+        max_attempts=policy_of(letter, target).max_attempts if letter else None,
+        state=letter.state if letter else None,
+        status_class=last.status_class if last else None,
+        status=last.status if last else None,
+        error=last.error if last else None,
+    )
+
+
+def _example(incident: Incident) -> Record | None:
+    """Its first letter that is still dead, else its latest."""
+    refs = reading.members(key("dead", "incident", incident.id), 0, 0)
+    return reading.record(refs[0] if refs else incident.example or "")
+
+
+def _condition(
+    kind: Literal["store", "stalled", "test"],
+    detail: str,
+    occurrence: str,
+    owner: str | None = None,
+) -> Page:
+    now = settings.current()
+    headline, next_action = _CONDITIONS[kind]
+    return Page(
+        id=f"{now.key_prefix}{now.environment}:{kind}",
+        occurrence=occurrence,
+        kind=kind,
+        summary=f"{headline}: {detail}",
+        environment=now.environment,
+        owner=owner or now.paging.owner,
+        next_action=next_action,
+        command="hookline doctor",
+        link=now.paging.console_url,
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

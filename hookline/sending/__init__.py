@@ -1,0 +1,1 @@
+"""The way in for outbound events: check, encode, store."""

@@ -1,0 +1,86 @@
+"""Storing outbound events, one or many, and saying why when that fails."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from hookline.errors import BacklogFull, EventConflict, HooklineError, InvalidEvent, PartialSend
+from hookline.ledger.accepting import Answer, Entry
+from hookline.sending.prepare import Prepared, prepare
+from hookline.sending.store import store
+
+#: The most that one script call takes, which keeps it to a few milliseconds of Redis's time.
+BATCH_EVENTS, BATCH_BYTES = 250, 1 << 20
+
+
+def enqueue(event: Prepared, *, token: str | None = None) -> str:
+    [answer] = store([event], token=token)
+    if refusal := _refusal(event[0], answer):
+        raise refusal
+    return event[0].event_id
+
+
+def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Queues events in bulk and returns their ids. Each is a dict of `delay()`'s arguments.
+
+    If it stops part-way, it raises PartialSend, whose `stored` lists the ids that are queued.
+    """
+    return enqueue_all(map(_prepare_dict, events))
+
+
+def enqueue_all(events: Iterable[Prepared]) -> list[str]:
+    stored: list[str] = []
+    try:
+        for batch in _batches(events):
+            for (entry, _), answer in zip(batch, store(batch, stop_at_refusal=True), strict=False):
+                if refusal := _refusal(entry, answer):
+                    raise refusal
+                stored.append(entry.event_id)
+    except Exception as error:
+        why = error if isinstance(error, HooklineError) else f"{type(error).__name__} in the input"
+        message = f"stored the first {len(stored)} events, then stopped: {why}"
+        raise PartialSend(message, stored) from error
+    return stored
+
+
+def _prepare_dict(event: Mapping[str, Any]) -> Prepared:
+    try:
+        return prepare(**event)
+    except TypeError:
+        keys = ", ".join(inspect.signature(prepare).parameters)
+        raise InvalidEvent(
+            f"each event must be a dict with destination and payload, and no keys but: {keys}"
+        ) from None
+
+
+def _batches(events: Iterable[Prepared]) -> Iterator[Sequence[Prepared]]:
+    """If the input fails, the events before the failure are still yielded."""
+    batch: list[Prepared] = []
+    size = 0
+    try:
+        for event in events:
+            batch.append(event)
+            size += len(event[1])
+            if len(batch) == BATCH_EVENTS or size >= BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+    except Exception:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def _refusal(entry: Entry, answer: Answer) -> HooklineError | None:
+    if answer is Answer.CONFLICT:
+        return EventConflict(
+            f"{entry.event_id} was already sent to {entry.lane} with other bytes, which the "
+            "receiver may have acted on; give the new payload a new event_id"
+        )
+    if answer is Answer.FULL:
+        return BacklogFull(
+            f"{entry.lane} already has {entry.max_backlog:,} pending events (max_backlog), so "
+            f"{entry.event_id} was not queued; see why with `hookline status`"
+        )
+    return None

@@ -1,0 +1,125 @@
+"""Checking and encoding an event, once, before anything is stored."""
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from hookline import settings
+from hookline.errors import InvalidDestination, InvalidEvent
+from hookline.ledger.accepting import Entry
+from hookline.ledger.records import Envelope, Queue
+from hookline.pipeline.encode import encode
+from hookline.pipeline.headers import check_content_type, check_headers
+from hookline.pipeline.urls import parse_url
+from hookline.targets.lookup import destination_names, reread_settings, target_of
+
+MAX_NAME_LENGTH = 200
+LONGEST_COUNTDOWN = timedelta(days=3650)
+
+_EVENT_ID = re.compile(rf"[!-~]{{1,{MAX_NAME_LENGTH}}}")
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+
+Prepared = tuple[Entry, bytes]
+
+
+def prepare(
+    destination: str,
+    payload: object,
+    *,
+    event_id: str | int | UUID | None = None,
+    source_job: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    content_type: str | None = None,
+    policy: str | None = None,
+    ordering_key: str | int | UUID | None = None,
+) -> Prepared:
+    now = settings.current()
+    entry = _address(destination, _event_id(event_id))
+    if source_job is not None:
+        entry.job = _label("source_job", source_job)
+    if ordering_key is not None:
+        entry.ordering_key = _label("ordering_key", ordering_key)
+    if policy is not None:
+        entry.policy = _policy(policy)
+    if headers is not None:
+        entry.envelope = entry.envelope or Envelope()
+        entry.envelope.headers = check_headers(headers) or None
+    if content_type is not None:
+        content_type = check_content_type(content_type)
+    body, entry.content_type = encode(payload, content_type, now.max_payload)
+    return entry, body
+
+
+def postpone(entry: Entry, countdown: float | timedelta | None, eta: datetime | None) -> None:
+    if countdown is not None and eta is not None:
+        raise InvalidEvent("give countdown or eta, not both")
+    if eta is not None:
+        if not isinstance(eta, datetime) or eta.utcoffset() is None:
+            raise InvalidEvent("eta must be a datetime with a time zone, such as datetime.now(UTC)")
+        entry.eta = math.ceil(eta.timestamp() * 1000)
+    elif countdown is not None:
+        seconds = countdown.total_seconds() if isinstance(countdown, timedelta) else countdown
+        if not isinstance(seconds, int | float) or not seconds <= LONGEST_COUNTDOWN.total_seconds():
+            raise InvalidEvent("countdown must be a number of seconds, up to ten years")
+        entry.countdown = math.ceil(max(seconds, 0) * 1000)
+
+
+def _address(destination: str, event_id: str) -> Entry:
+    if not isinstance(destination, str):
+        raise InvalidDestination(
+            f"the destination must be a name or a URL, not {type(destination).__name__}"
+        )
+    if not _NAME.fullmatch(destination):
+        url, limit = parse_url(destination), settings.current().urls.max_backlog
+        envelope = Envelope(url=str(destination))
+        return Entry(
+            f"url:{url.digest}", event_id, url.origin, Queue.WEBHOOKS, limit, envelope=envelope
+        )
+    if (target := target_of(destination)) is None:
+        raise InvalidDestination(
+            f"there is no destination {destination!r}{_nearest(destination, destination_names())}; "
+            f"add it to {settings.settings_path()}, or pass a URL"
+        )
+    return Entry(destination, event_id, destination, Queue.WEBHOOKS, target.max_backlog)
+
+
+def _text(what: str, value: object) -> str:
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool) or not (isinstance(value, UUID) or hasattr(value, "__index__")):
+        raise InvalidEvent(f"{what} must be text, an integer or a UUID, not {type(value).__name__}")
+    return str(value)
+
+
+def _event_id(value: object) -> str:
+    if value is None:
+        return "evt_" + os.urandom(12).hex()
+    if not _EVENT_ID.fullmatch(text := _text("event_id", value)):
+        raise InvalidEvent(
+            f"event_id goes into a header, so it must be 1 to {MAX_NAME_LENGTH} ASCII letters, "
+            f"digits or punctuation, with no spaces: {text[:40]!r} is not"
+        )
+    return text
+
+
+def _label(what: str, value: object) -> str:
+    text = _text(what, value)
+    if not (0 < len(text) <= MAX_NAME_LENGTH and text.isprintable()):
+        raise InvalidEvent(f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters")
+    return text
+
+
+def _policy(name: str) -> str:
+    if (name := _text("policy", name)) not in settings.current().policies:
+        reread_settings(older_than=0)
+    if name not in (known := settings.current().policies):
+        raise InvalidEvent(f"there is no policy {name[:100]!r}{_nearest(name, known)}")
+    return name
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    return "".join(f" (did you mean {n!r}?)" for n in difflib.get_close_matches(name, known, 1))

@@ -1,0 +1,32 @@
+"""The one door into the ledger, for outbound and inbound events. It notices what no worker can."""
+
+from collections.abc import Sequence
+
+from hookline.errors import StoreUnavailable
+from hookline.ledger import journal
+from hookline.ledger.accepting import Answer, Entry, accept
+from hookline.tasks import alarms
+
+
+def store(
+    events: Sequence[tuple[Entry, bytes]],
+    *,
+    stop_at_refusal: bool = False,
+    token: str | None = None,
+    patience: float = 2.0,
+) -> list[Answer]:
+    try:
+        answers, unattended = accept(
+            events, stop_at_refusal=stop_at_refusal, token=token, patience=patience
+        )
+    except StoreUnavailable as error:
+        alarms.cannot_store(error)
+        raise
+    alarms.can_store()
+    if unattended:
+        alarms.in_background(alarms.page_if_stalled)
+    if journal.is_heard():
+        for (entry, _), answer in zip(events, answers, strict=False):
+            if answer is Answer.STORED:
+                journal.announce_accepted(entry)
+    return answers

@@ -1,0 +1,1 @@
+"""From a lane's name to what the settings say about it."""

@@ -1,0 +1,82 @@
+"""Finding the destination, sender or defaults that govern a lane, as the settings are now."""
+
+import logging
+import time
+
+from hookline import settings
+from hookline.errors import SettingsError
+from hookline.ledger.records import Queue, Record
+from hookline.settings import Destination, Policy, Sender, Target
+
+#: Starts the lane and the destination of every inbound event. No destination's name has a colon.
+SENDER = "sender:"
+
+logger = logging.getLogger("hookline.settings")
+_read_at = 0.0
+_complaint = ""
+
+
+def reread_settings(older_than: float = 1.0) -> None:
+    """Takes up changed settings. Bad ones are reported once, and the last good ones stay."""
+    global _read_at, _complaint
+    if time.monotonic() - _read_at < older_than:
+        return
+    _read_at = time.monotonic()
+    try:
+        settings.refresh()
+        _complaint = ""
+    except SettingsError as error:
+        if str(error) != _complaint:
+            _complaint = str(error)
+            logger.warning("keeping the last good settings: %s", error)
+
+
+def revision() -> object:
+    """Compares unequal to the last one whenever a target may have changed."""
+    return settings.current()
+
+
+def destination_named(name: str) -> Destination | None:
+    return settings.current().destinations.get(name)
+
+
+def destination_names() -> list[str]:
+    return list(settings.current().destinations)
+
+
+def _find(lane: str) -> Target | None:
+    if ":" not in lane:
+        return destination_named(lane)
+    if lane.startswith(SENDER):
+        return settings.current().senders.get(lane.removeprefix(SENDER))
+    return settings.current().urls
+
+
+def target_of(lane: str) -> Target | None:
+    """None if it has been removed. It may also be new, so the settings are read before saying so."""
+    if (target := _find(lane)) is None:
+        reread_settings(older_than=0)
+        return _find(lane)
+    return target
+
+
+def queue_of(target: Target) -> Queue:
+    if isinstance(target, Sender):
+        return Queue.HANDLERS if target.handler else Queue.INDEXES
+    return Queue.WEBHOOKS
+
+
+def policy_of(record: Record, target: Target | None) -> Policy:
+    """The event's own policy while that still exists, else its target's."""
+    policies = settings.current().policies
+    return policies.get(record.policy or "") or policies.get(
+        target.policy if target else "", policies["default"]
+    )
+
+
+def owner_of(target: Target | None) -> str:
+    now = settings.current()
+    index = now.indexes.get(target.index or "") if isinstance(target, Sender) else None
+    return (
+        (target.owner if target else None) or (index.owner if index else None) or now.paging.owner
+    )

@@ -1,0 +1,103 @@
+"""The two conditions that page besides dead letters: Redis cannot store events, and stalled work."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from hookline import settings
+from hookline.errors import HooklineError, StoreUnavailable
+from hookline.ledger import changing, reading
+from hookline.ledger.accepting import WORKER_SILENCE
+from hookline.ledger.keys import key
+from hookline.ledger.records import Alarm, Incident, Queue
+from hookline.settings.values import format_duration
+from hookline.targets.lookup import policy_of, target_of
+
+logger = logging.getLogger("hookline.alarms")
+
+#: Milliseconds. The last attempt is made at the deadline itself, and needs time to start.
+DEADLINE_GRACE = 60_000
+
+_raised: Alarm | None = None
+_accepted: Alarm | None = None
+_tried_at = -float("inf")
+
+
+def in_background(work: Callable[[], object]) -> None:
+    """The caller is not kept waiting, but a script that is ending stays until the page is out."""
+
+    def run() -> None:
+        try:
+            work()
+        except HooklineError as error:
+            logger.warning("%s", error)
+
+    threading.Thread(target=run, name="hookline-alarm", daemon=False).start()
+
+
+def _page(trouble: Incident | Alarm, resolve: bool = False) -> None:
+    global _accepted
+    from hookline.tasks.terminal import terminal_hook  # the pagers are slow to import
+
+    terminal_hook(trouble, resolve=resolve)
+    if isinstance(trouble, Alarm):
+        _accepted = trouble
+
+
+def cannot_store(error: StoreUnavailable) -> None:
+    """Pages once an hour at most, under a key and an occurrence that all processes share."""
+    global _raised, _tried_at
+    hour = str(int(time.time() // 3600))
+    if (_accepted and _accepted.occurrence == hour) or time.monotonic() - _tried_at < 10:
+        return
+    if settings.current().redis_url is None and not settings.settings_path().exists():
+        return  # nothing is deployed here, and the caller's error says how to begin
+    _raised, _tried_at = Alarm("store", str(error), hour), time.monotonic()
+    in_background(partial(_page, _raised))
+
+
+def can_store() -> None:
+    """Resolves this process's alarm once Redis has been well for a while: a full one flaps."""
+    global _raised
+    if _raised and time.monotonic() - _tried_at > 300:
+        in_background(partial(_page, _raised, resolve=True))
+        _raised = None
+
+
+def page_if_stalled() -> None:
+    """For a process that finds no worker to leave the page to."""
+    if (reason := stall_reason()) and (incident := changing.set_condition("stalled", reason)):
+        _page(incident)
+
+
+def stall_reason() -> str | None:
+    now, seen = reading.now(), reading.counters(key("seen"))
+    for queue in Queue:
+        silence = now - seen.get(queue, now)
+        for lane, due_at in reading.oldest_due(queue, 20):
+            if due_at <= now and silence > WORKER_SILENCE:
+                ago = format_duration(silence / 1000)
+                return f"work is due on the {queue} queue, which no worker has served for {ago}"
+            if now - due_at > DEADLINE_GRACE and queue is not Queue.DEAD_LETTER:
+                heads = [
+                    *reading.waiting(lane, "fresh", 0, 1),
+                    *reading.waiting(lane, "retry", 0, 1),
+                ]
+                if past_deadline(lane, heads, now - DEADLINE_GRACE):
+                    return f"events for {lane} are past their deadline and still waiting"
+    return None
+
+
+def past_deadline(lane_name: str, refs: list[str], now: int) -> list[str]:
+    """Those of a lane's waiting deliveries whose deadline had passed by `now`."""
+    lane, target = reading.lane(lane_name), target_of(lane_name)
+    if lane is None or lane.paused:
+        return []
+    return [
+        record.ref
+        for record in reading.records(refs)
+        if max(record.started_at, lane.resumed_at) + policy_of(record, target).max_elapsed * 1000
+        < now
+    ]

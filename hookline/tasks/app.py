@@ -1,0 +1,46 @@
+"""Hookline's own Celery app. It never becomes the current app, and ignores the host's settings."""
+
+from typing import Any
+
+from celery import Celery
+from kombu import Queue as KombuQueue
+
+from hookline.ledger.records import Queue
+
+
+class App(Celery):  # type: ignore[misc]
+    def _connection(self, url: str | None, **_: Any) -> Any:
+        """Whatever CELERY_BROKER_URL says, the broker is Hookline's `redis_url`."""
+        return self.amqp.Connection("hookline", transport="hookline.transport.channel:Transport")
+
+    def _get_backend(self) -> Any:
+        """The ledger holds results, whatever CELERY_RESULT_BACKEND says."""
+        from celery.backends.base import DisabledBackend
+
+        return DisabledBackend(self)
+
+
+app = App("hookline", set_as_current=False, fixups=[], loader="app")
+app.config_from_object(
+    {
+        "imports": [
+            "hookline.tasks.send_webhook",
+            "hookline.tasks.posting",
+            "hookline.tasks.process_event",
+            "hookline.tasks.dead_letter",
+        ],
+        "accept_content": ["json"],
+        "task_queues": [KombuQueue(queue.value, routing_key=queue.value) for queue in Queue],
+        "task_default_queue": Queue.WEBHOOKS.value,
+        "task_acks_late": True,
+        "task_ignore_result": True,
+        "broker_connection_max_retries": None,
+        "broker_connection_retry_on_startup": True,
+        "broker_channel_error_retry": True,
+        "worker_consumer": "hookline.worker.consumer:Consumer",
+        # A lease is a claim, so a worker takes only what it can start at once.
+        "worker_prefetch_multiplier": 1,
+        "worker_enable_prefetch_count_reduction": False,
+        "worker_redirect_stdouts": False,
+    }
+)

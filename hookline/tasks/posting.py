@@ -1,0 +1,36 @@
+"""What an attempt at a webhook does: sign, POST and classify, by the settings of this moment."""
+
+from hookline import settings
+from hookline.ledger.leasing import Lease
+from hookline.ledger.records import Envelope
+from hookline.pipeline.outcome import Outcome
+from hookline.pipeline.post import post
+from hookline.sending import foreign
+from hookline.settings import Destination, Endpoint
+from hookline.tasks.attempt import attempt
+from hookline.tasks.base import LedgerTask
+
+_EMPTY = Envelope()
+
+
+def attempt_webhook(task: LedgerTask) -> str:
+    return attempt(task, _post)
+
+
+def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
+    record, now = lease.record, settings.current()
+    if record.lane == foreign.UNREADABLE:
+        return foreign.adopt(body)
+    envelope = record.envelope or _EMPTY
+    return post(
+        endpoint,
+        endpoint.url.reveal() if isinstance(endpoint, Destination) else envelope.url or "",
+        event_id=record.event_id,
+        body=body,
+        content_type=record.content_type,
+        headers=envelope.headers or {},
+        # Only what the operator wrote in the settings may be on a private network.
+        allow_networks=None
+        if now.destinations.get(record.lane) is endpoint
+        else now.allow_networks,
+    )

@@ -1,0 +1,1 @@
+"""`process_event`: one attempt at an inbound event."""

@@ -1,0 +1,65 @@
+"""The terminal hook: the only code that pages."""
+
+from collections.abc import Callable, Collection
+
+import msgspec
+
+from hookline import settings
+from hookline.errors import HooklineError
+from hookline.ledger.calls import write
+from hookline.ledger.keys import key
+from hookline.ledger.records import Alarm, Incident
+from hookline.paging.compose import compose
+from hookline.paging.page import Page
+from hookline.paging.pagers import PagerError, pagers_for
+
+
+class PageNotAccepted(HooklineError):
+    """A pager did not take the page. Calling the hook again sends it only to those that did not."""
+
+    retry_after = 0.0
+
+
+def terminal_hook(trouble: Incident | Alarm, *, resolve: bool = False) -> list[str]:
+    """Pages about `trouble`, or says that it is over. Returns the pagers that accepted just now."""
+    if isinstance(trouble, Alarm):
+        return _send(compose(trouble), resolve)
+
+    name = key("page", trouble.id)
+    [row] = write(("HGETALL", name))
+    stored = {field.decode(): value for field, value in zip(row[::2], row[1::2], strict=True)}
+    if "page" not in stored if resolve else trouble.resolved_at:
+        return []  # it was over before anyone had been told
+    if resolve or len(stored) > 1:
+        page = msgspec.json.decode(stored["page"], type=Page)
+    else:  # until a pager has it, a page keeps up with its incident
+        page = compose(trouble)
+        write(("HSET", name, "page", msgspec.json.encode(page).decode()))
+    mark = "resolved:" if resolve else "paged:"
+    done = {field.removeprefix(mark) for field in stored}
+    return _send(page, resolve, done, lambda pager: write(("HSET", name, mark + pager, 1)))
+
+
+def _send(
+    page: Page,
+    resolve: bool,
+    done: Collection[str] = (),
+    remember: Callable[[str], object] = lambda pager: None,
+) -> list[str]:
+    accepted, errors = [], []
+    for pager in pagers_for(settings.current().paging, page.owner):
+        if pager.name not in done:
+            try:
+                (pager.resolve if resolve else pager.trigger)(page)
+            except PagerError as error:
+                errors.append(error)
+            else:
+                remember(pager.name)
+                accepted.append(pager.name)
+    if errors:
+        refusal = PageNotAccepted(
+            f"could not page «{page.title()}»: " + "; ".join(map(str, errors))
+        )
+        refusal.retry_after = max(error.retry_after or 0 for error in errors)
+        raise refusal
+    return accepted

@@ -1,0 +1,1 @@
+"""The kombu transport that hands Celery the ledger's due records."""

@@ -1,0 +1,168 @@
+"""Keeps a worker process supplied with leases, and keeps those leases alive."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+import redis
+from celery.worker import state as worker_state
+
+from hookline.errors import StoreUnavailable
+from hookline.ledger import leasing
+from hookline.ledger.calls import new_token
+from hookline.ledger.connect import client
+from hookline.ledger.keys import key
+from hookline.ledger.leasing import Lease
+from hookline.ledger.records import Queue
+from hookline.targets.limits import publish_limits
+
+logger = logging.getLogger("hookline.worker")
+
+MOST_PER_CALL = 200
+MOST_BYTES_HELD = 32 << 20
+#: A lane may hold this many times the slots that are still free. So however many lanes hang,
+#: some slots are left for the rest.
+SHARE = 4
+#: Seconds between looks at Redis when no wake-up comes, and between renewals.
+POLL, RENEWAL = 0.5, 1.0
+
+
+class Feeder:
+    """One per process. It outlives Celery's reconnections, as the attempts in flight do."""
+
+    def __init__(self) -> None:
+        self.name = ""
+        #: Since when Redis has answered every renewal, on the monotonic clock.
+        self.connected_since: float | None = None
+        #: Offered each lease first. Returns True if it will run the task without Celery's help.
+        self.shortcut: Callable[[Lease], bool] = lambda lease: False
+        self._consumers: dict[str, Callable[[Lease], None]] = {}
+        self._slots: Callable[[], int] = lambda: 0
+        self._held: dict[bytes, Lease] = {}
+        self._held_by_lane: Counter[str] = Counter()
+        self._held_bytes = 0
+        self._short_of_room = False
+        self._next_look = 0.0
+        self._counting = threading.Lock()
+        self._feeding = threading.Lock()
+        self._wake = threading.Event()
+
+    @property
+    def is_serving(self) -> bool:
+        return bool(self._consumers)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._held
+
+    def serve(self, queue: str, deliver: Callable[[Lease], None], slots: Callable[[], int]) -> None:
+        self._consumers[queue], self._slots = deliver, slots
+        self._wake.set()
+        if not self.name:
+            self.name = f"{socket.gethostname()}:{os.getpid()}:{new_token()[:4]}"
+            for loop in (self._feed, self._listen, self._renew):
+                threading.Thread(target=loop, name=f"hookline{loop.__name__}", daemon=True).start()
+
+    def stop_serving(self, queue: str) -> None:
+        """Returns once every lease already asked for has been handed over."""
+        with self._feeding:
+            self._consumers.pop(queue, None)
+
+    def let_go(self, name: bytes) -> None:
+        with self._counting:
+            if (lease := self._held.pop(name, None)) is None:
+                return
+            lane = lease.record.lane
+            self._held_bytes -= lease.record.size
+            self._held_by_lane[lane] -= 1
+            if not self._held_by_lane[lane]:
+                self._held_by_lane.pop(lane)
+        if self._short_of_room:
+            self._short_of_room = False
+            self._wake.set()
+
+    def _feed(self) -> None:
+        token = new_token()
+        while True:
+            self._wake.clear()
+            self._next_look = float("inf")
+            try:
+                with self._feeding:
+                    wait = self._take_batch(token)
+                token = new_token()
+            except StoreUnavailable:
+                wait = POLL  # the same token again, in case only the reply was lost
+            except Exception:
+                logger.warning("could not lease work", exc_info=True)
+                token, wait = new_token(), POLL
+            if wait > 0:
+                self._next_look = time.monotonic() + min(wait, POLL)
+                self._wake.wait(min(wait, POLL))
+
+    def _take_batch(self, token: str) -> float:
+        """Leases what there is room for. Returns the seconds until it is worth trying again."""
+        if not self._consumers or worker_state.should_stop is not None:
+            return POLL
+        with self._counting:
+            free, room = self._slots() - len(self._held), MOST_BYTES_HELD - self._held_bytes
+            lanes = self._held_by_lane.items() if len(self._held) >= SHARE * free else ()
+            crowded = [lane for lane, held in lanes if held >= SHARE * free]
+            self._short_of_room = free <= 0 or room <= 0 or bool(crowded)
+        if free <= 0 or room <= 0:
+            return POLL
+        count = min((free + 1) // 2, MOST_PER_CALL)
+        leases, wait = leasing.lease(
+            self.name, list(self._consumers), count, token=token, max_bytes=room, crowded=crowded
+        )
+        with self._counting:
+            for lease in leases:
+                self._held[lease.name] = lease
+                self._held_by_lane[lease.record.lane] += 1
+                self._held_bytes += lease.record.size
+        for lease in leases:
+            try:
+                if not self.shortcut(lease):
+                    self._consumers[lease.queue](lease)
+            except Exception:
+                logger.warning("could not start %r", lease, exc_info=True)
+                self.let_go(lease.name)
+        return wait
+
+    def _listen(self) -> None:
+        """Wakes the feeder when work falls due before it would next have looked."""
+        while True:
+            with suppress(redis.RedisError, OSError), client().pubsub() as channel:  # type: ignore[no-untyped-call]
+                channel.subscribe(*(key("wake", queue) for queue in Queue))
+                while True:
+                    if (message := channel.get_message(timeout=5)) is None:
+                        channel.ping()
+                    elif message["type"] == "message" and self._is_news(message):
+                        self._wake.set()
+            time.sleep(POLL)
+
+    def _is_news(self, message: dict[str, bytes]) -> bool:
+        queue = message["channel"].rpartition(b":")[2].decode()
+        wait = int(float(message["data"])) / 1000
+        return (
+            queue in self._consumers and wait < POLL and time.monotonic() + wait < self._next_look
+        )
+
+    def _renew(self) -> None:
+        while True:
+            try:
+                if not leasing.renew(self.name, list(self._consumers), list(self._held)):
+                    publish_limits()
+                self.connected_since = self.connected_since or time.monotonic()
+            except Exception as error:
+                if self.connected_since:
+                    logger.warning("cannot renew leases: %s", error)
+                self.connected_since = None
+            time.sleep(RENEWAL)
+
+
+feeder = Feeder()

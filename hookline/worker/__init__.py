@@ -1,0 +1,1 @@
+"""What a worker process does besides running tasks, and how the tuned one is started."""

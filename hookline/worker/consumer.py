@@ -1,0 +1,87 @@
+"""Celery's consumer with Hookline's steps. Every worker uses it, however it was started."""
+
+import logging
+import os
+import time
+from typing import Any, ClassVar
+
+from celery import bootsteps
+from celery.exceptions import WorkerShutdown
+from celery.worker import consumer, pidbox
+from celery.worker.control import control_command, ok
+from kombu.utils.functional import maybe_list
+
+from hookline.errors import SettingsError
+from hookline.ledger import changing, reading
+from hookline.ledger.records import PAGES_LANE, State
+from hookline.targets.limits import publish_limits
+from hookline.transport.feeder import feeder
+from hookline.transport.messages import ref_in
+from hookline.worker.chores import Chores
+from hookline.worker.fitness import check_fitness
+
+logger = logging.getLogger("hookline.worker")
+
+
+@control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")  # type: ignore[untyped-decorator]
+def revoke(state: Any, task_id: str | list[str], **_: Any) -> Any:
+    """Discard the pending deliveries that these task ids or event ids name."""
+    ids = maybe_list(task_id) or []
+    named = reading.records(map(ref_in, ids)) + [r for id in ids for r in reading.deliveries_of(id)]
+    refs = [r.ref for r in named if r.state is State.PENDING and r.lane != PAGES_LANE]
+    changing.discard(refs, even_pending=True)
+    return ok(f"discarded {len(refs)} deliveries")
+
+
+class Control(consumer.Control):  # type: ignore[misc]
+    """Takes commands on the main connection. On gevent Celery opens another, and never mends it."""
+
+    def __init__(self, c: Any, **kwargs: Any) -> None:
+        self.box = pidbox.Pidbox(c)
+        self.start, self.stop, self.shutdown = self.box.start, self.box.stop, self.box.shutdown
+
+
+class Ledger(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Runs after each connection to Redis, before any work is taken."""
+
+    requires = (consumer.Tasks,)
+    chores: Chores | None = None
+
+    def start(self, c: Any) -> None:
+        if self.chores is None:
+            try:
+                check_fitness(list(c.app.amqp.queues.consume_from))
+            except SettingsError as error:
+                logger.critical("this worker will not start: %s", error)
+                raise WorkerShutdown(os.EX_CONFIG) from None
+            publish_limits()
+            self.chores = Chores()
+            self.chores.start()
+        if c.pool.is_green:
+            from hookline.worker.shortcut import Shortcut
+
+            Shortcut.install(c)
+
+    def stop(self, c: Any) -> None:
+        pass
+
+
+class Consumer(consumer.Consumer):  # type: ignore[misc]
+    class Blueprint(consumer.Consumer.Blueprint):  # type: ignore[misc]
+        default_steps: ClassVar = [
+            *(s for s in consumer.Consumer.Blueprint.default_steps if not s.endswith(":Control")),
+            f"{__name__}:Control",
+            f"{__name__}:Ledger",
+        ]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # Workers share state through the ledger alone.
+        super().__init__(*args, **kwargs | {"without_mingle": True, "without_gossip": True})
+        if (ours := logging.getLogger("hookline")).level == logging.NOTSET:
+            ours.setLevel(logging.INFO)
+
+    def stop(self) -> None:
+        """A warm shutdown: take nothing more, and finish what is in flight."""
+        super().stop()
+        while self.pool.is_green and not feeder.is_idle:
+            time.sleep(0.02)

@@ -1,0 +1,5 @@
+"""Telling an outside monitor that Hookline is alive and well."""
+
+
+def ping() -> None:
+    pass
