@@ -1,5 +1,6 @@
 """The typed model of hookline.toml and the HOOKLINE_* variables."""
 
+from hookline.settings.check import check_secrets
 from hookline.settings.destination import Destination, Endpoint
 from hookline.settings.index import Index
 from hookline.settings.load import current, refresh, settings_path, use
@@ -18,6 +19,7 @@ __all__ = [
     "Sender",
     "Settings",
     "Target",
+    "check_secrets",
     "current",
     "refresh",
     "settings_path",

@@ -1,14 +1,19 @@
 """[destinations.NAME]: where webhooks go."""
 
+from itertools import combinations
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
+from hookline.pipeline.headers import check_headers
 from hookline.settings.target import Target
-from hookline.settings.values import Secret, Section
+from hookline.settings.values import Secret, Section, Status
 
 
 class OAuth2(Section):
+    """Where a destination's bearer tokens come from."""
+
     token_url: Secret = Field(description="The token endpoint, for the client credentials grant.")
     client_id: Secret = Field(description="The client's id.")
     client_secret: Secret = Field(description="The client's secret.")
@@ -19,17 +24,38 @@ class Endpoint(Target):
     """How to talk to a receiver. `[urls]` is one of these, for URLs passed at call time."""
 
     secrets: tuple[Secret, ...] = Field((), description="Signing secrets. Each one signs.")
-    headers: dict[str, Secret] = Field({}, description="Headers added to every request.")
-    success_statuses: frozenset[int] = Field(frozenset(), description="Statuses that also deliver.")
-    retry_statuses: frozenset[int] = Field(frozenset(), description="Statuses that are retried.")
-    dead_statuses: frozenset[int] = Field(frozenset(), description="Statuses never retried.")
+    headers: dict[str, Secret] = Field(
+        default_factory=dict, description="Headers added to every request."
+    )
+    success_statuses: frozenset[Status] = Field(
+        frozenset(), description="Statuses that also deliver."
+    )
+    retry_statuses: frozenset[Status] = Field(frozenset(), description="Statuses that are retried.")
+    dead_statuses: frozenset[Status] = Field(frozenset(), description="Statuses never retried.")
     ca_file: Path | None = Field(None, description="The CA bundle to trust in place of the usual.")
     client_cert: Path | None = Field(None, description="A client certificate, as PEM.")
     client_key: Path | None = Field(None, description="Its key, if that is a separate file.")
     proxy: Secret | None = Field(None, description="The URL of an HTTP proxy.")
 
+    @field_validator("headers")
+    @classmethod
+    def _check_header_names(cls, headers: dict[str, Secret]) -> dict[str, Secret]:
+        check_headers(dict.fromkeys(headers, ""))
+        return headers
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for one, other in combinations(["success_statuses", "retry_statuses", "dead_statuses"], 2):
+            if both := getattr(self, one) & getattr(self, other):
+                raise ValueError(f"{min(both)} is in both {one} and {other}; keep it in one")
+        if self.client_key and not self.client_cert:
+            raise ValueError("client_key needs client_cert, the certificate that it belongs to")
+        return self
+
 
 class Destination(Endpoint):
+    """Where webhooks go."""
+
     url: Secret = Field(description="Where to POST.")
     oauth2: OAuth2 | None = Field(None, description="Fetch a bearer token for each request.")
     events: tuple[str, ...] = Field(

@@ -1,25 +1,34 @@
 """The whole of hookline.toml."""
 
+from contextvars import ContextVar
 from typing import Any, Literal, Self
 
 from pydantic import ByteSize, Field, IPvAnyNetwork, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
 from hookline.settings.destination import Destination, Endpoint
 from hookline.settings.index import Index
 from hookline.settings.paging import Paging
 from hookline.settings.policy import BUILT_IN, Policy
 from hookline.settings.sender import Sender
-from hookline.settings.values import Duration, Name, Secret
+from hookline.settings.shapes import nearest
+from hookline.settings.values import Duration, Name, Secret, Section
+from hookline.settings.variables import PREFIX, variable_values
+
+# pydantic-settings gives a constructor no way to hand its sources anything.
+_document: ContextVar[dict[str, Any]] = ContextVar("document")
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, Section):
+    """These keys go at the top of the file, above the first table."""
+
     model_config = SettingsConfigDict(
-        env_prefix="HOOKLINE_",
-        env_nested_delimiter="__",
-        extra="forbid",
-        frozen=True,
-        hide_input_in_errors=True,
+        env_prefix=PREFIX, case_sensitive=True, validate_default=False
     )
 
     redis_url: Secret | None = Field(
@@ -30,8 +39,8 @@ class Settings(BaseSettings):
     accept_risks: frozenset[Literal["eviction", "no_persistence"]] = Field(
         frozenset(), description="Ways to lose events that workers should start in spite of."
     )
-    environment: str = Field("production", description="The name that pages carry.")
-    max_payload: ByteSize = Field(ByteSize(25 * 2**20), description="The largest payload.")
+    environment: str = Field("production", min_length=1, description="The name that pages carry.")
+    max_payload: ByteSize = Field(ByteSize(25 * 2**20), gt=0, description="The largest payload.")
     retention: Duration = Field(604800, description="How long delivered records are kept.")
     allow_networks: tuple[IPvAnyNetwork, ...] = Field(
         (), description="Private networks that call-time URLs and run-time destinations may reach."
@@ -43,21 +52,56 @@ class Settings(BaseSettings):
     senders: dict[Name, Sender] = {}
     indexes: dict[Name, Index] = {}
 
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        """The settings of a parsed file, with the variables over them."""
+        token = _document.set(document)
+        try:
+            return cls()
+        finally:
+            _document.reset(token)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # The stock source ignores misspelt variables, and cannot reach a table called "my-shop".
+        document = _document.get({})
+        layers = variable_values(cls, document), document
+        return init_settings, *(InitSettingsSource(cls, layer) for layer in layers)
+
     @field_validator("policies", mode="before")
     @classmethod
     def _inherit(cls, own: Any) -> Any:
-        if not isinstance(own, dict) or not all(isinstance(p, dict) for p in own.values()):
+        if not isinstance(own, dict):
             return own
-        default = own.get("default", {})
-        return {name: BUILT_IN.get(name, default) | own.get(name, {}) for name in BUILT_IN | own}
+        default: dict[str, Any] = own["default"] if isinstance(own.get("default"), dict) else {}
+        policies: dict[str, Any] = {name: {} for name in BUILT_IN} | own
+        return {
+            name: BUILT_IN.get(name, default) | policy if isinstance(policy, dict) else policy
+            for name, policy in policies.items()
+        }
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        for name, target in [
-            *self.destinations.items(),
-            *self.senders.items(),
-            ("urls", self.urls),
-        ]:
-            if target.policy not in self.policies:
-                raise ValueError(f"{name} names the policy {target.policy!r}, which does not exist")
+        _must_exist("urls.policy", self.urls.policy, self.policies, "policies")
+        for name, destination in self.destinations.items():
+            _must_exist(
+                f"destinations.{name}.policy", destination.policy, self.policies, "policies"
+            )
+        for name, sender in self.senders.items():
+            _must_exist(f"senders.{name}.policy", sender.policy, self.policies, "policies")
+            if sender.index:
+                _must_exist(f"senders.{name}.index", sender.index, self.indexes, "indexes")
         return self
+
+
+def _must_exist(key: str, name: str, known: dict[str, Any], section: str) -> None:
+    if name not in known:
+        hint = f', or did you mean "{near}"?' if (near := nearest(name, known)) else ""
+        raise ValueError(f"{key}: there is no [{section}.{name}]; add that table{hint}")

@@ -1,0 +1,97 @@
+"""One reading of the settings file and the variables."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from hookline.errors import SettingsError
+from hookline.settings.check import Entry, entries, problems
+from hookline.settings.explain import explain, report
+from hookline.settings.model import Settings
+from hookline.settings.values import Secret
+from hookline.settings.variables import CONFIG
+
+_MOST_BYTES = 16 * 2**20
+
+
+class Stamp(NamedTuple):
+    """Differs whenever the file does. Kubernetes swaps in a new one behind a link."""
+
+    inode: int
+    size: int
+    changed_ns: int
+
+
+def stamp(path: Path) -> Stamp | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return Stamp(found.st_ino, found.st_size, found.st_ctime_ns)
+
+
+class Reading(NamedTuple):
+    settings: Settings
+    #: Whether the file held no key at all.
+    blank: bool
+    #: The keys that name another file, and that file.
+    files: list[tuple[Entry, Path]]
+
+
+def read(path: Path) -> Reading:
+    """Check all that is written in place. Nothing that a reference points to is read."""
+    document = _parse(path)
+    try:
+        settings = Settings.from_document(document)
+    except ValidationError as error:
+        causes = explain(error, document)
+    else:
+        found = entries(settings)
+        causes = problems(
+            each for each in found if isinstance(each.value, Secret) and not each.value.is_reference
+        )
+    if causes:
+        raise SettingsError(report(causes, str(path), document))
+    files = [(entry, file) for entry in found if (file := _anchor(entry, path.parent))]
+    return Reading(settings, not document, files)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+        if len(data) <= _MOST_BYTES:
+            return tomllib.loads(data.decode("utf-8-sig"))
+        cause = f"is over {_MOST_BYTES // 2**20} MiB, too large for a settings file"
+    except FileNotFoundError:
+        if not (os.environ.get(CONFIG) or path.is_symlink()):
+            return {}
+        cause = f"no such file; create it, or name another in {CONFIG}"
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror}"
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} is not UTF-8; save the file as UTF-8"
+    except ValueError as error:
+        cause = f"not valid TOML: {error}"
+        if "Invalid value" in cause or "after a statement" in cause:
+            cause += '; text goes in straight quotes, as in timeout = "15s"'
+    except RecursionError:
+        cause = "is nested too deeply for a settings file"
+    raise SettingsError(f"{path}: {cause}")
+
+
+def _anchor(entry: Entry, folder: Path) -> Path | None:
+    """Make the file that `entry` names, if any, independent of the working directory."""
+    written = entry.value.file if isinstance(entry.value, Secret) else entry.value
+    if written is None:
+        return None
+    file = folder / os.path.expanduser(written)
+    if isinstance(entry.value, Secret):
+        entry.value.watch(file)
+    elif entry.key[-1] == entry.field:
+        vars(entry.table)[entry.field] = file  # frozen, but not yet handed to anyone
+    return file

@@ -1,0 +1,151 @@
+"""Writes the settings reference: python -m hookline.settings.reference > docs/settings.md"""
+
+import inspect
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ByteSize, IPvAnyNetwork
+from pydantic.fields import FieldInfo
+
+from hookline.settings.model import Settings
+from hookline.settings.policy import BUILT_IN, Jitter, Policy
+from hookline.settings.shapes import LISTS, bare, shape_at, tables
+from hookline.settings.values import Secret, format_duration, parse_duration, parse_rate
+
+_INTRODUCTION = """\
+# Settings
+
+<!-- Generated: python -m hookline.settings.reference > docs/settings.md -->
+
+Hookline reads `hookline.toml` in the working directory, or the file that `HOOKLINE_CONFIG` names.
+An unknown key is an error. Relative paths start at the folder of the settings file.
+
+| Type | Written as |
+|---|---|
+| duration | seconds, or text such as `"500ms"`, `"45m"`, `"1h30m"`, `"7d"` |
+| rate | `"50/s"`, `"600/m"`, `"100/5m"` |
+| size | bytes, or text such as `"500kB"`, `"25MiB"` |
+| secret | the text itself, `"env:NAME"` or `"file:PATH"`; it is never shown |
+| list | `["a", "b"]`, or one value by itself |
+
+`env:` and `file:` are read on first use, so a process that only enqueues needs no secret but
+`redis_url`.
+
+## Variables
+
+A `HOOKLINE_*` variable overrides the file. Two underscores lead into a table, and one stands for a
+name's hyphen or dot. Lists and whole tables are JSON. An empty variable counts as unset.
+
+```sh
+export HOOKLINE_ENVIRONMENT=staging
+export HOOKLINE_PAGING__GROUP_WAIT=30s
+export HOOKLINE_ALLOW_NETWORKS='["10.0.0.0/8", "192.168.0.0/16"]'
+```
+
+A `HOOKLINE_*` variable that names no key is an error, unless an `env:` refers to it or Kubernetes
+set it for a Service.
+
+## Changes
+
+Running workers follow changes to the settings file, to `file:` secrets and to certificates. If a
+file is invalid, empty, gone or still being written, the earlier settings stay in use. A file cut
+short between two tables is still valid, so have tools write a new file and rename it into place.
+"""
+_TYPES: dict[Any, str] = {
+    bool: "true or false",
+    int: "integer",
+    float: "number",
+    str: "text",
+    Path: "path",
+    Secret: "secret",
+    ByteSize: "size",
+    Jitter: "share or duration",
+    IPvAnyNetwork: "network",
+    parse_duration: "duration",
+    parse_rate: "rate",
+}
+
+
+def render() -> str:
+    parts = [_INTRODUCTION]
+    for key, section in tables(Settings):
+        parts.append(f"## [{'.'.join(key)}]\n" if key else "## Top-level keys\n")
+        if summary := re.sub(r"^\[\S+\]: ", "", inspect.cleandoc(section.__doc__ or "")):
+            parts.append(f"{summary[0].upper()}{summary[1:]}\n")
+        parts.append(_table(["Key", "Type", "Default", "Meaning"], _rows(section)))
+        if section is Policy:
+            parts += ["The built-in policies:\n", _built_in_policies()]
+    return "\n".join(parts)
+
+
+def _rows(section: type[BaseModel]) -> list[list[str]]:
+    fields = sorted(section.model_fields.items(), key=lambda item: not item[1].is_required())
+    return [
+        [f"`{name}`", _kind(field), _default(field), field.description or ""]
+        for name, field in fields
+        if not any(tables(shape_at(section, (name,))))
+    ]
+
+
+def _built_in_policies() -> str:
+    policies = [Policy(**keys) for keys in BUILT_IN.values()]
+    rows = [
+        [f"`{name}`", *(_value(getattr(policy, name), field) for policy in policies)]
+        for name, field in Policy.model_fields.items()
+    ]
+    return _table(["Key", *(f"`{name}`" for name in BUILT_IN)], rows)
+
+
+def _table(head: list[str], rows: list[list[str]]) -> str:
+    lines = [" | ".join(cell.replace("|", "\\|") for cell in row) for row in [head, *rows]]
+    lines.insert(1, " | ".join(["---"] * len(head)))
+    return "".join(f"| {line} |\n" for line in lines)
+
+
+def _kind(field: FieldInfo) -> str:
+    return _type_name(field.rebuild_annotation())
+
+
+def _type_name(annotation: Any) -> str:
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        parsers = [getattr(note, "func", None) for note in args[1:]]
+        return next((_TYPES[each] for each in parsers if each in _TYPES), _type_name(args[0]))
+    if origin is Literal:
+        return " or ".join(f"`{json.dumps(choice)}`" for choice in args)
+    if origin in LISTS:
+        return f"list of {_type_name(args[0])}"
+    if origin is dict:
+        return f"table of {_type_name(args[1])}"
+    if args:
+        return " or ".join(_type_name(arg) for arg in args if arg is not type(None))
+    return _TYPES.get(bare(annotation), "value")
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if "Unset:" in (field.description or ""):
+        return ""  # the description says what stands in
+    return _value(field.get_default(call_default_factory=True), field)
+
+
+def _value(value: Any, field: FieldInfo) -> str:
+    def plain(item: Any) -> Any:
+        if isinstance(item, ByteSize):
+            return item.human_readable().replace(".0", "")
+        if isinstance(item, Jitter):
+            return str(item)
+        if isinstance(item, LISTS):
+            return [plain(each) for each in (item if isinstance(item, tuple) else sorted(item))]
+        return format_duration(item) if "duration" in _kind(field) else item
+
+    if value is None or value in ((), {}, frozenset()):
+        return ""
+    return f"`{json.dumps(plain(value), default=str)}`"
+
+
+if __name__ == "__main__":
+    print(render(), end="")

@@ -1,0 +1,41 @@
+"""The base of every table in hookline.toml."""
+
+from functools import cache
+from typing import Any, get_origin
+
+from pydantic import BaseModel, ByteSize, ConfigDict, model_validator
+
+from hookline.settings.secret import Secret
+from hookline.settings.shapes import LISTS, shape_at
+
+
+class Section(BaseModel):
+    """One table of hookline.toml. Each field's description goes into the settings reference."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_write_it(cls, own: Any) -> Any:
+        """One value serves as a list of one, and `true` is not the number 1."""
+        if not isinstance(own, dict):
+            return own
+        lists, numbers = _lists_and_numbers(cls)
+        changed: dict[str, object] = {}
+        for name, value in own.items():
+            if name in lists and isinstance(value, str | int | float | Secret):
+                changed[name] = [value]
+            elif name in numbers and isinstance(value, bool):
+                changed[name] = str(value).lower()
+        return own | changed
+
+
+@cache
+def _lists_and_numbers(section: type[Section]) -> tuple[set[str], set[str]]:
+    shapes = {name: shape_at(section, (name,)) for name in section.model_fields}
+    return (
+        {name for name, shape in shapes.items() if get_origin(shape) in LISTS},
+        {name for name, shape in shapes.items() if shape in (int, float, ByteSize)},
+    )
