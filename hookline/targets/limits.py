@@ -4,6 +4,7 @@ from hookline import settings
 from hookline.ledger import changing
 from hookline.ledger.records import PAGES_LANE, Limits, Queue
 from hookline.settings import Sender, Target
+from hookline.targets.internal import internal_senders
 from hookline.targets.lookup import SENDER, destination_names, queue_of, target_of
 
 
@@ -19,7 +20,7 @@ def limits_of(target: Target) -> Limits:
 
 def publish_limits() -> None:
     now = settings.current()
-    lanes = [*destination_names(), *(SENDER + name for name in now.senders)]
+    lanes = [*destination_names(), *(SENDER + name for name in now.senders | internal_senders())]
     limits = {lane: limits_of(target) for lane in lanes if (target := target_of(lane))}
     limits[PAGES_LANE] = Limits(Queue.DEAD_LETTER, concurrency=10, keep=0)
     # Last, since workers take this entry as the sign that all are there.

@@ -7,6 +7,7 @@ from hookline import settings
 from hookline.errors import SettingsError
 from hookline.ledger.records import Queue, Record
 from hookline.settings import Destination, Policy, Sender, Target
+from hookline.targets.internal import internal_senders
 
 #: Starts the lane and the destination of every inbound event. No destination's name has a colon.
 SENDER = "sender:"
@@ -48,7 +49,8 @@ def _find(lane: str) -> Target | None:
     if ":" not in lane:
         return destination_named(lane)
     if lane.startswith(SENDER):
-        return settings.current().senders.get(lane.removeprefix(SENDER))
+        name = lane.removeprefix(SENDER)
+        return (internal_senders() if ":" in name else settings.current().senders).get(name)
     return settings.current().urls
 
 
