@@ -1,0 +1,95 @@
+"""The `hookline` command. Each subcommand is a module here, imported only when it runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from hookline.errors import HooklineError, SettingsError
+
+#: By heading: each command's name, which is also its module's, and its line in `--help`.
+COMMANDS = {
+    "Run": {
+        "demo": "Take a short tour that needs no set-up.",
+        "up": "Run everything on this machine.",
+        "worker": "Run tuned workers on every queue.",
+        "receive": "Serve the endpoints that senders call.",
+        "console": "Serve the web console and /metrics.",
+        "flower": "Run Flower against Hookline's queues.",
+        "cdc": "Follow PostgreSQL's changes into an index.",
+    },
+    "Send and follow": {
+        "send": "Queue one event.",
+        "show": "Tell what became of an event.",
+        "status": "Show totals, health, incidents and workers.",
+        "wait": "Wait until a job's events have ended.",
+    },
+    "Repair": {
+        "dlq": "List, replay, discard or export dead letters.",
+        "pause": "Hold the events of a destination or sender.",
+        "resume": "Let held events go again.",
+        "flush": "Make dead letters of stuck retries.",
+        "erase": "Erase one event's payload.",
+        "destinations": "Add, change or remove destinations at run time.",
+    },
+    "Keep an index right": {
+        "reconcile": "Compare an index with its source, and mend it.",
+        "review": "Settle the events that no rule can.",
+        "trace": "Explain one document of an index.",
+    },
+    "Check": {
+        "doctor": "Check Redis, workers, secrets and paging.",
+        "policy": "Preview a retry policy and its time to a page.",
+        "audit": "List what operators did.",
+    },
+}
+_NAMES = sorted(name for group in COMMANDS.values() for name in group)
+
+BAD_SETTINGS = 78  # EX_CONFIG, at which the supervisor stops starting a process again
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _NAMES
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _NAMES:
+            from difflib import get_close_matches
+
+            hint = "".join(f" Did you mean {n!r}?" for n in get_close_matches(cmd_name, _NAMES, 1))
+            if not ctx.resilient_parsing:
+                ctx.fail(f"No such command {cmd_name!r}.{hint}")
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _NAMES))
+        for heading, group in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), line) for name, line in group.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HooklineError as error:
+            from hookline.cli.output import safe
+
+            failure = click.ClickException("\n".join(map(safe, str(error).split("\n"))))
+            failure.exit_code = BAD_SETTINGS if isinstance(error, SettingsError) else 1
+            raise failure from None
+
+
+@click.group(
+    "hookline",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="New here? Run `hookline demo`. `hookline COMMAND --help` has examples.",
+)
+@click.version_option(package_name="hookline", message="%(prog)s %(version)s")
+def main() -> None:
+    """Deliver and receive webhooks on Celery and Redis.
+
+    Settings come from hookline.toml, or the file that HOOKLINE_CONFIG names, and from HOOKLINE_*
+    variables.
+    """

@@ -1,0 +1,1 @@
+"""What operators do, for the command line, the console and Python."""
