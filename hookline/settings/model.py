@@ -52,6 +52,13 @@ class Settings(BaseSettings, Section):
     senders: dict[Name, Sender] = {}
     indexes: dict[Name, Index] = {}
 
+    def __eq__(self, other: object) -> bool:
+        """Two readings of the same text differ: a secret or certificate may have been rotated."""
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         """The settings of a parsed file, with the variables over them."""
@@ -103,5 +110,6 @@ class Settings(BaseSettings, Section):
 
 def _must_exist(key: str, name: str, known: dict[str, Any], section: str) -> None:
     if name not in known:
-        hint = f', or did you mean "{near}"?' if (near := nearest(name, known)) else ""
-        raise ValueError(f"{key}: there is no [{section}.{name}]; add that table{hint}")
+        fix = f'did you mean "{near}"?' if (near := nearest(name, known)) else "add that table"
+        cause = f"there is no [{section}.{name}]" if name else "is empty"
+        raise ValueError(f"{key}: {cause}; {fix}")

@@ -1,7 +1,10 @@
 """One reading of the settings file and the variables."""
 
+import io
 import os
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,7 +67,7 @@ def _parse(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             data = file.read(_MOST_BYTES + 1)
         if len(data) <= _MOST_BYTES:
-            return tomllib.loads(data.decode("utf-8-sig"))
+            return _parse_text(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
         cause = f"is over {_MOST_BYTES // 2**20} MiB, too large for a settings file"
     except FileNotFoundError:
         if not (os.environ.get(CONFIG) or path.is_symlink()):
@@ -77,11 +80,27 @@ def _parse(path: Path) -> dict[str, Any]:
         cause = f"line {line} is not UTF-8; save the file as UTF-8"
     except ValueError as error:
         cause = f"not valid TOML: {error}"
-        if "Invalid value" in cause or "after a statement" in cause:
-            cause += '; text goes in straight quotes, as in timeout = "15s"'
     except RecursionError:
         cause = "is nested too deeply for a settings file"
     raise SettingsError(f"{path}: {cause}")
+
+
+def _parse_text(text: str) -> dict[str, Any]:
+    """A syntax error gains its likely cause, without quoting the line, which may hold a secret."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+), column (\d+)", str(error))
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+        if not rest[:1].isascii():
+            hint = f"replace the {unicodedata.name(rest[0], 'character').lower()} there"
+        elif rest.startswith("```"):
+            hint = "remove the ``` lines, which are Markdown"
+        elif "Invalid value" in str(error) or "after a statement" in str(error):
+            hint = 'text goes in quotes, as in timeout = "15s"'
+        else:
+            raise
+        raise ValueError(f"{error}; {hint}") from None
 
 
 def _anchor(entry: Entry, folder: Path) -> Path | None:

@@ -51,6 +51,9 @@ def test_a_named_file_must_exist(monkeypatch):
         (BILLING + 'redis_url = "CANARY"', "move it to the top of the file"),
         (BILLING + "max_attempts = 3", "move it under [policies.NAME]"),
         (BILLING + "timeout = 15s", "line 3"),
+        (BILLING + "owner =\u00a0'CANARY'", "line 3, column 8); replace the no-break space"),
+        (BILLING + "owner = “CANARY”", "left double quotation mark"),
+        ("```toml\n" + BILLING, "remove the ``` lines"),
         (BILLING + "timeout = nan", "timeout: nan is not a duration"),
         (BILLING + "timeout = inf", "timeout: inf is not a duration"),
         (BILLING + "timeout = true", "timeout: 'true' is not a duration"),
@@ -89,7 +92,8 @@ def test_many_mistakes_make_a_short_message():
 
 
 def test_a_file_saved_on_windows_reads_like_a_clean_one():
-    assert load("\ufeff" + BILLING.replace("\n", "\r\n")) == load(BILLING)
+    saved = load("\ufeff" + BILLING.replace("\n", "\r\n"))
+    assert saved.destinations == load(BILLING).destinations
 
 
 def test_one_value_serves_as_a_list():

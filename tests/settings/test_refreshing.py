@@ -40,6 +40,7 @@ def test_nothing_is_replaced_until_something_changes(first):
 def test_a_rotated_secret_or_certificate_is_followed(first):
     SECRET.write_text("new")
     assert (settings.refresh(), secret()) == (True, "new")
+    assert settings.current() != first
     trustme.CA().cert_pem.write_to_path(CA)
     assert settings.refresh()
 
