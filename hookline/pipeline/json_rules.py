@@ -35,7 +35,7 @@ MAX_DEPTH = 100
 _MAX_INT_BITS = 14_000  # Python itself refuses to print much more.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,29}")
-_MISSING = "is a missing value (NaT or NA), which JSON does not have; use None"
+_MISSING = "is a missing value (NaT, NA or masked), which JSON does not have; use None"
 _NOT_FINITE = "is NaN or infinite, which JSON cannot hold; use None or text"
 
 
@@ -134,7 +134,11 @@ def _fields(value: Any) -> dict[str, Any] | None:
 
 def _stand_in(value: Any) -> Any:
     """A simpler value that means the same."""
-    if _is(value, "pandas", "NaT") or _is(value, "pandas", "NA"):
+    if (
+        _is(value, "pandas", "NaT")
+        or _is(value, "pandas", "NA")
+        or _is(value, "numpy.ma", "masked")
+    ):
         raise _Refused(_MISSING)
     if _is_a(value, "numpy", "generic") or _is_a(value, "numpy", "ndarray"):
         return _from_numpy(value)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.client import HTTPException, parse_headers, responses
 from io import BufferedReader
-from socketserver import ThreadingTCPServer
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 from typing import Any, Self
 
 
@@ -73,7 +73,7 @@ class ScriptedReceiver:
         self._connections: set[socket.socket] = set()
         self._changed = threading.Condition()
         self._closed = threading.Event()
-        self._server = _Server(("127.0.0.1", port), self._serve)
+        self._server = _Server(port, self._serve)
         self.port: int = self._server.server_address[1]
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -124,7 +124,7 @@ class ScriptedReceiver:
                 raise TimeoutError(f"{len(self._requests)} of {count} requests in {timeout}s")
             return list(self._requests)
 
-    def _serve(self, connection: socket.socket, address: tuple[str, int], _: Any) -> None:
+    def _serve(self, connection: socket.socket, address: tuple[str, int]) -> None:
         with suppress(OSError, HTTPException, ValueError):  # Clients may leave at any point.
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if self._tls:
@@ -183,6 +183,13 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 2048
+
+    def __init__(self, port: int, serve: Callable[[socket.socket, tuple[str, int]], None]) -> None:
+        super().__init__(("127.0.0.1", port), BaseRequestHandler)
+        self._serve = serve
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        self._serve(request, client_address)
 
 
 def _read(stream: BufferedReader, client_port: int) -> Request | None:

@@ -46,6 +46,9 @@ class Answer:
                     self.complete = True
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.reusable = False
+            # A 200 with a malformed header is still a 200: to retry it would repeat the event.
+            if not self.status and parser.get_status_code() >= 200:
+                self.status = parser.get_status_code()
             raise Failure("protocol", "the answer is not valid HTTP", sent=True) from None
         finally:
             del self._parser  # It refers back to us, and would wait for the cycle collector.

@@ -21,14 +21,19 @@ class _Watchdog:
     def reset(self) -> None:
         self._deadlines: dict[int, float] = {}
         self._cutting = threading.Lock()
-        self._running = False
+        self._running = threading.Lock()
 
     def watch(self, fd: int, deadline: float) -> None:
         """`deadline` is on the monotonic clock. Release the socket before closing it."""
         self._deadlines[fd] = deadline
-        if not self._running:
-            # Two callers may each start one. That is harmless: both stop when there is no work.
-            threading.Thread(target=self._run, name="hookline-deadlines", daemon=True).start()
+        running = self._running
+        if not running.locked() and running.acquire(blocking=False):
+            try:
+                threading.Thread(target=self._run, args=(running,), daemon=True).start()
+            except RuntimeError:
+                running.release()
+                self.release(fd)
+                raise
 
     def release(self, fd: int) -> bool:
         """False if the socket was shut down."""
@@ -37,20 +42,21 @@ class _Watchdog:
         with self._cutting:  # Once closed, the number may be another socket's: let the cut finish.
             return False
 
-    def _run(self) -> None:
-        # The flag is down during each check for work, so no `watch` can go unnoticed.
-        while self._deadlines:
-            self._running = True
+    def _run(self, running: threading.Lock) -> None:
+        while True:
             time.sleep(_TICK)
             now = time.monotonic()
             for fd, deadline in self._deadlines.copy().items():
                 if deadline <= now:
                     self._cut(fd, now)
-            self._running = False
+            # Let go before looking for work, so that a `watch` is seen here or starts a successor.
+            running.release()
+            if not self._deadlines or not running.acquire(blocking=False):
+                return
 
     def _cut(self, fd: int, now: float) -> None:
         with self._cutting, suppress(OSError):
-            if self._deadlines.get(fd, now + 1) <= now and self._deadlines.pop(fd, None):
+            if self._deadlines.get(fd, now + 1) <= now and self._deadlines.pop(fd, 0.0):
                 # By number, to leave alone the TLS state that another thread is using.
                 raw = _socket.socket(fileno=fd)
                 try:
