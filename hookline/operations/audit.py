@@ -3,7 +3,8 @@
 import getpass
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -26,11 +27,28 @@ class AuditEntry(msgspec.Struct):
     detail: dict[str, Any]
 
 
-def record(action: str, detail: Mapping[str, Any], actor: str | None = None) -> None:
+def record(action: str, detail: Mapping[str, Any], actor: str | None = None) -> str:
     """Adds an entry, even in a full Redis. `detail` must hold no payload, secret or URL path."""
     fields = "actor", actor or _this_user(), "action", action
     text = msgspec.json.encode(dict(detail)).decode()
-    write(("XADD", key("audit"), "MAXLEN", KEPT, "*", *fields, "detail", text))
+    [id] = write(("XADD", key("audit"), "MAXLEN", KEPT, "*", *fields, "detail", text))
+    return str(id.decode())
+
+
+@contextmanager
+def recording(
+    action: str, detail: dict[str, Any], actor: str | None = None
+) -> Iterator[dict[str, Any]]:
+    """For long work, which adds its count to `detail`. Even a killed process leaves an entry."""
+    provisional = record(action, detail | {"unfinished": True}, actor)
+    try:
+        yield detail
+    except BaseException:
+        detail["interrupted"] = True
+        raise
+    finally:
+        record(action, detail, actor)
+        write(("XDEL", key("audit"), provisional))
 
 
 def entries(limit: int = 50, before: str | None = None) -> list[AuditEntry]:

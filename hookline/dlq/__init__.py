@@ -1,0 +1,8 @@
+"""Dead letters: list, count, replay, discard and export them. Nothing here prints."""
+
+from hookline.dlq.bulk import Report, discard, replay
+from hookline.dlq.exporting import export
+from hookline.dlq.listing import Letters, count, list_letters
+from hookline.dlq.selection import Filter
+
+__all__ = ["Filter", "Letters", "Report", "count", "discard", "export", "list_letters", "replay"]

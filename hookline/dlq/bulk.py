@@ -1,0 +1,159 @@
+"""Replaying and discarding dead letters, in small atomic steps: it is safe to stop at any point."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import islice
+from typing import Any, TypeVar
+
+import msgspec
+
+from hookline.dlq.selection import Filter, Search
+from hookline.ledger import changing, reading
+from hookline.ledger.changing import BATCH, Changed
+from hookline.ledger.connect import reaching_redis
+from hookline.ledger.keys import key
+from hookline.ledger.records import Record, State
+from hookline.operations import audit
+
+_Item = TypeVar("_Item")
+_NAMED = 100
+
+
+class Report(msgspec.Struct, kw_only=True):
+    #: Letters that were replayed or discarded, or that would be.
+    count: int = 0
+    by_destination: dict[str, int] = {}
+    #: Left dead, since a later event with their ordering key was delivered; the first 100 ids.
+    overtaken: int = 0
+    overtaken_ids: list[str] = []
+    dry_run: bool = False
+    #: True if `stop` ended it early. The same call again does the rest.
+    interrupted: bool = False
+
+
+def replay(
+    where: Filter,
+    *,
+    dry_run: bool = False,
+    rate: float | None = None,
+    force: bool = False,
+    on_progress: Callable[[Report], object] | None = None,
+    stop: threading.Event | None = None,
+    actor: str | None = None,
+) -> Report:
+    """Queues letters again, oldest first, with their id, bytes and history and a fresh budget.
+
+    `rate` is letters a second. `force` replays overtaken letters too, and needs them named.
+    """
+    if force and where.event_ids is None and where.refs is None:
+        raise ValueError("force is for letters that the filter names by event id")
+
+    def step(records: list[Record]) -> Changed:
+        if not dry_run:
+            return changing.replay([record.ref for record in records], even_overtaken=force)
+        late = set() if force else {r.ref for r, at, latest in _places(records) if latest > at}
+        return Changed(
+            [r for r in records if r.ref not in late], [r for r in records if r.ref in late]
+        )
+
+    search = Search(where.pinned())
+    letters = _in_order(dead_records(search))
+    return _run("replay", search, letters, step, dry_run, rate, on_progress, stop, actor)
+
+
+def discard(
+    where: Filter,
+    *,
+    dry_run: bool = False,
+    rate: float | None = None,
+    on_progress: Callable[[Report], object] | None = None,
+    stop: threading.Event | None = None,
+    actor: str | None = None,
+) -> Report:
+    """Gives up on letters and drops their payloads. Their history stays for `retention`."""
+
+    def step(records: list[Record]) -> Changed:
+        return Changed(records if dry_run else changing.discard([r.ref for r in records]), [])
+
+    search = Search(where.pinned())
+    letters = dead_records(search)
+    return _run("discard", search, letters, step, dry_run, rate, on_progress, stop, actor)
+
+
+def _run(
+    action: str,
+    search: Search,
+    letters: Iterable[Record],
+    step: Callable[[list[Record]], Changed],
+    dry_run: bool,
+    rate: float | None,
+    on_progress: Callable[[Report], object] | None,
+    stop: threading.Event | None,
+    actor: str | None,
+) -> Report:
+    if rate is not None and not rate > 0:
+        raise ValueError("rate must be above 0")
+    report, stop = Report(dry_run=dry_run), stop or threading.Event()
+    rate = None if dry_run else rate
+    size = max(1, int(min(BATCH, rate / 10))) if rate else BATCH
+    detail: dict[str, Any] = {"filter": search.shown}
+    next_at = 0.0
+    with nullcontext() if dry_run else audit.recording(action, detail, actor):
+        for batch in _batched(letters, size):
+            if stop.wait(max(next_at - time.monotonic(), 0)):
+                report.interrupted = detail["interrupted"] = True
+                break
+            began, changed = time.monotonic(), step(batch)
+            next_at = began + (len(changed.done) / rate if rate else 0)
+            _add(report, changed)
+            detail["count"] = report.count
+            if on_progress:
+                on_progress(report)
+        detail["count"] = report.count
+        if report.overtaken:
+            detail["overtaken"] = report.overtaken
+    return report
+
+
+def _add(report: Report, changed: Changed) -> None:
+    report.count += len(changed.done)
+    for record in changed.done:
+        report.by_destination[record.lane] = report.by_destination.get(record.lane, 0) + 1
+    report.overtaken += len(changed.overtaken)
+    room = _NAMED - len(report.overtaken_ids)
+    report.overtaken_ids += [record.event_id for record in changed.overtaken[:room]]
+
+
+def dead_records(search: Search) -> Iterator[Record]:
+    """Oldest first."""
+    for found in _batched(search.walk(), BATCH):
+        records = reading.records(ref for ref, _ in found)
+        yield from (record for record in records if record.state is State.DEAD)
+
+
+def _in_order(letters: Iterable[Record]) -> Iterator[Record]:
+    """Letters with an ordering key come last, as they were sent: they may have died otherwise."""
+    keyed: list[tuple[float, str]] = []
+    for batch in _batched(letters, BATCH):
+        keyed += [(place, record.ref) for record, place, _ in _places(batch)]
+        yield from (record for record in batch if not record.ordering_key)
+    for chunk in _batched(sorted(keyed), BATCH):
+        yield from reading.records(ref for _, ref in chunk)
+
+
+def _places(records: list[Record]) -> list[tuple[Record, float, float]]:
+    """Each letter that has an ordering key, its place in line, and that of the latest delivery."""
+    keyed = [record for record in records if record.ordering_key]
+    with reaching_redis() as redis, redis.pipeline(transaction=False) as pipe:
+        for record in keyed:
+            pipe.zmscore(key("fallen", f"{record.lane}|{record.ordering_key}"), [record.ref, ""])
+        rows = zip(keyed, pipe.execute(), strict=True)
+    return [(record, place or 0, latest or 0) for record, (place, latest) in rows]
+
+
+def _batched(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

@@ -1,0 +1,38 @@
+"""Reading dead letters, a page at a time."""
+
+from itertools import islice
+
+import msgspec
+
+from hookline.dlq.selection import Filter, Search
+from hookline.ledger import reading
+from hookline.ledger.records import State
+from hookline.operations.deliveries import Delivery, describe
+
+
+class Letters(msgspec.Struct):
+    letters: list[Delivery]
+    #: Pass it as `cursor` for the next page. None on the last one.
+    next_cursor: int | None
+    #: On all pages. None if only `count`, which then walks an index, could tell.
+    total: int | None
+
+
+def list_letters(
+    where: Filter | None = None, *, limit: int = 50, cursor: int | None = None
+) -> Letters:
+    """Newest first. Deaths and replays between two pages make no letter repeat or go missing."""
+    search = Search(where or Filter())
+    walk = search.walk(newest_first=True, after=cursor, stride=min(limit + 1, 1000))
+    found = list(islice(walk, limit + 1))
+    records = reading.records(ref for ref, _ in found[:limit])
+    more = len(found) > limit
+    return Letters(
+        letters=describe([record for record in records if record.state is State.DEAD]),
+        next_cursor=found[limit - 1][1] if more else None,
+        total=search.total if more or cursor else len(found),
+    )
+
+
+def count(where: Filter | None = None) -> int:
+    return Search(where or Filter()).count()

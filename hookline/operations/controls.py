@@ -1,0 +1,78 @@
+"""Pausing, resuming, flushing and erasing. Each leaves an entry in the audit trail."""
+
+from typing import Literal
+
+import msgspec
+
+from hookline.ledger import changing, reading
+from hookline.ledger.records import Queue
+from hookline.operations import audit
+from hookline.operations.deliveries import Delivery, describe, records_of
+from hookline.operations.names import lane_named
+from hookline.targets.lookup import queue_of, target_of
+
+
+class PauseState(msgspec.Struct):
+    destination: str
+    paused: bool
+    #: False if it was so already.
+    changed: bool
+    pending: int
+
+
+class Flushed(msgspec.Struct):
+    destination: str
+    count: int
+    dry_run: bool
+
+
+def pause(destination: str, *, actor: str | None = None) -> PauseState:
+    """Events are still accepted, and wait without spending attempts. Those in flight finish."""
+    return _set_paused(destination, True, actor)
+
+
+def resume(destination: str, *, actor: str | None = None) -> PauseState:
+    """Held events get a fresh deadline. It also closes the breaker and forgets a 429's slowdown."""
+    return _set_paused(destination, False, actor)
+
+
+def _set_paused(name: str, paused: bool, actor: str | None) -> PauseState:
+    lane = lane_named(name)
+    before, target = reading.lane(lane), target_of(lane)
+    after = changing.set_paused(lane, queue_of(target) if target else Queue.WEBHOOKS, paused)
+    detail = {"filter": {"destination": lane}, "count": after.pending}
+    audit.record("pause" if paused else "resume", detail, actor)
+    return PauseState(lane, paused, bool(before and before.paused) != paused, after.pending)
+
+
+def flush(
+    destination: str, *, untried: bool = False, dry_run: bool = False, actor: str | None = None
+) -> Flushed:
+    """Makes dead letters of the deliveries that wait for a retry; with `untried`, of all that wait.
+
+    Like any other dead letters they open an incident, and can be replayed.
+    """
+    lane = lane_named(destination)
+    if dry_run:
+        state = reading.lane(lane)
+        waiting = (state.pending - state.in_flight if untried else state.retry) if state else 0
+        return Flushed(lane, waiting, dry_run=True)
+    kinds: list[Literal["fresh", "retry"]] = ["retry", "fresh"] if untried else ["retry"]
+    chosen = {"destination": lane} | ({"untried": True} if untried else {})
+    with audit.recording("flush", {"filter": chosen}, actor) as detail:
+        detail["count"] = count = changing.bury_waiting(lane, kinds, "flushed")
+    return Flushed(lane, count, dry_run=False)
+
+
+def erase(
+    event_id: str, destination: str | None = None, *, actor: str | None = None
+) -> list[Delivery]:
+    """Drops an event's payload, call-time URL, headers and response excerpts, for good.
+
+    Its history stays. Deliveries that had not ended, and dead letters, are discarded.
+    """
+    records = records_of(event_id, destination)
+    erased = changing.erase([record.ref for record in records])
+    chosen = {"event_id": event_id} | ({"destination": records[0].lane} if destination else {})
+    audit.record("erase", {"filter": chosen, "count": len(erased)}, actor)
+    return describe(erased)

@@ -1,0 +1,172 @@
+"""What became of an event, in a form that is safe to show: no payload, call-time URL or header."""
+
+from datetime import datetime
+
+import msgspec
+
+from hookline import settings
+from hookline.errors import NotFound
+from hookline.ledger import reading
+from hookline.ledger.journal import as_time
+from hookline.ledger.records import Attempt, Lane, Record, State
+from hookline.operations.names import lane_named
+from hookline.pipeline.advice import advise
+from hookline.pipeline.outcome import StatusClass
+from hookline.settings.values import format_duration
+from hookline.targets.lookup import owner_of, policy_of, target_of
+
+
+class AttemptMade(msgspec.Struct, kw_only=True):
+    attempt: int
+    #: When it ended.
+    at: datetime
+    status: int | None
+    status_class: StatusClass
+    reason: str | None
+    error: str | None
+    #: The receiver's own words: show them only as text.
+    excerpt: str | None
+    retry_after: str | None
+    duration_ms: int
+    note: str | None
+    next_retry_at: datetime | None
+
+
+class Delivery(msgspec.Struct, kw_only=True):
+    event_id: str
+    #: A destination's name, a URL's origin, or "sender:NAME".
+    destination: str
+    source_job: str | None
+    state: State
+    created_at: datetime
+    ended_at: datetime | None
+    next_retry_at: datetime | None
+    #: Why it is dead, and whose problem that is.
+    cause: str | None
+    whose: str | None
+    next_action: str
+    owner: str
+    incident: str | None
+    #: Of the current budget. A replay starts a new one.
+    attempts_used: int
+    max_attempts: int
+    replays: int
+    ordering_key: str | None
+    content_type: str
+    size: int
+    has_payload: bool
+    erased: bool
+    #: Tells it from deliveries of the same event to other URLs at one origin.
+    ref: str
+    attempts: list[AttemptMade]
+
+
+class TurnedAway(msgspec.Struct):
+    """An inbound request that claimed the event's id and was refused."""
+
+    sender: str
+    at: datetime
+    reason: str
+
+
+class History(msgspec.Struct):
+    deliveries: list[Delivery]
+    refusals: list[TurnedAway]
+
+
+def show(event_id: str) -> History:
+    """Raises NotFound if the event was neither accepted nor turned away."""
+    from hookline.inbound.refusals import refusals_for
+
+    refusals = [TurnedAway(r.sender, as_time(r.at), r.reason) for r in refusals_for(event_id)]
+    records = reading.deliveries_of(event_id) if refusals else records_of(event_id)
+    return History(describe(records), refusals)
+
+
+def payload(ref: str) -> bytes | None:
+    """The bytes of the delivery with this `ref`. None once it is delivered, discarded or erased."""
+    record = reading.record(ref)
+    return reading.body(record) if record else None
+
+
+def records_of(event_id: str, destination: str | None = None) -> list[Record]:
+    """Never empty: it raises NotFound instead."""
+    if not (records := reading.deliveries_of(event_id)):
+        kept = format_duration(settings.current().retention)
+        raise NotFound(
+            f"there is no event {event_id[:200]!r}: it never came, or it ended over {kept} ago"
+        )
+    lane = destination and lane_named(destination)
+    if lane and not (records := [record for record in records if record.lane == lane]):
+        raise NotFound(f"{event_id} was not sent to {lane}")
+    return records
+
+
+def describe(records: list[Record]) -> list[Delivery]:
+    waiting = {record.lane for record in records if record.state is State.PENDING}
+    lanes = {name: reading.lane(name) for name in waiting}
+    return [_describe(record, lanes.get(record.lane)) for record in records]
+
+
+def optional_time(milliseconds: int | None) -> datetime | None:
+    return None if milliseconds is None else as_time(milliseconds)
+
+
+def _describe(record: Record, lane: Lane | None) -> Delivery:
+    target = target_of(record.lane)
+    advice = advise(record.cause, record.last_attempt) if record.cause else None
+    return Delivery(
+        event_id=record.event_id,
+        destination=record.lane,
+        source_job=record.job,
+        state=record.state,
+        created_at=as_time(record.created_at),
+        ended_at=optional_time(record.ended_at),
+        next_retry_at=optional_time(record.due_at),
+        cause=record.cause,
+        whose=advice.whose if advice else None,
+        next_action=advice.next_action if advice else _next_action(record, lane),
+        owner=owner_of(target),
+        incident=record.incident,
+        attempts_used=record.used,
+        max_attempts=policy_of(record, target).max_attempts,
+        replays=record.replays,
+        ordering_key=record.ordering_key,
+        content_type=record.content_type,
+        size=record.size,
+        has_payload=record.has_body,
+        erased=record.erased,
+        ref=record.ref,
+        attempts=[_attempt(attempt) for attempt in record.attempts],
+    )
+
+
+def _next_action(record: Record, lane: Lane | None) -> str:
+    """For a delivery that is not dead."""
+    if record.state is State.DELIVERED:
+        return "None: it was delivered."
+    if record.state is State.DISCARDED:
+        return "None: it was discarded. To deliver it after all, send it again."
+    if lane and lane.paused:
+        return f"It is held by a pause. Run `hookline resume {record.lane}`."
+    if record.in_line:
+        return "None: it waits for an earlier event with its ordering key."
+    if lane and lane.open_until:
+        return "None yet: it is held, and spends no attempts, until its destination recovers."
+    return "None yet: it will be retried." if record.used else "None yet: it is queued."
+
+
+def _attempt(attempt: Attempt) -> AttemptMade:
+    return AttemptMade(
+        attempt=attempt.attempt,
+        at=as_time(attempt.at),
+        status=attempt.status,
+        status_class=attempt.status_class,
+        reason=attempt.reason,
+        error=attempt.error,
+        excerpt=attempt.excerpt,
+        retry_after=attempt.retry_after,
+        duration_ms=attempt.duration_ms,
+        note=attempt.note,
+        next_retry_at=optional_time(attempt.next_retry_at),
+    )

@@ -1,0 +1,120 @@
+"""How each destination and sender is doing."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from hookline.ledger import reading
+from hookline.ledger.records import Lane, Queue
+from hookline.operations.deliveries import optional_time
+from hookline.operations.jobs import Counts
+from hookline.operations.names import configured_lanes
+from hookline.targets.lookup import SENDER
+
+#: Milliseconds: overdue for longer is "behind", and a 429 this recent is "throttled".
+_LATELY = 60_000
+
+
+class Health(StrEnum):
+    """Worst first."""
+
+    #: Its breaker is open.
+    DOWN = "down"
+    #: Its latest attempt failed, and events wait or are dead.
+    FAILING = "failing"
+    THROTTLED = "throttled"
+    PAUSED = "paused"
+    BEHIND = "behind"
+    #: It works now, but has dead letters.
+    DEAD_LETTERS = "dead letters"
+    OK = "ok"
+    #: It has had no events.
+    IDLE = "idle"
+
+
+_RANK = {health: rank for rank, health in enumerate(Health)}
+
+
+class DestinationHealth(Counts, kw_only=True):
+    name: str
+    health: Health
+    #: Of the pending: waiting for a retry, and being attempted.
+    retrying: int
+    in_flight: int
+    oldest_overdue_seconds: float
+    last_accepted_at: datetime | None
+    last_success_at: datetime | None
+    last_failure_at: datetime | None
+
+
+class SenderHealth(DestinationHealth, kw_only=True):
+    """`name` has no "sender:" before it."""
+
+    #: Requests that added no event: seen before, refused for good, and told to come back.
+    duplicate: int
+    rejected: int
+    deferred: int
+    #: Of the delivered: took effect, were older than what is stored, and were equal to it.
+    applied: int
+    stale: int
+    repeat: int
+
+
+def health_by_lane(
+    now: int, limit: int | None
+) -> tuple[list[DestinationHealth], list[SenderHealth], int]:
+    """Up to `limit` destinations and all senders, worst first, and how many destinations exist."""
+    from hookline.inbound.refusals import refusal_counts
+
+    refused = refusal_counts()
+    lanes = {lane.name: lane for lane in reading.lanes()}
+    for name in configured_lanes():
+        if name not in lanes:
+            lanes[name] = Lane(name=name, queue=Queue.WEBHOOKS)
+    ranked = sorted(
+        lanes.values(),
+        key=lambda n: (_RANK[_health(n, now)], -n.dead, -n.pending, -n.accepted, n.name),
+    )
+    outbound = [lane for lane in ranked if not lane.name.startswith(SENDER)]
+    senders = []
+    for lane in ranked:
+        if lane.name.startswith(SENDER):
+            name = lane.name.removeprefix(SENDER)
+            counts = {n: lane.tally.get(n, 0) for n in ("duplicate", "applied", "stale", "repeat")}
+            counts |= {n: refused.get(name, {}).get(n, 0) for n in ("rejected", "deferred")}
+            senders.append(SenderHealth(name=name, **_shared(lane, now) | counts))
+    shown = [DestinationHealth(name=lane.name, **_shared(lane, now)) for lane in outbound[:limit]]
+    return shown, senders, len(outbound)
+
+
+def overdue_seconds(due_at: int | None, now: int) -> float:
+    return max(now - due_at, 0) / 1000 if due_at else 0.0
+
+
+def _shared(lane: Lane, now: int) -> dict[str, Any]:
+    return {name: getattr(lane, name) for name in Counts.__struct_fields__} | {
+        "health": _health(lane, now),
+        "retrying": lane.retry,
+        "in_flight": lane.in_flight,
+        "oldest_overdue_seconds": overdue_seconds(lane.oldest, now),
+        "last_accepted_at": optional_time(lane.accepted_at),
+        "last_success_at": optional_time(lane.succeeded_at),
+        "last_failure_at": optional_time(lane.failed_at),
+    }
+
+
+def _health(lane: Lane, now: int) -> Health:
+    failed_at = lane.failed_at or 0
+    if lane.paused:
+        return Health.PAUSED
+    if lane.open_until:
+        return Health.DOWN
+    if lane.pending and ((lane.held_until or 0) > now or (lane.pace and now - failed_at < _LATELY)):
+        return Health.THROTTLED
+    if failed_at > (lane.succeeded_at or 0) and (lane.retry or lane.dead):
+        return Health.FAILING
+    if lane.oldest and now - lane.oldest > _LATELY:
+        return Health.BEHIND
+    if lane.dead:
+        return Health.DEAD_LETTERS
+    return Health.OK if lane.accepted else Health.IDLE

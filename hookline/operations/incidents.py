@@ -1,0 +1,98 @@
+"""Incidents, each with what its page says to do and whether that page went out."""
+
+from datetime import datetime
+
+import msgspec
+
+from hookline.errors import NotFound
+from hookline.ledger import reading
+from hookline.ledger.connect import reaching_redis
+from hookline.ledger.journal import as_time
+from hookline.ledger.keys import key
+from hookline.ledger.records import Incident
+from hookline.operations.deliveries import optional_time
+from hookline.pipeline.advice import advise
+from hookline.targets.lookup import owner_of, target_of
+
+
+class IncidentSummary(msgspec.Struct, kw_only=True):
+    id: str
+    #: None for one about the whole deployment, whose cause is "storm" or "stalled".
+    destination: str | None
+    cause: str
+    opened_at: datetime
+    last_at: datetime
+    resolved_at: datetime | None
+    #: Dead letters that it has taken (a storm takes incidents), and those still unresolved.
+    count: int
+    open: int
+    owner: str
+    whose: str | None
+    next_action: str
+    command: str
+    #: Of its latest dead letter.
+    event_id: str | None
+    source_job: str | None
+    #: The storm whose page it shares.
+    storm: str | None
+    #: The pagers that have accepted its page.
+    paged: list[str]
+
+
+def list_incidents(
+    *, include_resolved: bool = False, limit: int = 50, offset: int = 0
+) -> list[IncidentSummary]:
+    """Newest first. With `include_resolved`, all that opened in the last 30 days."""
+    index = key("incidents" if include_resolved else "open_incidents")
+    ids = reading.members(index, offset, offset + limit - 1, "REV")[:limit]
+    return _summaries(reading.incidents(ids))
+
+
+def get_incident(id: str) -> IncidentSummary:
+    if (incident := reading.incident(id)) is None:
+        raise NotFound(f"there is no incident {id[:100]!r}; `hookline status` lists the open ones")
+    return _summaries([incident])[0]
+
+
+def count_open_incidents() -> int:
+    with reaching_redis() as redis:
+        return redis.zcard(key("open_incidents"))
+
+
+def _summaries(incidents: list[Incident]) -> list[IncidentSummary]:
+    examples = {r.ref: r for r in reading.records(i.example for i in incidents if i.example)}
+    with reaching_redis() as redis, redis.pipeline(transaction=False) as pipe:
+        for incident in incidents:
+            pipe.hkeys(key("page", incident.storm or incident.id))
+        pages = pipe.execute()
+    summaries = []
+    for incident, fields in zip(incidents, pages, strict=True):
+        example = examples.get(incident.example or "")
+        whose, next_action = advise(incident.cause, example.last_attempt if example else None)
+        command = f"hookline dlq replay --incident {incident.id}"
+        if incident.cause == "review":
+            command = "hookline review"
+        elif not incident.lane:
+            next_action = incident.detail or "Look for one cause behind all of its incidents."
+            command = "hookline doctor"
+        summaries.append(
+            IncidentSummary(
+                id=incident.id,
+                destination=incident.lane or None,
+                cause=incident.cause,
+                opened_at=as_time(incident.opened_at),
+                last_at=as_time(incident.last_at),
+                resolved_at=optional_time(incident.resolved_at),
+                count=incident.count,
+                open=incident.open,
+                owner=owner_of(target_of(incident.lane) if incident.lane else None),
+                whose=whose if incident.lane else None,
+                next_action=next_action,
+                command=command,
+                event_id=example.event_id if example else None,
+                source_job=example.job if example else None,
+                storm=incident.storm,
+                paged=sorted(f[6:].decode() for f in fields if f.startswith(b"paged:")),
+            )
+        )
+    return summaries

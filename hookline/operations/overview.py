@@ -1,0 +1,91 @@
+"""The state of the whole deployment. It reads counters, never records, so size costs nothing."""
+
+from datetime import datetime
+
+import msgspec
+
+from hookline import settings
+from hookline.ledger import reading
+from hookline.ledger.journal import as_time
+from hookline.ledger.keys import key
+from hookline.ledger.leasing import LEASE_TIME
+from hookline.ledger.records import Queue
+from hookline.operations.health import (
+    DestinationHealth,
+    SenderHealth,
+    health_by_lane,
+    overdue_seconds,
+)
+from hookline.operations.incidents import IncidentSummary, count_open_incidents, list_incidents
+from hookline.operations.jobs import Counts
+
+#: The queues that hold events. The other one, `dead_letter`, holds notices for the terminal hook.
+EVENT_QUEUES = (Queue.WEBHOOKS, Queue.INDEXES, Queue.HANDLERS)
+
+
+class QueueStatus(msgspec.Struct):
+    name: Queue
+    pending: int
+    #: Whether a live worker takes from it.
+    served: bool
+    oldest_overdue_seconds: float
+
+
+class Status(Counts, kw_only=True):
+    environment: str
+    at: datetime
+    #: How long the oldest unpaused event has been due, or 0.
+    oldest_overdue_seconds: float
+    #: "host:pid:token" of each worker process that has shown a sign of life lately.
+    workers: list[str]
+    queues: list[QueueStatus]
+    #: How many there are, and the newest or the worst of them.
+    open_incidents: int
+    incidents: list[IncidentSummary]
+    destination_count: int
+    destinations: list[DestinationHealth]
+    senders: list[SenderHealth]
+
+
+def status(limit: int | None = 20) -> Status:
+    """`limit` cuts the lists of destinations and of incidents. None lists them all."""
+    now, totals = reading.now(), reading.totals()
+    queues = queue_statuses(now)
+    destinations, senders, destination_count = health_by_lane(now, limit)
+    open_incidents = count_open_incidents()
+    return Status(
+        **{n: sum(totals[queue][n] for queue in EVENT_QUEUES) for n in Counts.__struct_fields__},
+        environment=settings.current().environment,
+        at=as_time(now),
+        oldest_overdue_seconds=max(
+            queue.oldest_overdue_seconds for queue in queues if queue.name in EVENT_QUEUES
+        ),
+        workers=live_workers(now),
+        queues=queues,
+        open_incidents=open_incidents,
+        incidents=list_incidents(limit=open_incidents if limit is None else limit),
+        destination_count=destination_count,
+        destinations=destinations,
+        senders=senders,
+    )
+
+
+def live_workers(now: int) -> list[str]:
+    return sorted(reading.members(key("workers"), now - LEASE_TIME, "+inf", "BYSCORE"))
+
+
+def queue_statuses(now: int) -> list[QueueStatus]:
+    totals, seen = reading.totals(), reading.counters(key("seen"))
+    # The first event of a queue also marks it as seen, to start the clock of the stall alarm.
+    anyone = bool(live_workers(now))
+    return [
+        QueueStatus(
+            name=queue,
+            pending=totals[queue]["pending"],
+            served=anyone and now - seen.get(queue, 0) <= LEASE_TIME,
+            oldest_overdue_seconds=max(
+                (overdue_seconds(at, now) for _, at in reading.oldest_due(queue)), default=0.0
+            ),
+        )
+        for queue in Queue
+    ]

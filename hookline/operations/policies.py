@@ -1,0 +1,93 @@
+"""What a retry policy comes to: its schedule, and how long a failure can go unpaged."""
+
+import msgspec
+
+from hookline import settings
+from hookline.errors import NotFound
+from hookline.pipeline.backoff import schedule, worst_case
+from hookline.settings import Policy, Target
+from hookline.settings.shapes import nearest
+from hookline.targets.lookup import SENDER, destination_named
+
+
+class Step(msgspec.Struct):
+    """One attempt. Each pair is the least and the most seconds, with no Retry-After."""
+
+    attempt: int
+    wait: tuple[float, float]
+    #: From when the event fell due. At the most, every earlier attempt timed out.
+    starts: tuple[float, float]
+
+
+class PolicyPreview(msgspec.Struct, kw_only=True):
+    """Times are seconds. They assume that workers keep up, and that the pager answers."""
+
+    policy: str
+    #: The destination or sender whose timeout and breaker were used, if one was named.
+    destination: str | None
+    max_attempts: int
+    max_elapsed: float
+    max_retry_after: float
+    timeout: float
+    group_wait: float
+    schedule: list[Step]
+    #: If every attempt times out.
+    page_after_timeouts: float
+    #: If the receiver also asks for the longest waits, or a breaker holds events to the deadline.
+    worst_case: float
+    deadline: float | None
+    fits: bool | None
+
+
+def preview_policy(
+    name: str = "default", *, timeout: float | None = None, deadline: float | None = None
+) -> PolicyPreview:
+    """`name` is a policy, or else a destination or a sender. `deadline` is the business's own."""
+    now = settings.current()
+    if name in now.policies:
+        return preview_target(Target(policy=name), None, timeout, deadline)
+    if target := destination_named(name) or now.senders.get(name.removeprefix(SENDER)):
+        return preview_target(target, name, timeout, deadline)
+    near = nearest(name, [*now.policies, *now.destinations, *now.senders])
+    raise NotFound(
+        f"there is no policy, destination or sender {name[:100]!r}; the nearest is {near!r}"
+    )
+
+
+def preview_target(
+    target: Target, name: str | None, timeout: float | None = None, deadline: float | None = None
+) -> PolicyPreview:
+    now = settings.current()
+    policy, group_wait = now.policies[target.policy], now.paging.group_wait
+    timeout = target.timeout if timeout is None else timeout
+    steps = _steps(policy, timeout)
+    # Held events spend no attempts, so only the deadline is sure to end them.
+    can_be_held = target.breaker and policy.max_attempts > 1
+    longest = policy.max_elapsed + timeout if can_be_held else worst_case(policy, timeout)
+    return PolicyPreview(
+        policy=target.policy,
+        destination=name,
+        max_attempts=policy.max_attempts,
+        max_elapsed=policy.max_elapsed,
+        max_retry_after=policy.max_retry_after,
+        timeout=timeout,
+        group_wait=group_wait,
+        schedule=steps,
+        page_after_timeouts=steps[-1].starts[1] + timeout + group_wait,
+        worst_case=longest + group_wait,
+        deadline=deadline,
+        fits=None if deadline is None else longest + group_wait <= deadline,
+    )
+
+
+def _steps(policy: Policy, timeout: float) -> list[Step]:
+    """Only the attempts that the deadline leaves room for."""
+    steps, end = [Step(1, (0.0, 0.0), (0.0, 0.0))], policy.max_elapsed
+    for shortest, longest in schedule(policy):
+        earliest, latest = steps[-1].starts
+        if earliest >= end:
+            break
+        wait = min(shortest, end - earliest), min(longest, end - earliest)
+        starts = min(earliest + shortest, end), min(latest + timeout + longest, end)
+        steps.append(Step(len(steps) + 1, wait, starts))
+    return steps
