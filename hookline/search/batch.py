@@ -1,0 +1,151 @@
+"""One batch on its way into an index: read, decide, write, check, and again for those that raced."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hookline.errors import StoreUnavailable
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.search.change import Change, Version
+from hookline.search.engine import (
+    CONFLICT,
+    STAMP_REFUSED,
+    WRITTEN,
+    EngineFailure,
+    Stored,
+    Write,
+)
+from hookline.search.plan import REPEAT, Plan
+from hookline.search.versions import covers, join, rank
+
+if TYPE_CHECKING:
+    from hookline.search.writer import Writer
+
+#: Races that one entity may lose before its changes are left to the retry policy.
+MAX_RACES = 10
+
+
+def store_failure(error: StoreUnavailable) -> Outcome:
+    return Outcome(StatusClass.UNKNOWN, reason="redis", error=str(error))
+
+
+class _Entity:
+    __slots__ = ("blocked", "deletes", "id", "positions", "races", "tombstone")
+
+    def __init__(self, id: str) -> None:
+        self.id = id
+        #: Where its changes are in the batch, oldest version first.
+        self.positions: list[int] = []
+        #: The join of this batch's deletes, and the tombstone without them.
+        self.deletes: Version | None = None
+        self.tombstone: Version | None = None
+        #: The version that the engine last answered with a conflict.
+        self.blocked: Version | None = None
+        self.races = 0
+
+    def learn(self, tombstone: Version | None) -> bool:
+        """True if `tombstone` tells of someone else's delete."""
+        known = self.tombstone if self.deletes is None else join(self.deletes, self.tombstone)
+        if tombstone is None or covers(known, tombstone):
+            return False
+        self.tombstone = tombstone
+        return True
+
+
+class Batch:
+    def __init__(self, writer: "Writer", changes: Sequence[Change], win_ties: bool) -> None:
+        self._writer, self._changes, self._win_ties = writer, changes, win_ties
+        self._outcomes = [CONFLICT] * len(changes)
+
+    def run(self) -> list[Outcome]:
+        pending = self._entities()
+        try:
+            # Tombstones go first: a writer that our read misses then meets them in its check.
+            deletes = {e.id: e.deletes for e in pending if e.deletes is not None}
+            known = self._writer.tombstones.exchange([e.id for e in pending], deletes)
+            for entity in pending:
+                entity.tombstone = known.get(entity.id)
+            while pending:
+                pending = self._round(pending)
+        except EngineFailure as failure:
+            self._fail(pending, failure.outcome)
+        except StoreUnavailable as error:
+            self._fail(pending, store_failure(error))
+        return self._outcomes
+
+    def _entities(self) -> list[_Entity]:
+        entities: dict[str, _Entity] = {}
+        changes = self._changes
+        for position, change in enumerate(changes):
+            entity = entities.get(change.id)
+            if entity is None:
+                entity = entities[change.id] = _Entity(change.id)
+            entity.positions.append(position)
+            if change.deleted:
+                entity.deletes = join(change.version, entity.deletes)
+        for entity in entities.values():
+            if len(entity.positions) > 1:
+                entity.positions.sort(key=lambda p: (rank(changes[p].version), changes[p].deleted))
+        return list(entities.values())
+
+    def _round(self, entities: list[_Entity]) -> list[_Entity]:
+        """Returns the entities that need another."""
+        writer, changes, outcomes = self._writer, self._changes, self._outcomes
+        try:
+            found = writer.reader.get([entity.id for entity in entities])
+        except EngineFailure as failure:
+            if failure.ids is None:
+                raise
+            self._fail([e for e in entities if e.id in failure.ids], failure.outcome)
+            return [e for e in entities if e.id not in failure.ids]
+
+        planned, writes, digest = [], [], writer.engine.digest
+        for entity in entities:
+            seen = found.get(entity.id)
+            own = [changes[position] for position in entity.positions]
+            plan = Plan(own, seen, entity.tombstone, digest, writer.merge, self._win_ties)
+            for position, verdict in zip(entity.positions, plan.verdicts, strict=True):
+                outcomes[position] = verdict
+            if change := plan.result or _unconfirmed(plan, seen):
+                planned.append((entity, plan.cause))
+                writes.append(Write(change, seen, entity.blocked == change.version))
+        if not writes:
+            return []
+
+        answers = writer.send(writes)
+        tombstones = writer.tombstones.get([write.change.id for write in writes])
+        again = []
+        for (entity, cause), write, answer in zip(planned, writes, answers, strict=True):
+            overtaken = entity.id in tombstones and entity.learn(tombstones[entity.id])
+            if answer is WRITTEN and (write.change.deleted or not overtaken):
+                continue
+            if answer is WRITTEN or answer is CONFLICT or answer is STAMP_REFUSED:
+                entity.races += 1
+                entity.blocked = write.change.version if answer is CONFLICT else None
+                if entity.races < MAX_RACES:
+                    again.append(entity)
+                else:
+                    self._fail([entity], CONFLICT)
+            elif answer.status_class is StatusClass.REVIEW and cause is not None:
+                # Only this document is at fault: the version before it may still go in.
+                outcomes[entity.positions.pop(cause)] = answer
+                again.append(entity)
+            else:
+                self._fail([entity], answer)
+        return again
+
+    def _fail(self, entities: Sequence[_Entity], outcome: Outcome) -> None:
+        for entity in entities:
+            for position in entity.positions:
+                self._outcomes[position] = outcome
+
+
+def _unconfirmed(plan: Plan, seen: Stored | None) -> Change | None:
+    """An audit record can come from a write that failed while equal content was stored.
+
+    Writing that again moves the engine's guard past writers that read the earlier version.
+    """
+    if seen and seen.audit and REPEAT in plan.verdicts and seen.version is not None:
+        sender, delivery_id = seen.sender or "", seen.delivery_id or ""
+        if seen.version != seen.engine_version:
+            return Change(seen.id, seen.version, seen.document, False, sender, delivery_id)
+    return None

@@ -1,0 +1,32 @@
+"""What an event or a source row asks of an index."""
+
+from typing import Any
+
+import msgspec
+
+from hookline.errors import HooklineError
+
+#: An integer, a timestamp as microseconds since 1970, or a counter for each writer.
+Version = int | dict[str, int]
+Document = dict[str, Any]
+
+
+class Change(msgspec.Struct, frozen=True):
+    id: str
+    version: Version
+    #: The whole document. A delete has none.
+    document: Document | None = None
+    deleted: bool = False
+    sender: str = ""
+    delivery_id: str = ""
+
+
+class InvalidChange(HooklineError, ValueError):
+    """An event or row has no usable id, version or document. The message quotes none of it.
+
+    `excerpt` is the message of the user's own function, if that failed. It may quote the event.
+    """
+
+    def __init__(self, message: str, excerpt: str | None = None) -> None:
+        super().__init__(message)
+        self.excerpt = excerpt

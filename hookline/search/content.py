@@ -1,0 +1,63 @@
+"""Documents as JSON, with every digit kept."""
+
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from hookline.search.change import Document, InvalidChange
+
+#: The field in which a document says where it came from.
+STAMP = "_hookline"
+
+_EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+
+
+def exact_number(text: str) -> float | Decimal:
+    """A float where that is written back the same, else a Decimal."""
+    number = float(text)
+    return number if repr(number) == text else Decimal(text)
+
+
+def _one_spelling(text: str) -> int | Decimal:
+    number = Decimal(text).normalize(_EXACT)
+    return int(number) if number.adjusted() < 400 and number == int(number) else number
+
+
+_decoder = msgspec.json.Decoder(float_hook=exact_number)
+_encoder = msgspec.json.Encoder(decimal_format="number")
+_canonical_decoder = msgspec.json.Decoder(float_hook=_one_spelling)
+_canonical_encoder = msgspec.json.Encoder(decimal_format="number", order="sorted")
+_FAULTS = (msgspec.MsgspecError, TypeError, ValueError, ArithmeticError, RecursionError)
+
+
+def decode(body: bytes | str) -> Any:
+    try:
+        return _decoder.decode(body)
+    except _FAULTS:
+        raise InvalidChange("the body is not JSON, or is nested too deeply") from None
+
+
+def encode(value: object) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except _FAULTS as error:
+        raise _unwritable(error) from None
+
+
+def digest(document: Document) -> str:
+    """Equal for equal content, whatever the stamp, the order of keys or the spelling of numbers."""
+    try:
+        plain = _canonical_decoder.decode(_encoder.encode(unstamped(document)))
+        return blake2b(_canonical_encoder.encode(plain), digest_size=12).hexdigest()
+    except _FAULTS as error:
+        raise _unwritable(error) from None
+
+
+def unstamped(document: Document) -> Document:
+    return {k: v for k, v in document.items() if k != STAMP} if STAMP in document else document
+
+
+def _unwritable(error: Exception) -> InvalidChange:
+    return InvalidChange(f"the document holds a value that JSON cannot ({type(error).__name__})")

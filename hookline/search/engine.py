@@ -1,0 +1,121 @@
+"""What the write path asks of a search engine."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+from hookline.errors import HooklineError
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.search.change import Change, Document, Version
+from hookline.search.content import STAMP
+from hookline.search.versions import parse_version
+
+
+class Stored(msgspec.Struct):
+    """A document as it was read. A scan leaves `document` incomplete."""
+
+    id: str
+    document: Document
+    #: The engine's `_version`. Once Hookline has written the document it is never below a scalar
+    #: `version`, which is what makes an external write safe whatever was read before it.
+    engine_version: int
+    seq_no: int
+    primary_term: int
+    #: The source's version. None if neither a stamp nor the document gives it.
+    version: Version | None = None
+    sender: str | None = None
+    delivery_id: str | None = None
+    #: The audit records of this id, if the document has no stamp of its own.
+    audit: tuple[bytes, ...] = ()
+
+    @property
+    def revision(self) -> str:
+        """Differs after any write. Keep it to `force` a change later."""
+        return f"{self.primary_term}:{self.seq_no}:{self.engine_version}"
+
+    def take_stamp(self) -> "Stored":
+        """Move the stamp out of the document and into the fields above."""
+        stamp = self.document.pop(STAMP, None)
+        try:
+            self.version = parse_version(stamp["version"])
+            self.sender, self.delivery_id = stamp.get("sender"), stamp.get("delivery_id")
+        except (TypeError, KeyError, ValueError):
+            pass
+        return self
+
+
+def stamp_of(change: Change | Stored) -> dict[str, Any]:
+    # Scalars go as text, since some engines and most clients round large numbers.
+    version = str(change.version) if isinstance(change.version, int) else change.version
+    return {"sender": change.sender, "delivery_id": change.delivery_id, "version": version}
+
+
+class Write(msgspec.Struct):
+    """A change that is right given `seen`. It must never replace a later version."""
+
+    change: Change
+    seen: Stored | None
+    #: The engine refused this version although it holds no document: it remembers a delete.
+    blocked: bool = False
+    #: A person or a scan chose it, so it may not replace anything but `seen`.
+    forced: bool = False
+
+
+#: The answers to a write besides a failure. After either of the last two, read and decide again.
+WRITTEN = Outcome(StatusClass.SUCCESS, reason="applied")
+CONFLICT = Outcome(
+    StatusClass.SERVER, 409, "conflict", "other writers kept changing the document", no_effect=True
+)
+STAMP_REFUSED = Outcome(StatusClass.SERVER, 400, "stamp", "the mapping changed", no_effect=True)
+
+
+class EngineFailure(HooklineError):
+    """A request to the engine failed: for all documents, or only for `ids`."""
+
+    def __init__(self, outcome: Outcome, ids: Collection[str] | None = None) -> None:
+        super().__init__(outcome.error or outcome.reason)
+        self.outcome, self.ids = outcome, ids
+
+
+class IncompleteScan(EngineFailure):
+    """A scan missed documents, so nothing follows from an id's absence."""
+
+    def __init__(self, why: str) -> None:
+        error = f"the scan of the index is incomplete: {why}; run it again"
+        super().__init__(Outcome(StatusClass.SERVER, reason="scan", error=error))
+
+
+def refused(cause: str, excerpt: str | None = None, status: int | None = None) -> Outcome:
+    """A document that no retry will get into the index."""
+    error = f"the index cannot take the document: {cause}"
+    return Outcome(StatusClass.REVIEW, status, "mapping", error, excerpt, no_effect=True)
+
+
+def unreadable_reply() -> EngineFailure:
+    error = "the reply is not a search engine's; check the index's `url`"
+    return EngineFailure(Outcome(StatusClass.SERVER, reason="reply", error=error))
+
+
+class Engine(Protocol):
+    """Safe to share between threads and greenlets. Methods raise EngineFailure."""
+
+    def ping(self) -> None: ...
+
+    def takes_stamps(self) -> bool:
+        """False if the mapping has no room for a stamp."""
+
+    def write(self, writes: Sequence[Write], stamped: bool) -> list[Outcome]:
+        """One answer for each write, in order. No two writes share an id."""
+
+    def get(self, ids: Sequence[str]) -> dict[str, Stored]:
+        """Those that exist, as of the last acknowledged write."""
+
+    def scan(self, fields: Sequence[str] | None) -> Iterator[list[Stored]]:
+        """Every document, page by page, with its stamp and `fields` (None: all) at least."""
+
+    def find(self, path: Sequence[str], value: str) -> list[Stored]:
+        """Documents that may have `value` at `path`. The caller checks each."""
+
+    def digest(self, document: Document) -> str:
+        """Equal for documents that this engine stores alike."""

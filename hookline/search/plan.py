@@ -1,0 +1,134 @@
+"""The rules: what the changes of one entity come to, given what is stored. No I/O."""
+
+from collections.abc import Callable, Sequence
+
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.search.change import Change, Document, InvalidChange, Version
+from hookline.search.engine import Stored, refused
+from hookline.search.versions import Order, compare, covers, join
+
+
+def _review(reason: str, error: str, excerpt: str | None = None) -> Outcome:
+    return Outcome(StatusClass.REVIEW, None, reason, error, excerpt, no_effect=True)
+
+
+APPLIED = Outcome(StatusClass.SUCCESS, reason="applied")
+MERGED = Outcome(StatusClass.SUCCESS, reason="applied", note="merged with a concurrent version")
+STALE = Outcome(StatusClass.SUCCESS, reason="stale")
+REPEAT = Outcome(StatusClass.SUCCESS, reason="repeat")
+TIE = _review("tie", "the index holds other content at the same version")
+CONCURRENT = _review("concurrent", "neither this version nor the index's follows from the other")
+
+Merge = Callable[[Document, Document], Document]
+
+
+class Plan:
+    """Plays changes, oldest first, against a stored document and a tombstone.
+
+    `verdicts` are the outcomes if `result`, the one write that they add up to, succeeds.
+    `cause` is the position of the change behind that write, if one is.
+    """
+
+    __slots__ = ("_live", "_tombstone", "cause", "result", "verdicts")
+
+    def __init__(
+        self,
+        changes: Sequence[Change],
+        stored: Stored | None,
+        tombstone: Version | None,
+        digest: Callable[[Document], str],
+        merge: Merge | None = None,
+        win_ties: bool = False,
+    ) -> None:
+        self.result: Change | None = None
+        self.cause: int | None = None
+        self.verdicts: list[Outcome] = []
+        self._live: Change | Stored | None = stored
+        self._tombstone = tombstone
+        if stored and tombstone is not None and covers(tombstone, stored.version):
+            # Left by a writer that died before its check, or by a delete that failed.
+            self._store(Change(stored.id, tombstone, deleted=True))
+        for position, change in enumerate(changes):
+            before = self.result
+            try:
+                verdict = (
+                    self._delete(change)
+                    if change.deleted
+                    else self._update(change, digest, merge, win_ties)
+                )
+            except InvalidChange as error:
+                verdict = refused(str(error))
+            self.verdicts.append(verdict)
+            if self.result is not before:
+                self.cause = position
+        if self.result and len(changes) > 1:
+            self._drop_overtaken_disputes(changes, self.result)
+
+    def _store(self, change: Change) -> None:
+        self.result = change
+        self._live = None if change.deleted else change
+
+    def _order(self, change: Change) -> Order:
+        if self._live is None or self._live.version is None:
+            return Order.DOMINATES
+        return compare(change.version, self._live.version)
+
+    def _delete(self, change: Change) -> Outcome:
+        order, known = self._order(change), self._tombstone
+        self._tombstone = join(change.version, known)
+        if order is Order.DOMINATED:
+            return STALE
+        if known is not None and covers(known, change.version):
+            if not covers(change.version, known):
+                return STALE
+            if self._live is None:
+                return APPLIED if self.result and self.cause is None else REPEAT
+        if self._live and not covers(self._tombstone, self._live.version):
+            return CONCURRENT
+        self._store(Change(change.id, self._tombstone, deleted=True))
+        return APPLIED
+
+    def _update(
+        self, change: Change, digest: Callable[[Document], str], merge: Merge | None, win_ties: bool
+    ) -> Outcome:
+        order, live, tombstone = self._order(change), self._live, self._tombstone
+        if order is Order.DOMINATED:
+            return STALE
+        if tombstone is not None:
+            if covers(tombstone, change.version):
+                return STALE
+            if not covers(join(change.version, live.version if live else None), tombstone):
+                return CONCURRENT
+        if live is None or order is Order.DOMINATES:
+            self._store(change)
+            return APPLIED
+        ours, theirs = change.document or {}, live.document or {}
+        same = digest(ours) == digest(theirs)
+        if order is Order.EQUAL:
+            if same:
+                return REPEAT
+            if not win_ties:
+                return TIE
+            self._store(change)
+            return APPLIED
+        if not same:
+            if merge is None:
+                return CONCURRENT
+            try:
+                ours = merge(dict(theirs), dict(ours))
+            except Exception as error:
+                return _review(
+                    "concurrent", f"`merge` raised {type(error).__name__}", str(error)[:500]
+                )
+            if not isinstance(ours, dict):
+                return _review("concurrent", "`merge` returned no document")
+        version = join(change.version, live.version)
+        self._store(Change(change.id, version, ours, False, change.sender, change.delivery_id))
+        return MERGED
+
+    def _drop_overtaken_disputes(self, changes: Sequence[Change], result: Change) -> None:
+        for position, change in enumerate(changes):
+            if self.verdicts[position].reason in ("tie", "concurrent"):
+                order = compare(result.version, change.version)
+                if order is Order.DOMINATES or (result.deleted and order is Order.EQUAL):
+                    self.verdicts[position] = STALE

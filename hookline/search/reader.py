@@ -1,0 +1,55 @@
+"""Reading an index, with each document's version as its source counts it."""
+
+from collections.abc import Iterator, Sequence
+
+from hookline.errors import SettingsError
+from hookline.search.engine import Engine, Stored
+from hookline.search.mapping import Mapping
+from hookline.search.stamps import Stamps
+
+
+class Reader:
+    """Its methods raise EngineFailure or StoreUnavailable."""
+
+    def __init__(self, engine: Engine, mapping: Mapping, stamps: Stamps) -> None:
+        self._engine, self._mapping, self._stamps = engine, mapping, stamps
+
+    def get(self, ids: Sequence[str]) -> dict[str, Stored]:
+        """The documents that exist, whole and without their stamps."""
+        found = self._engine.get(ids) if ids else {}
+        self._find_versions(list(found.values()), audited=True)
+        return found
+
+    def scan(self) -> Iterator[Stored]:
+        """Every id, with its version and revision. Raises IncompleteScan rather than miss any."""
+        audited, version = self._stamps.in_use(), self._mapping.row_version
+        fields: list[str] | None = []
+        if audited or (version and not version.path):
+            fields = None
+        elif version and version.path:
+            fields = version.path[:1]
+        for page in self._engine.scan(fields):
+            self._find_versions(page, audited)
+            yield from page
+
+    def duplicates(self, id: str) -> list[Stored]:
+        """Documents under other ids that say they are the entity `id`."""
+        where = self._mapping.row_id
+        if where is None or not where.path:
+            raise SettingsError("set the index's `row_id` to the field that holds a document's id")
+        others = [
+            stored
+            for stored in self._engine.find(where.path, id)
+            if stored.id != id and str(where(stored.document)) == id
+        ]
+        self._find_versions(others, audited=True)
+        return others
+
+    def _find_versions(self, documents: Sequence[Stored], audited: bool) -> None:
+        # The engine's `_version` is never used: in an adopted index it only counts writes.
+        unstamped = [stored for stored in documents if stored.version is None]
+        if unstamped and audited:
+            self._stamps.fill_in(unstamped)
+        for stored in unstamped:
+            if stored.version is None:
+                stored.version = self._mapping.version_in(stored.document)

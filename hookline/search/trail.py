@@ -1,0 +1,60 @@
+"""The latest changes that touched each document, and what became of them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from hookline.errors import StoreUnavailable
+from hookline.ledger.connect import reaching_redis
+from hookline.ledger.keys import key
+from hookline.ledger.script import Script
+from hookline.pipeline.outcome import Outcome
+from hookline.search.change import Change, Version
+
+_SCRIPT = Script(Path(__file__).with_suffix(".lua"))
+
+
+class Touch(msgspec.Struct, frozen=True):
+    sender: str
+    delivery_id: str
+    version: Version
+    deleted: bool
+    #: The outcome's reason, such as "applied", "stale" or "tie", else its class.
+    outcome: str
+    #: Whole seconds since 1970, by Redis's clock.
+    time: int
+
+
+class Trail:
+    def __init__(self, index: str, length: int, ttl: float) -> None:
+        self._prefix, self._length, self._ttl = key("trail", index, ""), length, int(ttl)
+
+    def add(self, changes: Sequence[Change], outcomes: Sequence[Outcome]) -> None:
+        if not self._length:
+            return
+        items = []
+        for change, outcome in zip(changes, outcomes, strict=True):
+            if outcome.outage:  # says nothing of the document, and would crowd out what does
+                continue
+            word = outcome.reason or outcome.status_class
+            entry = (change.sender, change.delivery_id, change.version, change.deleted, word)
+            items += (change.id, msgspec.json.encode(entry).decode())
+        if items:
+            with suppress(StoreUnavailable):
+                _SCRIPT(
+                    self._prefix, self._length, self._ttl, msgspec.json.encode(items), patience=0
+                )
+
+    def read(self, id: str) -> list[Touch]:
+        """Oldest first."""
+        with reaching_redis() as redis:
+            lines = cast(list[bytes], redis.lrange(self._prefix + id, 0, -1))
+        touches = []
+        for line in lines:
+            time, _, entry = line.partition(b" ")
+            sender, delivery_id, version, deleted, outcome = msgspec.json.decode(entry)
+            touches.append(Touch(sender, delivery_id, version, deleted, outcome, int(time)))
+        return touches
