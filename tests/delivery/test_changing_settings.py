@@ -1,0 +1,84 @@
+import time
+
+from standardwebhooks import Webhook
+
+from hookline import send_many, send_webhook
+from hookline.ledger import changing, reading
+from hookline.ledger.records import Queue
+from tests.support.waiting import eventually
+
+SECRET = "whsec_dGhlLWNvcnJlY3RlZC1zZWNyZXQtMTIzNA=="
+
+
+def pause(paused=True):
+    changing.set_paused("api", Queue.WEBHOOKS, paused)
+
+
+def test_paused_events_wait_and_then_use_the_corrected_url_and_secret(
+    deploy, receiver, start_worker, pages
+):
+    other = f'[destinations.other]\nurl = "{receiver.url("/other")}"\n'
+    deploy(f'{other}[destinations.api]\nurl = "{receiver.script("/old", 404)}"')
+    start_worker()
+    pause()
+    send_many({"destination": "api", "payload": n} for n in range(50))
+    send_webhook.delay("other", 0).get(30)
+    assert (reading.lane("api").fresh, len(receiver.requests)) == (50, 1)
+
+    fixed = f'[destinations.api]\nurl = "{receiver.url("/new")}"\nsecrets = ["{SECRET}"]'
+    deploy(other.replace("other", "new") + fixed)
+    send_webhook.delay("new", 0).get(30)
+    pause(False)
+
+    assert pages() == []
+    signed = [request for request in receiver.requests[2:] if request.path == "/new"]
+    assert {Webhook(SECRET).verify(r.body, dict(r.headers)) for r in signed} == set(range(50))
+
+
+def test_resuming_gives_a_fresh_deadline(deploy, receiver, start_worker):
+    url = receiver.script("/", 500, 200)
+    deploy(f'[policies.p]\nmax_elapsed = "2s"\n[destinations.api]\nurl = "{url}"\npolicy = "p"')
+    pause()
+    sent = send_webhook.delay("api", 1)
+    too_late = time.monotonic() + 2.1
+    start_worker()
+    time.sleep(max(too_late - time.monotonic(), 0))
+    pause(False)
+    assert sent.get(30).tries == 2
+
+
+def test_a_removed_destination_leaves_dead_letters_and_one_page(
+    deploy, receiver, start_worker, sentry, pages
+):
+    deploy(f'[destinations.api]\nurl = "{receiver.url()}"')
+    start_worker()
+    pause()
+    send_many({"destination": "api", "payload": n} for n in range(50))
+    deploy()
+    assert len(pages()) == 1
+    assert reading.lane("api").dead == 50
+    assert "no longer in the settings" in sentry.texts[0]
+
+
+def test_a_broken_settings_file_changes_nothing(deploy, receiver, start_worker, tmp_path):
+    deploy(f'[destinations.api]\nurl = "{receiver.url()}"')
+    worker = start_worker()
+    (tmp_path / "hookline.toml").write_text("[destinations.api\n")
+    eventually(lambda: "keeping the last good settings" in worker.output)
+    assert send_webhook.delay("api", 1).get(30)
+
+
+def test_auto_replay_follows_a_recovery_and_is_bounded(deploy, receiver, start_worker, pages):
+    url = receiver.script("/", 500)
+    deploy(f'[destinations.api]\nurl = "{url}"\nauto_replay = 1')
+    start_worker()
+    curable, poison = send_webhook.delay("api", "curable"), send_webhook.delay("api", "poison")
+    pages()
+    receiver.script("/", lambda request: 500 if request.body == b'"poison"' else 200)
+
+    send_webhook.delay("api", "sign of life")
+
+    eventually(lambda: curable.state == "delivered" and poison.record().tries == 6)
+    send_webhook.delay("api", "another").get(30)
+    time.sleep(2.5)
+    assert (poison.state, poison.record().replays, len(pages())) == ("dead", 1, 1)

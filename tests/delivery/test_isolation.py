@@ -1,0 +1,203 @@
+"""One destination's limits and troubles, across real workers."""
+
+import threading
+import time
+from itertools import pairwise
+
+from hookline import send_many, send_webhook
+from hookline.ledger import changing, reading
+from hookline.testing.receiver import HANG, Reply
+from hookline.worker.launch import gevent_command
+from tests.support.waiting import eventually
+
+
+def send(destination, payloads, **options):
+    return send_many({"destination": destination, "payload": p, **options} for p in payloads)
+
+
+class Overlap:
+    """A step that answers 200 slowly, and notes how many requests it had at once."""
+
+    def __init__(self):
+        self.now = self.most = 0
+        self._lock = threading.Lock()
+
+    def __call__(self, request):
+        with self._lock:
+            self.now += 1
+            self.most = max(self.most, self.now)
+        time.sleep(0.1)
+        with self._lock:
+            self.now -= 1
+        return 200
+
+
+def test_concurrency_and_rate_hold_across_workers(deploy, receiver, start_worker, pages):
+    overlap = Overlap()
+    deploy(f"""
+        [destinations.narrow]
+        url = "{receiver.script("/narrow", overlap)}"
+        concurrency = 3
+        [destinations.slow]
+        url = "{receiver.url("/slow")}"
+        rate_limit = "20/s"
+    """)
+    start_worker(), start_worker()
+    began = time.time()
+    send("narrow", range(45)), send("slow", range(40))
+    assert pages() == []
+    assert overlap.most == 3
+    arrivals = sorted(request.time for request in receiver.requests if request.path == "/slow")
+    assert len(arrivals) == 40
+    assert all(at >= began + n / 20 - 0.002 for n, at in enumerate(arrivals))
+
+
+def test_hanging_destinations_leave_slots_for_a_healthy_one(deploy, receiver, start_worker):
+    hang = receiver.script("/hang", HANG)
+    hanging = "".join(f'[destinations.h{n}]\nurl = "{hang}"\ntimeout = "10m"\n' for n in range(8))
+    deploy(f'{hanging}[destinations.healthy]\nurl = "{receiver.url()}"')
+    for n in range(8):
+        send(f"h{n}", range(100))
+    start_worker(gevent_command(slots=60))
+    receiver.wait_for(50)
+    for n in range(20):
+        assert send_webhook.delay("healthy", n).get(30).tries == 1
+
+
+def test_a_429_slows_the_whole_destination_until_all_is_delivered(
+    deploy, receiver, start_worker, pages
+):
+    allowed = []
+
+    def five_a_second(request):
+        if sum(at > request.time - 1 for at in allowed) >= 5:
+            return Reply(429, headers={"Retry-After": "1"})
+        allowed.append(request.time)
+        return 200
+
+    deploy(f"""
+        [policies.patient]
+        max_attempts = 5
+        [destinations.api]
+        url = "{receiver.script("/", five_a_second)}"
+        policy = "patient"
+    """)
+    send("api", range(40))
+    start_worker()
+    assert pages() == []
+    assert len(receiver.effects) == 40
+    assert len(receiver.requests) < 90
+
+
+def test_a_breaker_holds_events_then_lets_them_back_gradually(
+    deploy, receiver, start_worker, pages
+):
+    deploy(f"""
+        [policies.patient]
+        max_attempts = 5
+        [destinations.api]
+        url = "{receiver.script("/", 503)}"
+        concurrency = 16
+        policy = "patient"
+    """)
+    send("api", range(150))
+    start_worker()
+    eventually(lambda: reading.lane("api").open_until and not reading.lane("api").in_flight)
+    at_opening = len(receiver.requests)
+    receiver.wait_for(at_opening + 1)
+    assert at_opening < 120
+    assert len(receiver.requests) <= at_opening + 2
+
+    receiver.script("/", Reply(200, delay=0.1))
+    assert pages() == []
+    delivered = sorted(request.time for request in receiver.requests if request.status == 200)
+    assert len(delivered) == 150
+    assert sum(at < delivered[0] + 0.5 for at in delivered) <= 12
+
+
+def test_a_few_poison_events_do_not_open_the_breaker(deploy, receiver, start_worker, pages):
+    url = receiver.script("/", lambda request: 500 if request.body == b'"poison"' else 200)
+    deploy(f'[destinations.api]\nurl = "{url}"')
+    start_worker()
+    send("api", ["poison"] * 10)
+    assert len(pages()) == 1
+    assert len(receiver.requests) == 30
+    assert reading.lane("api").open_until is None
+
+
+def test_held_events_die_at_their_deadline_without_spending_attempts(
+    deploy, receiver, start_worker, pages
+):
+    deploy(f"""
+        [policies.short]
+        max_elapsed = "4s"
+        base_delay = "1m"
+        [destinations.api]
+        url = "{receiver.script("/", 503)}"
+        concurrency = 5
+        policy = "short"
+    """)
+    start_worker()
+    send("api", range(300))
+    assert len(pages()) == 1
+    assert reading.lane("api").dead == 300
+    assert len(receiver.requests) < 60
+
+
+def test_a_backlog_never_kills_an_untried_event_at_a_healthy_destination(
+    deploy, receiver, start_worker, pages
+):
+    deploy(f"""
+        [policies.short]
+        max_elapsed = "1ms"
+        [destinations.api]
+        url = "{receiver.url()}"
+        policy = "short"
+        rate_limit = "10/s"
+    """)
+    send("api", range(25))
+    start_worker()
+    assert (pages(), len(receiver.effects)) == ([], 25)
+
+
+def test_fresh_events_keep_moving_through_a_retry_backlog(deploy, receiver, start_worker):
+    settings = f"""
+        [policies.again]
+        base_delay = "1ms"
+        max_delay = "1ms"
+        max_attempts = 100
+        [destinations.api]
+        url = "{receiver.script("/", lambda r: 200 if r.body == b'"fresh"' else 500)}"
+        policy = "again"
+        breaker = false
+    """
+    deploy(settings)
+    start_worker()
+    send("api", range(200))
+    eventually(lambda: reading.lane("api").fresh == 0)
+    deploy(settings + 'rate_limit = "2/s"')
+    eventually(lambda: reading.lane("api").retry == 200)
+    assert send_webhook.delay("api", "fresh").get(20)
+
+
+def test_events_with_one_ordering_key_go_out_in_order(deploy, receiver, start_worker, pages):
+    deploy(f'[destinations.api]\nurl = "{receiver.script("/", 500, 200)}"\nbreaker = false')
+    start_worker(), start_worker()
+    send_many({"destination": "api", "payload": n, "ordering_key": n % 3} for n in range(30))
+    assert pages() == []
+    for remainder in range(3):
+        line = [int(r.body) for r in receiver.requests if int(r.body) % 3 == remainder]
+        assert len(line) == 20
+        assert all(a <= b for a, b in pairwise(line))
+
+
+def test_a_death_releases_its_key_and_is_not_replayed_once_overtaken(
+    deploy, receiver, start_worker, pages
+):
+    deploy(f'[destinations.api]\nurl = "{receiver.script("/", lambda r: int(r.body))}"')
+    start_worker()
+    first, _, last = (send_webhook.delay("api", s, ordering_key="k") for s in (400, 200, 400))
+    pages()
+    replayed = changing.replay([first.record().ref, last.record().ref])
+    assert [record.event_id for record in replayed.overtaken] == [first.id]
+    assert [record.event_id for record in replayed.done] == [last.id]
