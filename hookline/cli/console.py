@@ -1,0 +1,33 @@
+"""`hookline console`."""
+
+import click
+
+from hookline import settings
+from hookline.cli.output import say
+from hookline.console.login import Login
+from hookline.console.server import listen, serve
+
+
+@click.command("console")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8470, help="Default: 8470.")
+@click.option(
+    "--login",
+    "reference",
+    metavar="env:NAME|file:PATH",
+    help='Holds user:password, or a password for the user "hookline". Needed beyond loopback.',
+)
+def command(host: str, port: int, reference: str | None) -> None:
+    """Serve the web console, and Prometheus metrics at /metrics.
+
+    \b
+    Examples:
+      hookline console
+      hookline console --host 0.0.0.0 --login file:/run/secrets/console_password
+    """
+    settings.current()
+    login = None if reference is None else Login.read(reference)
+    listener = listen(host, port, login)
+    shown = f"[{host}]" if ":" in host else host
+    say(f"Console: http://{shown}:{listener.getsockname()[1]}/", err=True)
+    serve(listener, login)

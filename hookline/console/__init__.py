@@ -1,0 +1,1 @@
+"""The web console: server-rendered views of what `hookline.operations` reads and does."""

@@ -1,0 +1,77 @@
+"""Who may ask the console for anything, and what a browser may do with the answer."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hookline.console.login import Login
+
+HEALTH_PATH = "/healthz"
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # With "no-referrer", browsers would also withhold the Origin of our own forms.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, login: Login | None) -> None:
+        self._app, self._login = app, login
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send_guarded)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        if scope["path"] == HEALTH_PATH:
+            return None
+        if self._login and not self._login.accepts(headers.get("authorization", "")):
+            challenge = {"WWW-Authenticate": 'Basic realm="Hookline", charset="UTF-8"'}
+            return PlainTextResponse("Log in to use the console.", 401, challenge)
+        # A site can point its own name at 127.0.0.1, but the browser sends it no login of ours.
+        if not self._login and not _names_loopback(headers.get("host", "")):
+            return PlainTextResponse(
+                "With no login, the console answers only as localhost. To reach it by another "
+                "name, start it with --login.",
+                403,
+            )
+        if scope["method"] not in ("GET", "HEAD") and not _from_our_page(headers):
+            return PlainTextResponse("Refused: this did not come from the console's own page.", 403)
+        scope["user"] = self._login.user if self._login else None
+        return None
+
+
+def _names_loopback(host: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _from_our_page(headers: Headers) -> bool:
+    """No page can set these headers. Browsers send the first only over HTTPS or to localhost."""
+    if site := headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    return headers.get("origin") in [f"{s}://{headers.get('host')}" for s in ("http", "https")]

@@ -1,0 +1,1 @@
+"""Prometheus metrics. They are read from Redis, so one scrape covers every worker."""
