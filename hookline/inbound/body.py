@@ -1,6 +1,7 @@
 """From a request's bytes to the event that handlers and JMESPath expressions see."""
 
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -17,16 +18,19 @@ class Undecodable(HooklineError):
     """The body cannot be read as an event. The message quotes none of it."""
 
 
-def decode(content_type: str | None, body: bytes) -> Any:
+Parser = Callable[[bytes], Any]
+
+
+def decode(content_type: str | None, body: bytes, parse: Parser = msgspec.json.decode) -> Any:
     """JSON; or for a form, the JSON in its only field `payload`, else a dict of its fields."""
     body = body.removeprefix(BOM_UTF8)
     media_type = (content_type or "").partition(";")[0].strip().lower()
     # `curl -d` labels JSON as a form. A real form would have escaped the bracket.
     if media_type != "application/x-www-form-urlencoded" or body.lstrip()[:1] in (b"{", b"["):
-        return _json(body)
+        return _json(body, parse)
     fields = _form(body)
     if fields.keys() == {"payload"} and len(fields["payload"]) == 1:
-        return _json(fields["payload"][0].encode())
+        return _json(fields["payload"][0].encode(), parse)
     return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
 
 
@@ -41,12 +45,12 @@ def _form(body: bytes) -> dict[str, list[str]]:
         ) from None
 
 
-def _json(text: bytes) -> Any:
+def _json(text: bytes, parse: Parser) -> Any:
     try:
-        event = msgspec.json.decode(text)
+        event = parse(text)
     except RecursionError:
         raise Undecodable(_TOO_DEEP) from None
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, ArithmeticError):
         raise Undecodable("the body holds a number that is out of range") from None
     except (msgspec.DecodeError, UnicodeError):
         raise Undecodable("the body is not JSON in UTF-8") from None

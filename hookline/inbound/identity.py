@@ -3,14 +3,15 @@
 import hashlib
 from typing import Any, NamedTuple
 
-import jmespath
 import msgspec
 
 from hookline.inbound.body import Undecodable, decode
 from hookline.inbound.claims import Headers, standard_family
+from hookline.search.change import InvalidChange
+from hookline.search.expressions import Expression
 from hookline.settings.sender import Sender
 
-__all__ = ["Identifier", "Identity", "Undecodable", "decode", "event_type"]
+__all__ = ["Identifier", "Identity", "Undecodable", "decode", "event_type", "showable"]
 
 MAX_ID_LENGTH = 200
 #: Bytes of a refused body that are worth decoding. Anyone can send one.
@@ -33,6 +34,9 @@ class Identity(NamedTuple):
     event_type: str | None
     #: Slack's test of the URL. Answer 200 with this as plain text, and store nothing.
     challenge: str | None
+    #: The body's hash, if the id is only an X-Request-ID. A repeat has both the same.
+    fingerprint: str | None = None
+    entity: str | None = None
 
 
 class Identifier:
@@ -41,27 +45,35 @@ class Identifier:
     def __init__(self, sender: Sender) -> None:
         self._scheme = sender.scheme
         self._header = sender.id_header
-        self._expression = jmespath.compile(sender.id) if sender.id else None
+        self._expression = Expression(sender.id, "id") if sender.id else None
+        self._entity = Expression(sender.entity, "entity") if sender.entity else None
 
     def identify(self, headers: Headers, body: bytes) -> Identity:
-        """For a verified request. The body is decoded only if the id is in it."""
+        """For a verified request. The body is decoded only if its id or entity is in it."""
         event = self._event(headers, body)
-        delivery_id = self._named_id(headers, event)
-        if delivery_id is None and (request_id := headers.get("x-request-id")):
-            delivery_id = _showable(f"{request_id}:{hashlib.sha256(body).hexdigest()[:32]}")
+        delivery_id, fingerprint = self._named_id(headers, event), None
+        if delivery_id is None and (delivery_id := showable(headers.get("x-request-id"))):
+            fingerprint = hashlib.sha256(body).hexdigest()[:32]
         return Identity(
             delivery_id,
             event_type(self._scheme, headers, event),
             _challenge(event) if self._scheme == "slack" else None,
+            fingerprint,
+            self.entity_of(event),
         )
+
+    def entity_of(self, event: Any) -> str | None:
+        """None for an event that is about no entity, such as a ping."""
+        entity = _search(self._entity, event)
+        return showable(list(entity.values()) if isinstance(entity, dict) else entity)
 
     def claimed_id(self, headers: Headers, body: bytes = b"") -> str | None:
         """For a refused request: the id that it says it has, safe to store and show."""
         event = self._event(headers, body) if len(body) <= MAX_REFUSED_BODY else None
-        return self._named_id(headers, event) or _showable(headers.get("x-request-id"))
+        return self._named_id(headers, event) or showable(headers.get("x-request-id"))
 
     def _event(self, headers: Headers, body: bytes) -> Any:
-        if self._expression is None and self._scheme not in _ID_FIELDS:
+        if not (self._expression or self._entity) and self._scheme not in _ID_FIELDS:
             return None
         try:
             return decode(headers.get("content-type"), body)
@@ -69,19 +81,12 @@ class Identifier:
             return None  # It is still stored, to become a dead letter.
 
     def _named_id(self, headers: Headers, event: Any) -> str | None:
-        return _showable(self._settings_id(headers, event)) or _showable(
+        return showable(self._settings_id(headers, event)) or showable(
             self._scheme_id(headers, event)
         )
 
     def _settings_id(self, headers: Headers, event: Any) -> Any:
-        if self._header:
-            return headers.get(self._header)
-        if self._expression is None or event is None:
-            return None
-        try:
-            return self._expression.search(event)
-        except (ValueError, TypeError, ArithmeticError):
-            return None  # A function met a value of the wrong type.
+        return headers.get(self._header) if self._header else _search(self._expression, event)
 
     def _scheme_id(self, headers: Headers, event: Any) -> Any:
         if self._scheme == "standard":
@@ -94,10 +99,19 @@ class Identifier:
 def event_type(scheme: str, headers: Headers, event: Any = None) -> str | None:
     """The type that the scheme gives an event, from a header or from the decoded body."""
     if scheme in _TYPE_HEADERS:
-        return _showable(_first(headers, _TYPE_HEADERS[scheme]))
+        return showable(_first(headers, _TYPE_HEADERS[scheme]))
     if scheme == "slack":
         event = _field(event, "event") or event
-    return None if scheme == "hmac" else _showable(_field(event, "type"))
+    return None if scheme == "hmac" else showable(_field(event, "type"))
+
+
+def _search(expression: Expression | None, event: Any) -> Any:
+    if expression is None or event is None:
+        return None
+    try:
+        return expression(event)
+    except InvalidChange:
+        return None  # A function met a value of the wrong type.
 
 
 def _challenge(event: Any) -> str | None:
@@ -113,7 +127,7 @@ def _first(headers: Headers, names: tuple[str, ...]) -> str | None:
     return next(filter(None, map(headers.get, names)), None)
 
 
-def _showable(value: Any) -> str | None:
+def showable(value: Any) -> str | None:
     """Text, a number or a list of them, as short printable text. Unequal values stay unequal."""
     if not isinstance(value, str):
         parts = value if isinstance(value, list) else [value]

@@ -42,6 +42,12 @@ def _header_name(name: str) -> str:
     return name.lower()
 
 
+def _check_kept(name: str) -> str:
+    if re.search(r"authorization|cookie|signature|hmac|secret|token|password|api-?key", name):
+        raise ValueError(f"{name} may hold a credential, and those are never stored; remove it")
+    return name
+
+
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 
@@ -104,6 +110,12 @@ class Sender(Target):
     version: Expression | None = Field(
         None, description="JMESPath for the entity's version. The handler is spared stale events."
     )
+    version_unit: Literal["s", "ms", "us"] | None = Field(
+        None, description="Set this if versions that are numbers count time since 1970."
+    )
+    keep_headers: tuple[Annotated[HeaderName, AfterValidator(_check_kept)], ...] = Field(
+        (), description="Request headers that the handler needs, besides its scheme's usual ones."
+    )
     policy: str = Field("default", description="Its retry policy. For an index: `search_sync`.")
     concurrency: int = Field(
         4, ge=1, description="Handler processes at work at once. For an index: 2000 writes."
@@ -133,10 +145,14 @@ class Sender(Target):
             raise ValueError('scheme = "hmac" and a table [senders.NAME.hmac] go together')
         if self.id and self.id_header:
             raise ValueError("set id or id_header, not both")
-        if self.index and (self.entity or self.version):
+        if self.index and (self.entity or self.version or self.version_unit):
             raise ValueError(
                 "entity and version are for a handler; set id and version on the index"
             )
+        if self.index and self.keep_headers:
+            raise ValueError("keep_headers is for a handler; an index sees only the body")
+        if self.hmac and self.hmac.header in self.keep_headers:
+            raise ValueError("keep_headers names the signature, which is never stored; remove it")
         if self.version and not self.entity:
             raise ValueError("version needs entity, to say what it is the version of")
         if self.dedup and self.dedup_ttl < self.redelivery_window:

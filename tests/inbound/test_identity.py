@@ -108,7 +108,9 @@ def test_a_value_that_events_could_share_is_no_id(value):
 
 def test_with_no_id_the_request_id_counts_only_together_with_the_body():
     pairs = [("r1", 1), ("r1", 1), ("r1", 2), ("r2", 1)]
-    first, repeat, *others = (id_of("github", {"x-request-id": r}, n) for r, n in pairs)
+    identify = identifier("github").identify
+    first, repeat, *others = (identify({"x-request-id": r}, b"%d" % n) for r, n in pairs)
+    assert first.delivery_id == "r1"
     assert first == repeat
     assert len({first, *others}) == 3
     assert id_of("github", {}, 1) is None
@@ -117,7 +119,7 @@ def test_with_no_id_the_request_id_counts_only_together_with_the_body():
 def test_the_body_is_not_decoded_when_the_id_is_in_a_header(monkeypatch):
     monkeypatch.setattr(identity, "decode", lambda *_: pytest.fail("decoded"))
     headers = {"x-github-delivery": "d1", "x-github-event": "push"}
-    assert identifier("github").identify(headers, b"{}") == ("d1", "push", None)
+    assert identifier("github").identify(headers, b"{}")[:2] == ("d1", "push")
 
 
 def test_an_undecodable_body_has_no_id_and_raises_nothing():

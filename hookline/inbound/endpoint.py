@@ -1,0 +1,73 @@
+"""The endpoint as one blocking function, for Django, Flask and any other framework's view."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from hookline.async_batcher import threads
+from hookline.errors import StoreUnavailable
+from hookline.inbound.claims import Headers
+from hookline.inbound.gate import Gate, declared_length, gate_for
+from hookline.inbound.replies import Reply
+from hookline.ledger.accepting import Answer, Entry
+from hookline.sending.store import store
+
+#: Seconds that Redis gets to confirm an event, even if it hangs. Slack waits 3 for an answer.
+DEADLINE = 2.5
+#: A large body adds to the deadline at this rate.
+_BYTES_PER_SECOND = 5 * 2**20
+
+
+class AnyHeaders(Protocol):
+    def items(self) -> Iterable[tuple[str, str]]: ...
+
+
+class Stream(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def receive(sender: str, headers: AnyHeaders, body: bytes | Stream) -> Reply:
+    """Verifies and stores one request, and returns what to answer.
+
+    `body` is the raw bytes, or better a stream of them, such as Django's `request` or Flask's
+    `request.stream`: then no more than the sender's `max_body` is ever read.
+    """
+    if not isinstance(body, bytes) and not hasattr(body, "read"):
+        raise TypeError(
+            f"a signature covers the raw body: pass bytes or a stream, not {type(body).__name__}"
+        )
+    gate = gate_for(sender)
+    if isinstance(gate, Reply):
+        return gate
+    lowered = {name.lower(): value for name, value in headers.items()}
+    if (declared_length(lowered) or 0) > gate.max_body:
+        return gate.too_large(lowered)
+    raw = body if isinstance(body, bytes) else _read(body, gate.max_body + 1)
+    if len(raw) > gate.max_body:
+        return gate.too_large(lowered)
+    return take(gate, lowered, raw)
+
+
+def take(gate: Gate, headers: Headers, body: bytes) -> Reply:
+    entry = gate.admit(headers, body)
+    if isinstance(entry, Reply):
+        return entry
+    storing = threads().submit(store_briefly, [(entry, body)])
+    try:
+        [answer] = storing.result(DEADLINE + len(body) / _BYTES_PER_SECOND)
+    except (StoreUnavailable, TimeoutError):
+        storing.cancel()
+        return gate.reply(entry, None)
+    return gate.reply(entry, answer)
+
+
+def store_briefly(events: list[tuple[Entry, bytes]]) -> list[Answer]:
+    """Rides out a dropped connection. Through a longer outage, the sender does the waiting."""
+    return store(events, patience=0.5)
+
+
+def _read(stream: Stream, most: int) -> bytes:
+    chunks = []
+    while most and (chunk := stream.read(min(most, 2**16))):
+        chunks.append(chunk)
+        most -= len(chunk)
+    return b"".join(chunks)

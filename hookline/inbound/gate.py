@@ -1,0 +1,116 @@
+"""One sender's way in: from a request to an entry for the ledger, and from there to a reply."""
+
+import logging
+import os
+import time
+
+from hookline import settings
+from hookline.errors import SettingsError
+from hookline.inbound import replies
+from hookline.inbound.claims import Headers, Refused
+from hookline.inbound.identity import Identifier, Identity
+from hookline.inbound.refusals import unsaved
+from hookline.inbound.replies import Reply
+from hookline.inbound.schemes import Verifier
+from hookline.ledger.accepting import Answer, Entry
+from hookline.ledger.records import Envelope
+from hookline.settings import Sender
+from hookline.targets.lookup import SENDER, queue_of, reread_settings
+
+logger = logging.getLogger("hookline.inbound")
+
+_SHOPIFY_HEADERS = ("topic", "shop-domain", "api-version", "event-id", "triggered-at")
+#: What a scheme says only in headers. A list of those to keep, as any other may be a credential.
+_HANDLER_HEADERS = {
+    "github": ("x-github-event", "x-github-hook-id", "x-github-hook-installation-target-id"),
+    "shopify": tuple(f"{x}shopify-{name}" for x in ("x-", "") for name in _SHOPIFY_HEADERS),
+}
+
+
+class Gate:
+    """Building one reads the sender's secrets, and raises SettingsError for a bad one."""
+
+    def __init__(self, name: str, sender: Sender) -> None:
+        self.name, self.sender, self.max_body = name, sender, int(sender.max_body)
+        self._lane, self._queue = SENDER + name, queue_of(sender)
+        self._verifier, self._identifier = Verifier(name, sender), Identifier(sender)
+        usual = _HANDLER_HEADERS.get(sender.scheme, ()) if sender.handler else ()
+        self._kept_headers = (*usual, *sender.keep_headers)
+
+    def admit(self, headers: Headers, body: bytes) -> Entry | Reply:
+        """The entry to store, or the reply to a request that leaves nothing to store."""
+        try:
+            self._verifier.verify(headers, body, time.time())
+        except Refused as refusal:
+            return self.reject(401, refusal.reason, headers, body)
+        identity = self._identifier.identify(headers, body)
+        if identity.challenge is not None:
+            return replies.text(200, identity.challenge)
+        kept = {name: headers[name] for name in self._kept_headers if name in headers}
+        return Entry(
+            self._destination(identity),
+            identity.delivery_id or f"evt_{os.urandom(12).hex()}",
+            self._lane,
+            self._queue,
+            self.sender.max_backlog,
+            ordering_key=identity.entity,
+            content_type=headers.get("content-type", "application/json")[:100],
+            envelope=Envelope(headers=kept) if kept else None,
+            once=True,
+        )
+
+    def _destination(self, identity: Identity) -> str:
+        """A record is its own dedup mark, so arrivals that share an id differ here or are one."""
+        if not self.sender.dedup:
+            return f"{self._lane}#{os.urandom(8).hex()}"
+        return f"{self._lane}#{identity.fingerprint}" if identity.fingerprint else self._lane
+
+    def reply(self, entry: Entry, answer: Answer | None) -> Reply:
+        """`answer` is None if Redis gave none in time."""
+        if answer is Answer.STORED:
+            return replies.ACCEPTED
+        if answer is Answer.DUPLICATE:
+            return replies.DUPLICATE
+        reason = "the backlog is at its limit" if answer else "Redis did not confirm the event"
+        unsaved.add(self.name, "deferred", reason, entry.event_id)
+        return replies.later(reason)
+
+    def reject(self, status: int, reason: str, headers: Headers, body: bytes = b"") -> Reply:
+        unsaved.add(self.name, "rejected", reason, self._identifier.claimed_id(headers, body))
+        return replies.text(status, reason)
+
+    def too_large(self, headers: Headers) -> Reply:
+        return self.reject(413, f"the body is larger than {self.max_body:,} bytes", headers)
+
+    def too_busy(self, headers: Headers) -> Reply:
+        reason = "too many large bodies are on their way in"
+        unsaved.add(self.name, "deferred", reason, self._identifier.claimed_id(headers))
+        return replies.later(reason)
+
+
+#: For each name, the settings last tried and the last gate that could be built.
+_gates: dict[str, tuple[Sender, Gate | None]] = {}
+
+
+def gate_for(name: str) -> Gate | Reply:
+    """The sender's gate as the settings are now, or the reply to give for want of one."""
+    reread_settings()
+    if (sender := settings.current().senders.get(name)) is None:
+        return replies.NOT_FOUND
+    tried, gate = _gates.get(name, (None, None))
+    if tried is not sender:
+        try:
+            gate = Gate(name, sender)
+        except SettingsError as error:
+            logger.warning("%s: %s", "keeping the last good secrets" if gate else name, error)
+        _gates[name] = sender, gate
+    if gate is None:
+        reason = "the sender's secrets cannot be used"
+        unsaved.add(name, "deferred", reason, None)
+        return replies.later(reason)
+    return gate
+
+
+def declared_length(headers: Headers) -> int | None:
+    length = headers.get("content-length", "")
+    return int(length) if length.isdecimal() and len(length) < 20 else None

@@ -1,0 +1,49 @@
+"""The newest version of each entity that a sender's handler has taken."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+
+from hookline.inbound.event import Event
+from hookline.inbound.identity import Identifier
+from hookline.ledger.calls import write
+from hookline.ledger.keys import key
+from hookline.search.change import InvalidChange, Version
+from hookline.search.expressions import Expression
+from hookline.search.versions import Order, compare, join, parse_version
+from hookline.settings import Sender
+
+
+@dataclass(frozen=True)
+class EntityVersion:
+    """One entity's events run one at a time, so nothing comes between a read and a write."""
+
+    sender: str
+    entity: str
+    version: Version
+
+    @classmethod
+    def of(cls, event: Event, sender: Sender) -> Self | None:
+        """None if the sender has no versions, or the event no entity. Raises InvalidChange."""
+        if not sender.version or (entity := Identifier(sender).entity_of(event.data)) is None:
+            return None
+        expression = Expression(sender.version, f"senders.{event.sender}.version")
+        value = expression(event.data)
+        try:
+            return cls(event.sender, entity, parse_version(value, sender.version_unit))
+        except InvalidChange as error:
+            raise InvalidChange(f"{expression}: {error}") from None
+
+    def is_stale(self) -> bool:
+        """An equal version is not: different events often share a timestamp."""
+        newest = self._newest()
+        return newest is not None and compare(self.version, newest) is Order.DOMINATED
+
+    def remember(self) -> None:
+        newest = msgspec.json.encode(join(self.version, self._newest())).decode()
+        write(("HSET", key("handled", self.sender), self.entity, newest))
+
+    def _newest(self) -> Version | None:
+        [stored] = write(("HGET", key("handled", self.sender), self.entity))
+        return msgspec.json.decode(stored) if stored else None

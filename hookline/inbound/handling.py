@@ -1,0 +1,125 @@
+"""An attempt at an event whose sender has a handler."""
+
+import asyncio
+import inspect
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Callable, Coroutine
+from functools import cache
+from types import MappingProxyType
+from typing import Any
+
+from celery.exceptions import SoftTimeLimitExceeded
+from msgspec.structs import replace
+
+from hookline.errors import SettingsError
+from hookline.inbound.body import decode
+from hookline.inbound.event import Event, Reject
+from hookline.inbound.handled import EntityVersion
+from hookline.inbound.identity import event_type
+from hookline.ledger.journal import as_time
+from hookline.ledger.leasing import Lease
+from hookline.pipeline.excerpt import MAX_CHARACTERS, printable
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.search.change import InvalidChange
+from hookline.settings import Sender
+from hookline.settings.code import load_function, uses_django
+from hookline.settings.values import format_duration
+from hookline.targets.lookup import SENDER
+
+logger = logging.getLogger("hookline.worker")
+
+_APPLIED = Outcome(StatusClass.SUCCESS, reason="applied")
+_STALE = Outcome(StatusClass.SUCCESS, reason="stale")
+
+_loops = threading.local()
+
+
+def handle(lease: Lease, sender: Sender, body: bytes) -> Outcome:
+    """Raises Undecodable."""
+    event = _event(lease, sender, body)
+    try:
+        version = EntityVersion.of(event, sender)
+    except InvalidChange as error:
+        return Outcome(StatusClass.CONTRACT, reason="version", error=str(error), no_effect=True)
+    if version and version.is_stale():
+        return _STALE
+    began = time.monotonic()
+    outcome = _outcome(event, sender)
+    if version and outcome is _APPLIED:
+        version.remember()
+    return replace(outcome, duration_ms=round((time.monotonic() - began) * 1000))
+
+
+def _event(lease: Lease, sender: Sender, body: bytes) -> Event:
+    record = lease.record
+    headers = (record.envelope.headers if record.envelope else None) or {}
+    data = decode(record.content_type, body)
+    return Event(
+        sender=record.lane.removeprefix(SENDER),
+        id=record.event_id,
+        type=event_type(sender.scheme, headers, data),
+        data=data,
+        body=body,
+        headers=MappingProxyType(headers),
+        attempt=lease.attempt,
+        received_at=as_time(record.created_at),
+    )
+
+
+def _outcome(event: Event, sender: Sender) -> Outcome:
+    """An exception's message may quote the event, so it goes only where the history shows it."""
+    handler = None
+    try:
+        handler = _handler(sender.handler, event.sender)
+        _call(handler, event)
+    except Reject as error:
+        summary = "the handler rejected it"
+        return Outcome(StatusClass.CONTRACT, None, "rejected", summary, _message(error))
+    except SoftTimeLimitExceeded:
+        summary = f"the handler took more than {format_duration(sender.timeout)}"
+        return Outcome(StatusClass.TRANSPORT, None, "timeout", summary)
+    except (Exception, asyncio.CancelledError) as error:
+        if handler is None and isinstance(error, SettingsError):
+            raise
+        summary = f"the handler raised {type(error).__name__}"
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logger.warning("%s on %r\n%s", summary, event, frames)
+        return Outcome(StatusClass.SERVER, None, "exception", summary, _message(error))
+    return _APPLIED
+
+
+def _message(error: BaseException) -> str | None:
+    return printable(str(error)[:MAX_CHARACTERS]) or None
+
+
+@cache
+def _handler(name: str, sender_name: str) -> Callable[[Event], Any]:
+    setting = f"senders.{sender_name}.handler"
+    function = load_function(name, setting)
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise SettingsError(f"{setting} names {name}, which has a `yield`, so a call runs nothing")
+    return function
+
+
+def _call(handler: Callable[[Event], Any], event: Event) -> None:
+    if uses_django():
+        from django.db import close_old_connections
+
+        close_old_connections()  # as before a request, or one broken connection fails every event
+    if inspect.iscoroutine(result := handler(event)):
+        _await(result)
+
+
+def _await(coroutine: Coroutine[Any, Any, Any]) -> None:
+    """On one loop for all events, since a handler's clients and pools are bound to their first."""
+    if not hasattr(_loops, "loop"):
+        _loops.loop = asyncio.new_event_loop()
+    task = _loops.loop.create_task(coroutine)
+    try:
+        _loops.loop.run_until_complete(task)
+    finally:
+        if task.cancel():  # its time ran out, and it must not go on beside the next event
+            _loops.loop.run_until_complete(asyncio.gather(task, return_exceptions=True))

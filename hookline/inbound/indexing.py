@@ -1,0 +1,58 @@
+"""An attempt at an event whose sender feeds an index."""
+
+import time
+from functools import cache, partial
+
+import msgspec
+from msgspec.structs import replace
+
+from hookline.batcher import Batcher
+from hookline.inbound.body import decode
+from hookline.inbound.internal import decode_change, is_internal
+from hookline.ledger.records import Record
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.search.change import Change, InvalidChange
+from hookline.search.content import exact_number
+from hookline.search.writer import writer_for
+from hookline.targets.lookup import SENDER
+
+#: Changes in one bulk write. Two writes may be under way, so that we work while the engine does.
+MOST_PER_WRITE, WRITES_AT_ONCE = 500, 2
+
+_IGNORED = Outcome(StatusClass.SUCCESS, reason="ignored")
+_parse_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
+
+
+def change_of(index: str, record: Record, body: bytes) -> Change | None:
+    """What a stored event asks of its index: None if it is not for the index.
+
+    Raises Undecodable, InvalidChange or SettingsError.
+    """
+    if is_internal(record.lane):
+        return decode_change(body)
+    event = decode(record.content_type, body, _parse_exactly)
+    sender = record.lane.removeprefix(SENDER)
+    return writer_for(index).mapping.from_event(event, sender, record.event_id)
+
+
+def write_to_index(index: str, record: Record, body: bytes) -> Outcome:
+    """Returns once the engine has answered for this very event. Raises Undecodable."""
+    try:
+        change = change_of(index, record, body)
+    except InvalidChange as error:
+        return Outcome(
+            StatusClass.REVIEW, None, "mapping", str(error), error.excerpt, no_effect=True
+        )
+    return _IGNORED if change is None else _batcher(index)(change)
+
+
+@cache
+def _batcher(index: str) -> Batcher[Change, Outcome]:
+    return Batcher(partial(_write, index), most=MOST_PER_WRITE, threads=WRITES_AT_ONCE)
+
+
+def _write(index: str, changes: list[Change]) -> list[Outcome]:
+    began = time.monotonic()
+    outcomes = writer_for(index).write(changes)
+    duration = round((time.monotonic() - began) * 1000)
+    return [replace(outcome, duration_ms=duration) for outcome in outcomes]

@@ -1,0 +1,61 @@
+"""Changes that Hookline finds itself. They queue like a sender's events, with a Change as body."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Literal, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from hookline.errors import BacklogFull, NotFound
+from hookline.inbound.identity import showable
+from hookline.ledger.accepting import Answer, Entry
+from hookline.ledger.records import Queue
+from hookline.search import content
+from hookline.search.change import Change, InvalidChange
+from hookline.sending.store import store
+from hookline.targets.lookup import SENDER, target_of
+
+Origin = Literal["cdc", "reconcile"]
+
+_LANE_STARTS = tuple(f"{SENDER}{origin}:" for origin in get_args(Origin))
+_PER_CALL = 200
+
+
+def is_internal(lane: str) -> bool:
+    return lane.startswith(_LANE_STARTS)
+
+
+def enqueue_changes(
+    origin: Origin, index: str, changes_with_ids: Iterable[tuple[Change, str]]
+) -> int:
+    """Stores each change under its delivery id, and returns how many were new.
+
+    An id is taken once, so after BacklogFull or StoreUnavailable it is safe to pass them all again.
+    """
+    sender = f"{origin}:{index}"
+    lane = SENDER + sender
+    if (target := target_of(lane)) is None:
+        raise NotFound(f"there is no index {index!r} in the settings")
+
+    def event(change: Change, delivery_id: str) -> tuple[Entry, bytes]:
+        if (event_id := showable(delivery_id)) is None:
+            raise ValueError("each change needs a delivery id that is not blank")
+        stamped = replace(change, sender=sender, delivery_id=event_id)
+        entry = Entry(lane, event_id, lane, Queue.INDEXES, target.max_backlog, once=True)
+        return entry, content.encode(stamped)
+
+    new, rest = 0, iter(changes_with_ids)
+    while batch := [event(*pair) for pair in islice(rest, _PER_CALL)]:
+        answers = store(batch, stop_at_refusal=True)
+        if Answer.FULL in answers:
+            raise BacklogFull(f"{lane} already has {target.max_backlog:,} pending events")
+        new += answers.count(Answer.STORED)
+    return new
+
+
+def decode_change(body: bytes) -> Change:
+    try:
+        return msgspec.convert(content.decode(body), Change)
+    except msgspec.ValidationError:
+        raise InvalidChange("the body is not a change with an id and a version") from None

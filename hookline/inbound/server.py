@@ -1,0 +1,78 @@
+"""Serving the endpoint on uvicorn, as `hookline receive` does."""
+
+import asyncio
+import gc
+import logging
+import signal
+import threading
+from collections.abc import Callable
+
+import uvicorn
+
+from hookline import settings
+from hookline.errors import SettingsError
+from hookline.inbound.asgi import app
+from hookline.ledger import journal
+from hookline.worker.logs import TransitionWriter, log_as_json
+
+logger = logging.getLogger("hookline.inbound")
+
+
+def check_settings() -> None:
+    """Raises SettingsError if a receiver with these settings would only turn requests away."""
+    now = settings.current()
+    if not now.senders:
+        raise SettingsError(
+            f"there is no sender to receive from; add [senders.NAME] to {settings.settings_path()}"
+        )
+    if faults := settings.check_secrets(now, ["senders", "redis_url"]):
+        raise SettingsError("\n".join(faults))
+
+
+def serve(host: str, port: int, processes: int) -> None:
+    # uvicorn raises the signal again once it has shut down, which would read as a crash.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    uvicorn.run(
+        f"{__name__}:{tuned_app.__name__}",
+        factory=True,
+        host=host,
+        port=port,
+        workers=processes,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        # An access log would show paths and queries, and uvicorn warns of every malformed request.
+        access_log=False,
+        log_config=None,
+        log_level="error",
+        proxy_headers=False,
+        server_header=False,
+        # Outlasts a load balancer's idle time, so that it never reuses a closed connection.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=10,
+    )
+
+
+def tuned_app() -> Callable[..., object]:
+    """Sets up one server process, on its event loop."""
+    log_as_json()
+    journal.emit = _SharedWriter(asyncio.get_running_loop().call_soon_threadsafe)
+    logger.info("receiving for %s", ", ".join(settings.current().senders))
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return app
+
+
+class _SharedWriter(TransitionWriter):
+    """Events are announced by the threads that store them, and flushed by the loop."""
+
+    _lock = threading.RLock()
+
+    def __call__(self, transition: journal.Transition) -> None:
+        with self._lock:
+            super().__call__(transition)
+
+    def flush(self) -> None:
+        with self._lock:
+            super().flush()
