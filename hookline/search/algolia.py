@@ -138,7 +138,8 @@ class Algolia:
                 self._send(requests[len(requests) // 2 :], failures)
 
     def _records(self, ids: Sequence[str]) -> dict[str, Document]:
-        found, index = {}, self._client.index_name
+        found: dict[str, Document] = {}
+        index = self._client.index_name
         for start in range(0, len(ids), _PAGE):
             wanted = [{"indexName": index, "objectID": id} for id in ids[start : start + _PAGE]]
             try:

@@ -44,7 +44,7 @@ class AlgoliaClient:
         except IndexError:
             transporter = TransporterSync(self._config())
         options = RequestOptions(transporter.config).merge()
-        options.data = body  # type: ignore[assignment]
+        options.data = body
         try:
             response = transporter.request(Verb.POST if body else Verb.GET, path, options, False)
             reply = decode(response.raw_data or "")

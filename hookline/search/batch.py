@@ -1,4 +1,4 @@
-"""One batch on its way into an index: read, decide, write, check, and again for those that raced."""
+"""One batch on its way into an index: read, decide, write, check, and again after a race."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

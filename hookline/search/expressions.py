@@ -1,15 +1,12 @@
-"""The JMESPath expressions and Python functions that an index's settings name."""
+"""The JMESPath expressions that an index's settings hold."""
 
-import pkgutil
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 import jmespath
 from jmespath.functions import Functions
 
-from hookline.errors import SettingsError
 from hookline.search.change import InvalidChange
 
 _PLAIN_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
@@ -89,13 +86,3 @@ class Expression:
 
     def __str__(self) -> str:
         return f"{self.setting} ({self.text})"
-
-
-def load_function(name: str, setting: str) -> Callable[..., Any]:
-    try:
-        function: Callable[..., Any] = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SettingsError(f"{setting} names {name}, which cannot be imported: {error}") from None
-    if not callable(function):
-        raise SettingsError(f"{setting} names {name}, which is not a function")
-    return function

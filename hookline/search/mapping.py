@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 from hookline.errors import SettingsError
 from hookline.search.change import Change, Document, InvalidChange, Version
 from hookline.search.content import decode
-from hookline.search.expressions import Expression, load_function
+from hookline.search.expressions import Expression
 from hookline.search.versions import parse_version
 from hookline.settings import Index
+from hookline.settings.code import load_function
 
 MAX_ID_BYTES = 512  # OpenSearch refuses a whole bulk request for one longer id
 

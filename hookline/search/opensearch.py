@@ -35,6 +35,7 @@ class OpenSearch:
     def __init__(self, name: str, index: Index) -> None:
         self._client = OpenSearchClient(name, index)
         self._call, self._path = self._client.call, self._client.path
+        self._timeout = index.timeout
         self._takes_stamps, self._mapping_expires = True, 0.0
 
     def ping(self) -> None:
@@ -58,10 +59,10 @@ class OpenSearch:
         try:
             reply = self._call("POST", f"{self._path}/_mget", encode({"ids": ids}))
         except EngineFailure as error:
-            if error.outcome.status != 413 and error.outcome.reason != "too large":
+            outcome = error.outcome
+            cut_off = outcome.reason == "incomplete" and outcome.duration_ms < self._timeout * 1000
+            if len(ids) == 1 or not (outcome.status == 413 or cut_off):
                 raise
-            if len(ids) == 1:
-                raise EngineFailure(error.outcome, ids) from None
             return self.get(ids[: len(ids) // 2]) | self.get(ids[len(ids) // 2 :])
         found, failed = {}, {}
         with _expecting_an_engine():

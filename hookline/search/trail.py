@@ -35,7 +35,7 @@ class Trail:
     def add(self, changes: Sequence[Change], outcomes: Sequence[Outcome]) -> None:
         if not self._length:
             return
-        items = []
+        items: list[str] = []
         for change, outcome in zip(changes, outcomes, strict=True):
             if outcome.outage:  # says nothing of the document, and would crowd out what does
                 continue

@@ -19,7 +19,6 @@ from hookline.search.engine import (
     Write,
     refused,
 )
-from hookline.search.expressions import load_function
 from hookline.search.mapping import MAX_ID_BYTES, Mapping, is_usable_id
 from hookline.search.opensearch import OpenSearch
 from hookline.search.plan import STALE, TIE, Merge
@@ -29,6 +28,7 @@ from hookline.search.tombstones import Tombstones
 from hookline.search.trail import Trail
 from hookline.search.versions import MAX_VERSION, counters, covers, join
 from hookline.settings import Index, Settings
+from hookline.settings.code import load_function
 
 #: From an id to the source's present state of it. None if the source has no such entity.
 Refetch = Callable[[str], Change | None]

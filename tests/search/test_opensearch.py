@@ -11,7 +11,7 @@ import pytest
 from hookline.ledger.connect import client
 from hookline.ledger.keys import key
 from hookline.pipeline.outcome import StatusClass
-from hookline.search import opensearch
+from hookline.search import opensearch, opensearch_client
 from hookline.search.engine import IncompleteScan
 from hookline.search.writer import writer_for
 from tests.support.changes import delete, name_of, one_by_one, reasons, stored, update
@@ -143,6 +143,14 @@ def test_an_oversized_batch_is_split_down_to_the_document_at_fault(proxied):
     proxied.server.intercept = lambda method, path, body: (413, b"") if len(body) > 2000 else None
     changes = [update(1, id=str(n)) for n in range(40)] + [update(1, "x" * 3000)]
     assert reasons(proxied.writer(), *changes) == ["applied"] * 40 + ["mapping"]
+
+
+def test_a_read_whose_reply_is_too_large_is_split(bench, monkeypatch):
+    writer = bench.writer()
+    changes = [update(1, "x" * 1000, id=str(n)) for n in range(20)]
+    writer.write(changes)
+    monkeypatch.setattr(opensearch_client, "MAX_REPLY_BYTES", 5000)
+    assert reasons(writer, *changes) == ["repeat"] * 20
 
 
 def test_a_batch_costs_two_requests_whatever_its_size(proxied):
