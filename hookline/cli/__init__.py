@@ -1,5 +1,7 @@
 """The `hookline` command. Each subcommand is a module here, imported only when it runs."""
 
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -45,8 +47,6 @@ COMMANDS = {
 }
 _NAMES = sorted(name for group in COMMANDS.values() for name in group)
 
-BAD_SETTINGS = 78  # EX_CONFIG, at which the supervisor stops starting a process again
-
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -75,9 +75,8 @@ class _Commands(click.Group):
         except HooklineError as error:
             from hookline.cli.output import safe
 
-            failure = click.ClickException("\n".join(map(safe, str(error).split("\n"))))
-            failure.exit_code = BAD_SETTINGS if isinstance(error, SettingsError) else 1
-            raise failure from None
+            click.echo("Error: " + "\n".join(map(safe, str(error).split("\n"))), err=True)
+            sys.exit(os.EX_CONFIG if isinstance(error, SettingsError) else 1)
 
 
 @click.group(

@@ -121,10 +121,13 @@ def _worded(value: object) -> Styled:
 
 
 @contextmanager
-def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error, if that is a terminal. Call what it yields with the number done."""
+def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A bar on standard error, if that is a terminal.
+
+    Call what it yields with the number done and, if that has changed, the total.
+    """
     if not sys.stderr.isatty():
-        yield lambda done: None
+        yield lambda done, total=None: None
         return
     from rich import progress as bars
 
@@ -138,7 +141,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
         *columns, console=_console(err=True), transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task(safe(label), total=total)
-        yield lambda done: bar.update(task, completed=done)
+        yield lambda done, total=None: bar.update(task, completed=done, total=total)
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -102,7 +102,7 @@ def _run(
     next_at = 0.0
     with nullcontext() if dry_run else audit.recording(action, detail, actor):
         for batch in _batched(letters, size):
-            if stop.wait(max(next_at - time.monotonic(), 0)):
+            if _stopped_before(next_at, stop):
                 report.interrupted = detail["interrupted"] = True
                 break
             began, changed = time.monotonic(), step(batch)
@@ -115,6 +115,13 @@ def _run(
         if report.overtaken:
             detail["overtaken"] = report.overtaken
     return report
+
+
+def _stopped_before(moment: float, stop: threading.Event) -> bool:
+    # Not `stop.wait`: it takes a lock that a signal handler's `stop.set` would then wait for.
+    while not stop.is_set() and (left := moment - time.monotonic()) > 0:
+        time.sleep(min(left, 0.05))
+    return stop.is_set()
 
 
 def _add(report: Report, changed: Changed) -> None:

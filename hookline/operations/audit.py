@@ -29,7 +29,7 @@ class AuditEntry(msgspec.Struct):
 
 def record(action: str, detail: Mapping[str, Any], actor: str | None = None) -> str:
     """Adds an entry, even in a full Redis. `detail` must hold no payload, secret or URL path."""
-    fields = "actor", actor or _this_user(), "action", action
+    fields = "actor", actor or this_user(), "action", action
     text = msgspec.json.encode(dict(detail)).decode()
     [id] = write(("XADD", key("audit"), "MAXLEN", KEPT, "*", *fields, "detail", text))
     return str(id.decode())
@@ -67,7 +67,7 @@ def entries(limit: int = 50, before: str | None = None) -> list[AuditEntry]:
     ]
 
 
-def _this_user() -> str:
+def this_user() -> str:
     try:
         user = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):  # a container's uid may have no name

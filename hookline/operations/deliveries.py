@@ -6,6 +6,7 @@ import msgspec
 
 from hookline import settings
 from hookline.errors import NotFound
+from hookline.inbound.refusals import refusals_for
 from hookline.ledger import reading
 from hookline.ledger.journal import as_time
 from hookline.ledger.records import Attempt, Lane, Record, State
@@ -66,6 +67,8 @@ class TurnedAway(msgspec.Struct):
 
     sender: str
     at: datetime
+    #: "rejected" for its own fault, or "deferred" for ours.
+    kind: str
     reason: str
 
 
@@ -76,9 +79,9 @@ class History(msgspec.Struct):
 
 def show(event_id: str) -> History:
     """Raises NotFound if the event was neither accepted nor turned away."""
-    from hookline.inbound.refusals import refusals_for
-
-    refusals = [TurnedAway(r.sender, as_time(r.at), r.reason) for r in refusals_for(event_id)]
+    refusals = [
+        TurnedAway(r.sender, as_time(r.at), r.kind, r.reason) for r in refusals_for(event_id)
+    ]
     records = reading.deliveries_of(event_id) if refusals else records_of(event_id)
     return History(describe(records), refusals)
 

@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from hookline.inbound.refusals import refusal_counts
 from hookline.ledger import reading
 from hookline.ledger.records import Lane, Queue
 from hookline.operations.deliveries import optional_time
@@ -64,8 +65,6 @@ def health_by_lane(
     now: int, limit: int | None
 ) -> tuple[list[DestinationHealth], list[SenderHealth], int]:
     """Up to `limit` destinations and all senders, worst first, and how many destinations exist."""
-    from hookline.inbound.refusals import refusal_counts
-
     refused = refusal_counts()
     lanes = {lane.name: lane for lane in reading.lanes()}
     for name in configured_lanes():
@@ -76,19 +75,20 @@ def health_by_lane(
         key=lambda n: (_RANK[_health(n, now)], -n.dead, -n.pending, -n.accepted, n.name),
     )
     outbound = [lane for lane in ranked if not lane.name.startswith(SENDER)]
-    senders = []
-    for lane in ranked:
-        if lane.name.startswith(SENDER):
-            name = lane.name.removeprefix(SENDER)
-            counts = {n: lane.tally.get(n, 0) for n in ("duplicate", "applied", "stale", "repeat")}
-            counts |= {n: refused.get(name, {}).get(n, 0) for n in ("rejected", "deferred")}
-            senders.append(SenderHealth(name=name, **_shared(lane, now) | counts))
+    senders = [_sender(lane, refused, now) for lane in ranked if lane.name.startswith(SENDER)]
     shown = [DestinationHealth(name=lane.name, **_shared(lane, now)) for lane in outbound[:limit]]
     return shown, senders, len(outbound)
 
 
 def overdue_seconds(due_at: int | None, now: int) -> float:
     return max(now - due_at, 0) / 1000 if due_at else 0.0
+
+
+def _sender(lane: Lane, refused: dict[str, dict[str, int]], now: int) -> SenderHealth:
+    name, fields = lane.name.removeprefix(SENDER), _shared(lane, now)
+    fields |= {n: lane.tally.get(n, 0) for n in ("duplicate", "applied", "stale", "repeat")}
+    fields |= {n: refused.get(name, {}).get(n, 0) for n in ("rejected", "deferred")}
+    return SenderHealth(name=name, **fields)
 
 
 def _shared(lane: Lane, now: int) -> dict[str, Any]:

@@ -1,0 +1,33 @@
+"""`hookline erase`."""
+
+import click
+
+from hookline import operations
+from hookline.cli.output import confirm, json_option, print_json, say, yes_option
+from hookline.operations.deliveries import records_of
+
+
+@click.command()
+@click.argument("event_id")
+@click.option("--destination", "--sender", metavar="NAME", help="Only its delivery to this one.")
+@yes_option
+@json_option
+def command(event_id: str, destination: str | None, yes: bool, as_json: bool) -> None:
+    """Erase an event's payload, call-time URL, headers and receivers' answers, for good.
+
+    Its history stays. If it is pending or dead it is discarded, though an attempt that is already
+    in flight may still arrive.
+
+    \b
+    Example:
+      hookline erase signup-8841 --yes
+    """
+    undelivered = any(record.has_body for record in records_of(event_id, destination))
+    warning = " It has not been delivered, and will be discarded." * undelivered
+    confirm(f"Erase the payload of {event_id} for good?{warning}", yes)
+    erased = operations.erase(event_id, destination)
+    if as_json:
+        return print_json(erased)
+    for delivery in erased:
+        say(f"Erased {event_id} for {delivery.destination}. It is {delivery.state}.")
+    return None

@@ -1,0 +1,26 @@
+"""`hookline resume`."""
+
+import click
+
+from hookline import operations
+from hookline.cli.output import counted, json_option, print_json, say
+
+
+@click.command()
+@click.argument("name")
+@json_option
+def command(name: str, as_json: bool) -> None:
+    """Let the events of NAME go again, with a fresh deadline.
+
+    Whether or not it was paused, this also closes its breaker and ends a slowdown after a 429.
+
+    \b
+    Example:
+      hookline resume billing
+    """
+    state = operations.resume(name)
+    if as_json:
+        print_json(state)
+    else:
+        how = "is resumed" if state.changed else "was not paused; it runs at full speed"
+        say(f"{state.destination} {how}, with {counted(state.pending, 'event')} pending.")

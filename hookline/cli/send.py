@@ -1,0 +1,96 @@
+"""`hookline send`."""
+
+import os
+import sys
+from typing import Any, BinaryIO
+
+import click
+
+from hookline import settings
+from hookline.cli.options import DURATION
+from hookline.cli.output import json_option, print_json, say
+from hookline.cli.payloads import compact_json
+from hookline.errors import InvalidPayload
+from hookline.ledger import reading
+from hookline.ledger.records import State
+from hookline.operations.deliveries import describe
+from hookline.operations.overview import live_workers
+from hookline.sending.enqueue import enqueue
+from hookline.sending.prepare import postpone, prepare
+
+
+@click.command()
+@click.argument("destination")
+@click.argument("payload", required=False)
+@click.option("--file", "-f", type=click.File("rb"), help="Read the payload from this file.")
+@click.option("--raw", is_flag=True, help="Send the bytes as they are, without reading them.")
+@click.option("--event-id", "--id", metavar="ID", help="Generated if left out.")
+@click.option("--source-job", "--job", metavar="NAME", help="The job that it belongs to.")
+@click.option("--header", "-H", multiple=True, metavar="'NAME: VALUE'", help="May be repeated.")
+@click.option("--content-type", metavar="TYPE", help="One that is not JSON implies --raw.")
+@click.option("--policy", metavar="NAME", help="A retry policy in place of the destination's.")
+@click.option("--ordering-key", metavar="KEY", help="Events with one key go out in order.")
+@click.option("--countdown", type=DURATION, help="Wait this long before the first attempt.")
+@json_option
+def command(
+    destination: str,
+    payload: str | None,
+    file: BinaryIO | None,
+    raw: bool,
+    header: tuple[str, ...],
+    countdown: float | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Queue one event for DESTINATION, a name or a URL, and print its id.
+
+    PAYLOAD is JSON, or the name of a file that holds it. Left out, it is read from standard input.
+    Sending the same id and payload again does not deliver it twice.
+
+    \b
+    Examples:
+      hookline send billing '{"rows": 48211}' --id invoices-2027-01-14 --job nightly
+      hookline send billing --file invoices.json
+      hookline send billing --content-type text/csv < invoices.csv
+    """
+    data, source = _read(payload, file)
+    if not raw and "json" in (options["content_type"] or "json").lower():
+        data = compact_json(data, source)
+    entry, body = prepare(destination, data, headers=_headers(header), **options)
+    postpone(entry, countdown, None)
+    enqueue((entry, body))
+    record = reading.record(f"{entry.destination}|{entry.event_id}")
+    if as_json:
+        print_json(describe([record])[0] if record else {"event_id": entry.event_id})
+    else:
+        say(entry.event_id)
+    if record and record.state is State.PENDING and not live_workers(reading.now()):
+        say("It is stored, but no worker is running: start `hookline worker`.", err=True)
+
+
+def _read(payload: str | None, file: BinaryIO | None) -> tuple[bytes, str]:
+    """The bytes, and what to call them in an error."""
+    if file and payload is not None:
+        raise click.UsageError("Give PAYLOAD or --file, not both.")
+    if payload is not None and payload != "-":
+        # A stray file that is called "5" or "{}" must not take the place of that JSON.
+        if payload[:1] in '{["' or payload.isdigit() or not os.path.isfile(payload):
+            return os.fsencode(payload), "the payload"
+        file = click.File("rb").convert(payload, None, click.get_current_context())  # type: ignore[assignment]
+    if file is None and payload is None and sys.stdin.isatty():
+        raise click.UsageError("Give the payload as an argument, with --file, or through a pipe.")
+    source = getattr(file, "name", "standard input")
+    limit = settings.current().max_payload
+    if len(data := (file or sys.stdin.buffer).read(limit + 1)) > limit:
+        raise InvalidPayload(
+            f"{source} is over the limit of {limit:,} bytes; "
+            "send a link to the data, or raise max_payload"
+        )
+    return data, source
+
+
+def _headers(lines: tuple[str, ...]) -> dict[str, str] | None:
+    split = [line.partition(":") for line in lines]
+    if not all(colon for _, colon, _ in split):
+        raise click.BadParameter("write it as 'Name: value'", param_hint="--header")
+    return {name.strip(): value.strip() for name, _, value in split} or None

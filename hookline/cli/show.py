@@ -1,0 +1,130 @@
+"""`hookline show`."""
+
+import shlex
+import sys
+
+import click
+
+from hookline import operations
+from hookline.cli.output import Styled, counted, facts, json_option, print_json, safe, say, table
+from hookline.errors import NotFound
+from hookline.ledger.records import State
+from hookline.operations import AttemptMade, Delivery, audit
+from hookline.operations.deliveries import records_of
+from hookline.operations.names import lane_named
+from hookline.settings.values import format_duration
+
+_STYLES = {"delivered": "green", "pending": "yellow", "dead": "red", "discarded": "dim"}
+
+
+@click.command()
+@click.argument("event_id")
+@click.option("--destination", "--sender", metavar="NAME", help="Only its delivery to this one.")
+@click.option("--payload", is_flag=True, help="Print only the payload, while it is still held.")
+@json_option
+def command(event_id: str, destination: str | None, payload: bool, as_json: bool) -> None:
+    """Tell what became of an event: each attempt, whose problem it is, and what to do.
+
+    For an inbound event, EVENT_ID is the sender's delivery id, and requests that were turned away
+    are listed too. It exits with 1 if the event was never accepted.
+
+    \b
+    Examples:
+      hookline show invoices-2027-01-14
+      hookline show invoices-2027-01-14 --payload > invoices.json
+    """
+    if payload:
+        return _print_payload(event_id, destination)
+    history = operations.show(event_id)
+    lane = destination and lane_named(destination)
+    deliveries = [d for d in history.deliveries if not lane or d.destination == lane]
+    if as_json:
+        print_json(deliveries)
+    else:
+        for delivery in deliveries:
+            if delivery is not deliveries[0]:
+                say()
+            _draw(delivery)
+    for refusal in history.refusals[-10:]:
+        what = Styled(refusal.kind, "red")
+        say(refusal.at, "  ", refusal.sender, "  ", what, ": ", refusal.reason, err=as_json)
+    if not history.deliveries:
+        times = counted(len(history.refusals), "time")
+        raise NotFound(f"{event_id} came {times} and was turned away; have its sender redeliver it")
+    if not deliveries:
+        raise NotFound(f"{event_id} was not sent to {lane}")
+    return None
+
+
+def met(attempt: AttemptMade) -> str:
+    """Such as "server 503" or "transport timeout"."""
+    return f"{attempt.status_class} {attempt.status or attempt.reason or ''}".rstrip()
+
+
+def _draw(delivery: Delivery) -> None:
+    state = Styled(delivery.state, _STYLES[delivery.state])
+    arrow = " from " if delivery.destination.startswith("sender:") else " to "
+    say(Styled(delivery.event_id, "bold"), arrow, delivery.destination, ": ", state)
+    dead, held = delivery.state is State.DEAD, "held" if delivery.has_payload else "dropped"
+    facts(
+        {
+            "Source job": delivery.source_job,
+            "Ordering key": delivery.ordering_key,
+            "Accepted": delivery.created_at,
+            "Ended": delivery.ended_at,
+            "Next attempt": delivery.next_retry_at,
+            "Payload": f"{counted(delivery.size, 'byte')}, {'erased' if delivery.erased else held}",
+            "Attempts": f"{delivery.attempts_used} of {delivery.max_attempts}"
+            + (f", after {counted(delivery.replays, 'replay')}" if delivery.replays else ""),
+            "Cause": delivery.cause,
+            "Incident": delivery.incident,
+            "Whose problem": delivery.whose,
+            "Owner": delivery.owner if dead else None,
+            "Next action": delivery.next_action,
+            "Run": _remedy(delivery) if dead else None,
+        }
+    )
+    if delivery.attempts:
+        say()
+        table(
+            ["Attempt", "Ended", "Took", "Met", "Detail"],
+            map(_attempt_row, delivery.attempts),
+            whole=["Ended", "Took", "Met"],
+        )
+
+
+def _remedy(letter: Delivery) -> Styled:
+    if letter.cause == "review":
+        return Styled("hookline review", "cyan")
+    chosen = ["--destination", letter.destination, "--event-id", letter.event_id]
+    return Styled(shlex.join(["hookline", "dlq", "replay", *chosen]), "cyan")
+
+
+def _attempt_row(attempt: AttemptMade) -> list[object]:
+    details = (
+        attempt.reason if attempt.status_class == "success" and attempt.status else attempt.error,
+        attempt.retry_after and f"Retry-After: {attempt.retry_after}",
+        attempt.excerpt and f"said: {attempt.excerpt}",
+        attempt.note,
+    )
+    return [
+        attempt.attempt,
+        attempt.at,
+        format_duration(attempt.duration_ms / 1000),
+        Styled(met(attempt), "green" if attempt.status_class == "success" else "red"),
+        "; ".join(filter(None, details)),
+    ]
+
+
+def _print_payload(event_id: str, destination: str | None) -> None:
+    held = {r.digest: r for r in records_of(event_id, destination) if r.has_body}
+    if len(held) > 1:
+        raise click.UsageError("Its deliveries have different payloads; add --destination.")
+    if (body := next((operations.payload(r.ref) for r in held.values()), None)) is None:
+        raise NotFound(f"the payload of {event_id} is gone: only pending and dead events keep one")
+    audit.record("read payload", {"filter": {"event_id": event_id}, "count": 1})
+    if not sys.stdout.isatty():
+        click.echo(body, nl=False)
+        return
+    for line in body.decode(errors="backslashreplace").splitlines():
+        say(safe(line))

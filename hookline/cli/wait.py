@@ -1,0 +1,68 @@
+"""`hookline wait`."""
+
+import shlex
+import sys
+from datetime import datetime
+
+import click
+
+from hookline import operations
+from hookline.cli.options import DURATION, TIME
+from hookline.cli.output import json_option, print_json, progress, say
+from hookline.cli.status import say_counts
+
+NOT_DELIVERED, TIMED_OUT = 3, 4
+
+
+@click.command()
+@click.argument("job", required=False)
+@click.option("--job", "job_option", metavar="NAME", help="The same as JOB.")
+@click.option("--event-id", "--id", multiple=True, metavar="ID", help="Wait for these, not a job.")
+@click.option("--timeout", type=DURATION, help="Give up after this long. The default is never.")
+@click.option("--since", type=TIME, help="Ignore the job's events that ended earlier.")
+@json_option
+def command(
+    job: str | None,
+    job_option: str | None,
+    event_id: tuple[str, ...],
+    timeout: float | None,
+    since: datetime | None,
+    as_json: bool,
+) -> None:
+    """Wait until every event of the source job JOB has ended.
+
+    \b
+    Exit codes:
+      0  all were delivered
+      1  there is no such job or event, or Redis is unavailable
+      3  all have ended, and some are dead or discarded
+      4  time ran out with some still pending
+
+    \b
+    Examples:
+      hookline wait nightly_invoice_run --timeout 45m
+      hookline wait nightly_invoice_run --since 3h
+      hookline wait --event-id invoices-2027-01-14
+    """
+    if (job is not None) + (job_option is not None) + bool(event_id) != 1:
+        raise click.UsageError("Name one job, or give --event-id.")
+    if since and event_id:
+        raise click.UsageError("--since is for a job.")
+    job = job if job_option is None else job_option
+    with progress("Waiting") as advance:
+        counts = operations.wait(
+            job,
+            event_ids=event_id,
+            since=since,
+            timeout=timeout,
+            on_progress=lambda now: advance(now.accepted - now.pending, now.accepted),
+        )
+    (print_json if as_json else say_counts)(counts)
+    if counts.pending:
+        say("Time ran out. The pending events stay queued.", err=True)
+        sys.exit(TIMED_OUT)
+    if counts.dead:
+        look = ["dlq", "list", "--job", job] if job else ["show", event_id[0]]
+        say(f"See `{shlex.join(['hookline', *look])}`.", err=True)
+    if counts.dead or counts.discarded:
+        sys.exit(NOT_DELIVERED)

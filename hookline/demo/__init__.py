@@ -1,0 +1,1 @@
+"""`hookline demo`: a short tour on a real Redis, worker and receivers."""

@@ -1,0 +1,60 @@
+"""The checks of `hookline doctor`. None of them uses CONFIG, which a managed Redis may forbid."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from hookline import settings
+from hookline.errors import HooklineError, SettingsError, StoreUnavailable
+from hookline.ledger.records import Alarm
+from hookline.operations import audit, running_checks, settings_checks
+from hookline.operations.finding import Finding
+
+Check = Callable[[], Iterable[Finding]]
+
+CHECKS: list[Check] = [
+    settings_checks.secrets,
+    settings_checks.functions,
+    settings_checks.policies,
+    settings_checks.pagers,
+    running_checks.redis,
+    running_checks.workers,
+    running_checks.backlog,
+    running_checks.pages,
+]
+
+
+def findings() -> list[Finding]:
+    """Runs every check. One that cannot run is a finding too, and does not stop the rest."""
+    try:
+        settings.current()
+    except SettingsError as error:
+        return [Finding("settings", "problem", n, "Correct it.") for n in str(error).splitlines()]
+    path = settings.settings_path()
+    source = str(path) if path.exists() else f"there is no {path}, so the defaults hold"
+    found = [Finding("settings", "ok", source)]
+    for check in CHECKS:
+        found += _run(check)
+    return list(dict.fromkeys(found))
+
+
+def _run(check: Check) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except StoreUnavailable as error:
+        yield Finding("redis", "problem", str(error), "Check redis_url, and that Redis is up.")
+    except HooklineError as error:
+        yield Finding("settings", "problem", str(error), "Correct it.")
+
+
+def send_test_page(owner: str | None = None, *, actor: str | None = None) -> Finding:
+    """Pages `owner`, or the default one, for real. It needs neither Redis nor a worker."""
+    from hookline.ledger.calls import new_token
+    from hookline.tasks.terminal import terminal_hook  # the pagers are slow to import
+
+    who = actor or audit.this_user()
+    try:
+        pagers = terminal_hook(Alarm("test", f"sent by {who}", new_token(), owner))
+    except HooklineError as error:
+        return Finding("test page", "problem", str(error), "Correct that pager in [paging].")
+    if pagers == ["log"]:
+        return Finding("test page", "problem", "it went only to the log", settings_checks.ADD_PAGER)
+    return Finding("test page", "ok", f"accepted by {', '.join(pagers)}; see that it arrives")
