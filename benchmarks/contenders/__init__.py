@@ -1,0 +1,60 @@
+"""The contenders, and how each one's workers are started.
+
+Each with_NAME module is what a user of that queue would write. It has `send()`, or `send_all()`
+where there is a quicker way to queue many.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+PROCESSES = 2
+#: Requests that a contender may have in flight, over all its processes.
+IN_FLIGHT = 1000
+SLOTS = IN_FLIGHT // PROCESSES
+#: Seconds, for every contender.
+TIMEOUT, RETRY_WAIT = 15, 0.1
+MAX_ATTEMPTS = 30
+
+NAMES = {
+    "hookline": "Hookline",
+    "taskiq": "Taskiq",
+    "dramatiq": "Dramatiq",
+    "celery": "Stock Celery",
+    "aiohttp": "aiohttp, no queue",
+}
+
+
+def url_of(destination: str) -> str:
+    return f"{os.environ['BENCH_URL']}/{destination}"
+
+
+def _program(name: str, arguments: str) -> list[str]:
+    return [str(Path(sys.executable).with_name(name)), *arguments.split()]
+
+
+def celery(arguments: str) -> list[str]:
+    return _program("celery", f"-A {__name__}.with_celery {arguments}")
+
+
+def worker_commands(contender: str, slots: int = SLOTS) -> list[list[str]]:
+    """`slots` is how many requests each of a peer's processes has in flight."""
+    quiet = "--without-gossip --without-mingle --without-heartbeat --loglevel WARNING"
+    match contender:
+        case "hookline":
+            from hookline.worker.launch import gevent_command
+
+            return [gevent_command()] * PROCESSES
+        case "celery":
+            options = f"--pool gevent --concurrency {slots} {quiet}"
+            return [celery(f"worker --hostname w{n}@bench {options}") for n in range(PROCESSES)]
+        case "celery-prefork":
+            return [celery(f"worker --pool prefork --concurrency {PROCESSES} {quiet}")]
+        case "dramatiq":
+            options = f"--processes {PROCESSES} --threads {slots}"
+            return [_program("dramatiq-gevent", f"{__name__}.with_dramatiq {options}")]
+        case "taskiq":
+            options = f"--workers {PROCESSES} --max-async-tasks {slots} --max-prefetch {slots}"
+            options += " --no-parse --log-level WARNING"
+            return [_program("taskiq", f"worker {__name__}.with_taskiq:broker {options}")]
+    raise ValueError(f"{contender} has no workers")

@@ -1,0 +1,1 @@
+"""What every scenario shares: a fresh Redis, child processes, a receiver and the events."""

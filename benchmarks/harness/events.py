@@ -1,0 +1,37 @@
+"""The payload and its signature, the same for every contender."""
+
+import base64
+import hmac
+import time
+from typing import Any
+
+import msgspec
+
+KEY = b"a benchmark's key of 32 bytes..."
+SECRET = "whsec_" + base64.b64encode(KEY).decode()
+
+Payload = dict[str, Any]
+
+
+def payload(size: int = 1000) -> Payload:
+    """An invoice whose JSON is `size` bytes."""
+    line = {"sku": "A-1042", "quantity": 3, "cents": 1999, "title": "A line of an invoice. " * 2}
+    invoice = {"type": "invoice.paid", "lines": [line] * (size // 125), "note": ""}
+    return invoice | {"note": "x" * (size - len(msgspec.json.encode(invoice)))}
+
+
+def signature(event_id: str, timestamp: str, body: bytes) -> str:
+    digest = hmac.digest(KEY, f"{event_id}.{timestamp}.".encode() + body, "sha256")
+    return "v1," + base64.b64encode(digest).decode()
+
+
+def signed(event_id: str, value: Payload) -> tuple[bytes, dict[str, str]]:
+    """The body and headers of a Standard Webhooks request."""
+    body, timestamp = msgspec.json.encode(value), str(int(time.time()))
+    return body, {
+        "content-type": "application/json",
+        "idempotency-key": event_id,
+        "webhook-id": event_id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": signature(event_id, timestamp, body),
+    }

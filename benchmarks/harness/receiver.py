@@ -1,0 +1,56 @@
+"""Starting the receiver, and asking it what has arrived."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import requests
+import trustme
+
+from benchmarks.harness.events import SECRET
+from benchmarks.harness.rig import InvalidRound, Rig, http, python
+from tests.support.waiting import free_port
+
+
+class Receiver:
+    def __init__(self, rig: Rig, latency: float = 0, fail_every: int = 0, tls: bool = False):
+        self.rig, self.ca_file, pem = rig, "", None
+        if tls:
+            authority = trustme.CA()
+            self.ca_file, pem = str(rig.dir / "ca.pem"), str(rig.dir / "receiver.pem")
+            authority.cert_pem.write_to_path(self.ca_file)
+            authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+        port, self.control = free_port(), free_port()
+        options = {"port": port, "control": self.control, "pem": pem}
+        options |= {"latency": latency, "fail_every": fail_every}
+        rig.serve(python("benchmarks.harness.receiver_process", json.dumps(options)), self.control)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
+        rig.env |= {"BENCH_URL": self.url, "BENCH_CA": self.ca_file}
+
+    def destinations(self, names: Iterable[str], more: str = "") -> str:
+        """Hookline's settings for sending here."""
+        more += f'\nca_file = "{self.ca_file}"' if self.ca_file else ""
+        return "".join(
+            f'[destinations.{name}]\nurl = "{self.url}/{name}"\nsecrets = ["{SECRET}"]\n{more}\n'
+            for name in names
+        )
+
+    def wait_for(self, count: int) -> int:
+        """Returns, as soon as `count` events have been delivered, how many have."""
+
+        def ask() -> Any:
+            with suppress(requests.Timeout):
+                return http.get(f"http://127.0.0.1:{self.control}/{count}", timeout=2).json()
+
+        return int(self.rig.until(ask, f"{count:,} events to arrive", interval=0)["count"])
+
+    def log(self, count: int) -> dict[str, Any]:
+        """All that it saw, once exactly `count` well-signed events have been delivered."""
+        self.wait_for(count)
+        log: dict[str, Any] = http.get(f"http://127.0.0.1:{self.control}/log").json()
+        if log["count"] != count or log["badly_signed"]:
+            raise InvalidRound(
+                f"{log['count']} events arrived of {count}, {log['badly_signed']} badly signed"
+            )
+        return log

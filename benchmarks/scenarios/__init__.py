@@ -1,0 +1,11 @@
+"""One scenario a file. Each has `ROWS`."""
+
+from importlib import import_module
+
+from benchmarks.harness.measures import Row
+
+_SCENARIOS = ["deliveries"]
+
+
+def rows() -> list[Row]:
+    return [row for name in _SCENARIOS for row in import_module(f"{__name__}.{name}").ROWS]

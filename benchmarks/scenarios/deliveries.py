@@ -1,0 +1,104 @@
+"""Deliveries a second from a backlog, with one factor varied at a time."""
+
+from dataclasses import dataclass
+
+import psutil
+
+from benchmarks.contenders import (
+    IN_FLIGHT,
+    MAX_ATTEMPTS,
+    NAMES,
+    PROCESSES,
+    RETRY_WAIT,
+    SLOTS,
+    worker_commands,
+)
+from benchmarks.harness.measures import Figures, Row, cpu_seconds, largest_rss_mb
+from benchmarks.harness.producer import fill
+from benchmarks.harness.receiver import Receiver
+from benchmarks.harness.rig import Rig, python
+
+#: The deliveries that are timed, chosen so that each contender takes a few seconds.
+TIMED = {"hookline": 12_000, "taskiq": 8000, "dramatiq": 4000, "celery": 2000, "aiohttp": 24_000}
+
+
+def retry_policy(wait: float) -> str:
+    waits = f"schedule = [{wait}]\njitter = 0"
+    return f"[policies.default]\nmax_attempts = {MAX_ATTEMPTS}\n{waits}\n"
+
+
+@dataclass(frozen=True)
+class Backlog:
+    latency: float = 0.05
+    size: int = 1000
+    destinations: int = 1
+    tls: bool = False
+    fail_every: int = 0
+    appendfsync: str = "everysec"
+    #: The most deliveries that are timed, where each takes long.
+    at_most: int = 24_000
+
+    def __call__(self, rig: Rig, contender: str) -> Figures:
+        receiver = self.prepare(rig, contender)
+        return self.drain(rig, contender, receiver, self.start(rig, contender))
+
+    def counts(self, rig: Rig, contender: str) -> tuple[int, int, int]:
+        """The deliveries at which the clock starts and stops, and all of them."""
+        timed = rig.scaled(min(TIMED[contender], self.at_most))
+        first = rig.scaled(IN_FLIGHT) + timed // 10
+        return first, first + timed, first + timed + timed // 20
+
+    def prepare(self, rig: Rig, contender: str) -> Receiver:
+        receiver = Receiver(rig, self.latency, self.fail_every, self.tls)
+        names = (f"d{n}" for n in range(self.destinations))
+        share = f"concurrency = {max(IN_FLIGHT // self.destinations, 1)}"
+        policy = retry_policy(RETRY_WAIT) if self.fail_every else ""
+        rig.configure(policy + receiver.destinations(names, share))
+        if contender != "aiohttp":
+            shape = {"size": self.size, "destinations": self.destinations}
+            rig.call(fill, contender=contender, count=self.counts(rig, contender)[2], **shape)
+        rig.redis.client().config_set("appendfsync", self.appendfsync)
+        return receiver
+
+    def start(self, rig: Rig, contender: str) -> list[psutil.Process]:
+        if contender == "aiohttp":
+            shape = self.counts(rig, contender)[2], self.size, self.destinations
+            module = "benchmarks.contenders.with_aiohttp"
+            return [rig.start(python(module, n, *shape)) for n in range(PROCESSES)]
+        import os
+
+        return [
+            rig.start(argv) for argv in worker_commands(contender, int(os.environ.get("SL", SLOTS)))
+        ]
+
+    def drain(
+        self, rig: Rig, contender: str, receiver: Receiver, workers: list[psutil.Process]
+    ) -> Figures:
+        first, last, total = self.counts(rig, contender)
+        redis = [psutil.Process(rig.redis.pid)]
+        before = receiver.wait_for(first), cpu_seconds(workers), cpu_seconds(redis)
+        rss = largest_rss_mb(workers)
+        after = receiver.wait_for(last), cpu_seconds(workers), cpu_seconds(redis)
+        rss = max(rss, largest_rss_mb(workers))
+        times = sorted(receiver.log(total)["delivered"].values())
+        count, worker_cpu, redis_cpu = (b - a for a, b in zip(before, after, strict=True))
+        return {
+            "per_second": (last - first) / (times[last - 1] - times[first - 1]),
+            "worker_us": worker_cpu / max(count, 1) * 1e6,
+            "redis_us": redis_cpu / max(count, 1) * 1e6,
+            "rss_mb": rss,
+        }
+
+
+ALL = list(NAMES)
+ROWS = [
+    Row("deliveries", "1 KB, 50 ms, HTTP, 1 destination", ALL, Backlog()),
+    Row("deliveries-0ms", "Receiver at 0 ms", ALL, Backlog(latency=0)),
+    Row("deliveries-500ms", "Receiver at 500 ms", ALL, Backlog(latency=0.5, at_most=4000)),
+    Row("deliveries-tls", "TLS", ALL, Backlog(tls=True)),
+    Row("deliveries-200b", "200 B", ALL, Backlog(size=200)),
+    Row("deliveries-100kb", "100 KB", ALL, Backlog(size=100_000, at_most=1000)),
+    Row("deliveries-spread", "1,000 destinations", ALL, Backlog(destinations=1000)),
+    Row("deliveries-failing", "20% of answers are 500", ALL, Backlog(fail_every=5)),
+    Row("deliveries-always", "appendfsync always", ALL[:-1], Backlog(appendfsync="always")),
+]
