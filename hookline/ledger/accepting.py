@@ -29,6 +29,7 @@ class Answer(Enum):
 
 
 _ANSWERS = {answer.value: answer for answer in Answer}
+_REFUSALS = (Answer.CONFLICT, Answer.FULL)
 
 
 class Stillborn(msgspec.Struct):
@@ -81,6 +82,7 @@ def accept(
     entries, bodies, staging = [], [], []
     for entry, body in events:
         entry.digest, entry.size = hashlib.sha256(body).hexdigest()[:32], len(body)
+        entry.staged = None
         if entry.size > INLINE_BYTES:
             entry.staged = key("staged", token, str(len(entries)))
             staging.append(("SET", entry.staged, body, "EX", 60))
@@ -95,4 +97,9 @@ def accept(
     }
     replicas = settings.current().wait_for_replicas
     reply = _accept.run(args, *bodies, before=staging, replicas=replicas, patience=patience)
-    return Accepted([_ANSWERS[answer] for answer in reply[1:]], bool(reply[0]))
+    answers, unattended = [_ANSWERS[answer] for answer in reply[1:]], bool(reply[0])
+    if len(answers) < len(events) and not (stop_at_refusal and answers[-1] in _REFUSALS):
+        rest = events[len(answers) :]
+        more = accept(rest, stop_at_refusal=stop_at_refusal, token=f"{token}+", patience=patience)
+        return Accepted(answers + more.answers, unattended or more.unattended)
+    return Accepted(answers, unattended)

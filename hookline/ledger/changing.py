@@ -42,9 +42,11 @@ def _apply(
 ) -> Changed:
     """Refs that are gone, or are in no state for the action, are passed over."""
     changed, refs = Changed([], []), list(dict.fromkeys(refs))
-    for start in range(0, len(refs), BATCH):
-        args = {"action": action, "refs": refs[start : start + BATCH], "token": new_token()}
+    taken = 0
+    while taken < len(refs):
+        args = {"action": action, "refs": refs[taken : taken + BATCH], "token": new_token()}
         for answer, packed in _change.run(args | options):
+            taken += 1
             if answer == b"done":
                 changed.done.append(decode_record(packed))
                 announce(transition, changed.done[-1])
@@ -104,4 +106,4 @@ def set_condition(cause: str, detail: str | None) -> Incident | None:
 
 def expire() -> bool:
     """Forgets a batch of ended records whose time is up. True if there may be more."""
-    return bool(_expire.run({"count": 3 * BATCH}) == 3 * BATCH)
+    return bool(_expire.run({"count": 3 * BATCH}))

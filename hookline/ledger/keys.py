@@ -23,6 +23,7 @@ KEYS = {
     "line_heads": "hash: lane and ordering key -> the ref whose turn it is",
     "fallen": "sorted set per lane and ordering key: its dead letters, and its latest delivery",
     "leases": "sorted set: attempts in flight, by when their lease runs out",
+    "grace": "string: no lease is taken back while it exists, after an outage; expires",
     "last_lease": "string per worker: its latest batch, for a repeated call; expires",
     "wake": "channel per queue: milliseconds until work is due",
     # Dead letters and pages.
@@ -33,8 +34,9 @@ KEYS = {
     "gathering": "hash: lane and cause -> the incident that takes its deaths",
     "page": "hash per incident: the page, and the pagers that accepted it",
     # Operating.
+    "format": "string: the format of what is stored, if it is past 1; older code then stops",
     "totals": "hash: queue and state -> count",
-    "stats": "hash: histograms of attempt time and retry depth",
+    "stats": "hash: histograms of attempt time and retry depth, and tallies by queue",
     "minute": "hash per minute: queue and result -> count; expires after a day",
     "workers": "sorted set: workers, by when each was last seen",
     "seen": "hash: queue -> when a worker last served it",
@@ -47,6 +49,7 @@ KEYS = {
     "tombstones": "per index: the version at which each deleted document was deleted",
     "trail": "per index and document: the latest events that touched it; expires",
     "stamps": "per index: the sender and delivery id of documents that cannot hold them",
+    "handled": "hash per sender: entity -> the newest version that its handler has taken",
     "drift": "per index: its latest reconciliation",
     # kombu's own, for control commands and for messages that come by other Celery routes.
     "webhooks": "list: Celery messages that a worker has yet to move into the ledger",

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -121,10 +121,13 @@ def renew(worker: str, queues: Collection[str], leases: Collection[bytes]) -> bo
 
 def finish(results: Sequence[Result]) -> list[Record | None]:
     """Each delivery as it now is, or None where its lease had been lost."""
-    return [packed and decode_record(packed) for packed in _finish.run({"results": results})]
+    replies: list[Any] = []
+    while len(replies) < len(results):
+        replies += _finish.run({"results": results[len(replies) :]})
+    return [packed and decode_record(packed) for packed in replies]
 
 
 def reclaim(count: int = 200) -> tuple[list[Record], bool]:
     """The deliveries whose leases had run out, and whether there may be more."""
-    ended, *records = _reclaim.run({"count": count})
-    return [decode_record(packed) for packed in records], ended == count
+    more, *records = _reclaim.run({"count": count, "lease_time": LEASE_TIME})
+    return [decode_record(packed) for packed in records], bool(more)

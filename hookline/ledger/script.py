@@ -89,8 +89,10 @@ def _exchange(commands: Sequence[Command]) -> list[Any]:
             connection.connect()
         connection.send_packed_command([pack_command(c) for c in commands], check_health=False)
         replies = [connection.read_response() for _ in commands]
-    except BaseException:
+    except BaseException as error:
         connection.disconnect()
+        if isinstance(error, _PASSING):
+            _idle.clear()  # they are as stale, and trying each would use up the caller's patience
         raise
     _idle.append((current, connection))
     return replies

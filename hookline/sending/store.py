@@ -24,7 +24,7 @@ def store(
         raise
     alarms.can_store()
     if unattended:
-        alarms.in_background(alarms.page_if_stalled)
+        alarms.in_background(alarms.watch_for_stall)
     if journal.is_heard():
         for (entry, _), answer in zip(events, answers, strict=False):
             if answer is Answer.STORED:

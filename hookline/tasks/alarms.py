@@ -8,7 +8,7 @@ from functools import partial
 
 from hookline import settings
 from hookline.errors import HooklineError, StoreUnavailable
-from hookline.ledger import changing, reading
+from hookline.ledger import changing, leasing, reading
 from hookline.ledger.accepting import WORKER_SILENCE
 from hookline.ledger.keys import key
 from hookline.ledger.records import Alarm, Incident, Queue
@@ -19,10 +19,12 @@ logger = logging.getLogger("hookline.alarms")
 
 #: Milliseconds. The last attempt is made at the deadline itself, and needs time to start.
 DEADLINE_GRACE = 60_000
+#: Seconds without a failure before Redis counts as well again: a full one flaps.
+CALM = 300
 
 _raised: Alarm | None = None
 _accepted: Alarm | None = None
-_tried_at = -float("inf")
+_tried_at = _failed_at = -float("inf")
 
 
 def in_background(work: Callable[[], object]) -> None:
@@ -43,13 +45,13 @@ def _page(trouble: Incident | Alarm, resolve: bool = False) -> None:
 
     terminal_hook(trouble, resolve=resolve)
     if isinstance(trouble, Alarm):
-        _accepted = trouble
+        _accepted = None if resolve else trouble
 
 
 def cannot_store(error: StoreUnavailable) -> None:
     """Pages once an hour at most, under a key and an occurrence that all processes share."""
-    global _raised, _tried_at
-    hour = str(int(time.time() // 3600))
+    global _raised, _tried_at, _failed_at
+    hour, _failed_at = str(int(time.time() // 3600)), time.monotonic()
     if (_accepted and _accepted.occurrence == hour) or time.monotonic() - _tried_at < 10:
         return
     if settings.current().redis_url is None and not settings.settings_path().exists():
@@ -59,17 +61,19 @@ def cannot_store(error: StoreUnavailable) -> None:
 
 
 def can_store() -> None:
-    """Resolves this process's alarm once Redis has been well for a while: a full one flaps."""
+    """Resolves this process's alarm once Redis has been well for a while."""
     global _raised
-    if _raised and time.monotonic() - _tried_at > 300:
+    if _raised and time.monotonic() - _failed_at > CALM:
         in_background(partial(_page, _raised, resolve=True))
         _raised = None
 
 
-def page_if_stalled() -> None:
-    """For a process that finds no worker to leave the page to."""
-    if (reason := stall_reason()) and (incident := changing.set_condition("stalled", reason)):
-        _page(incident)
+def watch_for_stall() -> None:
+    """Opens or resolves the incident, and pages if there is no worker to leave that to."""
+    if incident := changing.set_condition("stalled", stall_reason()):
+        served_at = reading.counters(key("seen")).get(Queue.DEAD_LETTER, 0)
+        if reading.now() - served_at > leasing.LEASE_TIME:
+            _page(incident)
 
 
 def stall_reason() -> str | None:

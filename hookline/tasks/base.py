@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 from celery import Task
 from celery.exceptions import Retry
-from celery.worker import state as worker_state
 
 from hookline.batcher import Batcher
 from hookline.errors import HooklineError, StoreUnavailable
@@ -26,13 +25,10 @@ class AttemptFailed(Exception):
 
 def _record_results(results: list[Result]) -> list[Record | None]:
     """Outlasts any outage, since a result that is dropped means an attempt is repeated."""
-    began = time.monotonic()
     while True:
         try:
             return leasing.finish(results)
         except StoreUnavailable:
-            if worker_state.should_stop is not None and time.monotonic() - began > 15:
-                raise
             time.sleep(0.1)
 
 

@@ -13,6 +13,9 @@ from hookline.paging.compose import compose
 from hookline.paging.page import Page
 from hookline.paging.pagers import PagerError, pagers_for
 
+#: Seconds for which a page is kept after its incident resolves, as the incident itself is.
+KEEP_PAGE = 30 * 86400
+
 
 class PageNotAccepted(HooklineError):
     """A pager did not take the page. Calling the hook again sends it only to those that did not."""
@@ -26,6 +29,8 @@ def terminal_hook(trouble: Incident | Alarm, *, resolve: bool = False) -> list[s
         return _send(compose(trouble), resolve)
 
     name = key("page", trouble.id)
+    if resolve:
+        write(("EXPIRE", name, KEEP_PAGE))
     [row] = write(("HGETALL", name))
     stored = {field.decode(): value for field, value in zip(row[::2], row[1::2], strict=True)}
     if "page" not in stored if resolve else trouble.resolved_at:

@@ -24,7 +24,8 @@ from hookline.targets.limits import publish_limits
 logger = logging.getLogger("hookline.worker")
 
 MOST_PER_CALL = 200
-MOST_BYTES_HELD = 32 << 20
+#: Payload bytes in flight. Past the first figure, only lanes that hold less than LIGHT get more.
+PLENTY_BYTES, MOST_BYTES, LIGHT = 32 << 20, 256 << 20, 256 << 10
 #: A lane may hold this many times the slots that are still free. So however many lanes hang,
 #: some slots are left for the rest.
 SHARE = 4
@@ -37,15 +38,16 @@ class Feeder:
 
     def __init__(self) -> None:
         self.name = ""
-        #: Since when Redis has answered every renewal, on the monotonic clock.
-        self.connected_since: float | None = None
+        #: When Redis last answered a renewal, on the monotonic clock.
+        self._renewed_at = time.monotonic()
         #: Offered each lease first. Returns True if it will run the task without Celery's help.
         self.shortcut: Callable[[Lease], bool] = lambda lease: False
         self._consumers: dict[str, Callable[[Lease], None]] = {}
         self._slots: Callable[[], int] = lambda: 0
         self._held: dict[bytes, Lease] = {}
         self._held_by_lane: Counter[str] = Counter()
-        self._held_bytes = 0
+        self._bytes_by_lane: Counter[str] = Counter()
+        self._token = new_token()
         self._short_of_room = False
         self._next_look = 0.0
         self._counting = threading.Lock()
@@ -60,70 +62,84 @@ class Feeder:
     def is_idle(self) -> bool:
         return not self._held
 
+    @property
+    def silence(self) -> float:
+        """Seconds since Redis last answered a renewal."""
+        return time.monotonic() - self._renewed_at
+
     def serve(self, queue: str, deliver: Callable[[Lease], None], slots: Callable[[], int]) -> None:
         self._consumers[queue], self._slots = deliver, slots
         self._wake.set()
         if not self.name:
+            self._renewed_at = time.monotonic()
             self.name = f"{socket.gethostname()}:{os.getpid()}:{new_token()[:4]}"
             for loop in (self._feed, self._listen, self._renew):
                 threading.Thread(target=loop, name=f"hookline{loop.__name__}", daemon=True).start()
 
-    def stop_serving(self, queue: str) -> None:
+    def stop_serving(self, *queues: str) -> None:
         """Returns once every lease already asked for has been handed over."""
         with self._feeding:
-            self._consumers.pop(queue, None)
+            for queue in queues:
+                self._consumers.pop(queue, None)
 
     def let_go(self, name: bytes) -> None:
         with self._counting:
             if (lease := self._held.pop(name, None)) is None:
                 return
             lane = lease.record.lane
-            self._held_bytes -= lease.record.size
+            self._bytes_by_lane[lane] -= lease.record.size
             self._held_by_lane[lane] -= 1
             if not self._held_by_lane[lane]:
                 self._held_by_lane.pop(lane)
+                self._bytes_by_lane.pop(lane)
         if self._short_of_room:
             self._short_of_room = False
             self._wake.set()
 
     def _feed(self) -> None:
-        token = new_token()
         while True:
             self._wake.clear()
             self._next_look = float("inf")
             try:
                 with self._feeding:
-                    wait = self._take_batch(token)
-                token = new_token()
+                    wait = self._take_batch()
             except StoreUnavailable:
                 wait = POLL  # the same token again, in case only the reply was lost
             except Exception:
                 logger.warning("could not lease work", exc_info=True)
-                token, wait = new_token(), POLL
+                self._token, wait = new_token(), POLL
             if wait > 0:
                 self._next_look = time.monotonic() + min(wait, POLL)
                 self._wake.wait(min(wait, POLL))
 
-    def _take_batch(self, token: str) -> float:
+    def _take_batch(self) -> float:
         """Leases what there is room for. Returns the seconds until it is worth trying again."""
         if not self._consumers or worker_state.should_stop is not None:
             return POLL
         with self._counting:
-            free, room = self._slots() - len(self._held), MOST_BYTES_HELD - self._held_bytes
+            free, size = self._slots() - len(self._held), self._bytes_by_lane.total()
             lanes = self._held_by_lane.items() if len(self._held) >= SHARE * free else ()
             crowded = [lane for lane, held in lanes if held >= SHARE * free]
-            self._short_of_room = free <= 0 or room <= 0 or bool(crowded)
-        if free <= 0 or room <= 0:
+            if size >= PLENTY_BYTES:
+                crowded += [lane for lane, held in self._bytes_by_lane.items() if held >= LIGHT]
+            is_full = free <= 0 or size >= MOST_BYTES
+            self._short_of_room = is_full or bool(crowded)
+        if is_full:
             return POLL
-        count = min((free + 1) // 2, MOST_PER_CALL)
         leases, wait = leasing.lease(
-            self.name, list(self._consumers), count, token=token, max_bytes=room, crowded=crowded
+            self.name,
+            list(self._consumers),
+            min((free + 1) // 2, MOST_PER_CALL),
+            token=self._token,
+            max_bytes=max(PLENTY_BYTES - size, LIGHT),
+            crowded=crowded,
         )
+        self._token = new_token()
         with self._counting:
             for lease in leases:
                 self._held[lease.name] = lease
                 self._held_by_lane[lease.record.lane] += 1
-                self._held_bytes += lease.record.size
+                self._bytes_by_lane[lease.record.lane] += lease.record.size
         for lease in leases:
             try:
                 if not self.shortcut(lease):
@@ -153,15 +169,16 @@ class Feeder:
         )
 
     def _renew(self) -> None:
+        failing = False
         while True:
             try:
                 if not leasing.renew(self.name, list(self._consumers), list(self._held)):
                     publish_limits()
-                self.connected_since = self.connected_since or time.monotonic()
+                self._renewed_at, failing = time.monotonic(), False
             except Exception as error:
-                if self.connected_since:
+                if not failing:
                     logger.warning("cannot renew leases: %s", error)
-                self.connected_since = None
+                failing = True
             time.sleep(RENEWAL)
 
 

@@ -20,8 +20,6 @@ from hookline.worker import heartbeat, patrol
 
 logger = logging.getLogger("hookline.worker")
 
-#: Seconds. After an outage, workers that lived through it renew before anyone reclaims.
-RECLAIM_GRACE = 3
 #: Seconds without Redis before a worker pages.
 OUTAGE_PATIENCE = 60
 
@@ -37,18 +35,17 @@ class Chore(NamedTuple):
 class Chores:
     def __init__(self) -> None:
         self._applied: object = None
-        self._reached_at = time.monotonic()
 
     def start(self) -> None:
         for chore in (
             Chore(self.follow_settings, 1, shared=False),
-            Chore(self.watch_redis, 1, shared=False),
+            Chore(watch_redis, 1, shared=False),
             Chore(reclaim_leases, 1, shared=False),
             Chore(foreign.adopt_waiting, 0.5, shared=False),
             Chore(changing.expire, 1),
             Chore(patrol.bury_overdue, 1),
             Chore(patrol.replay_recovered, 1),
-            Chore(patrol.watch_for_stall, 5),
+            Chore(alarms.watch_for_stall, 5),
             Chore(heartbeat.ping, 30),
             Chore(periodic.run_due, 1, shared=False),
         ):
@@ -57,22 +54,22 @@ class Chores:
     def follow_settings(self) -> None:
         reread_settings()
         if (now := revision()) != self._applied:
-            if self._applied:
-                publish_limits()
+            publish_limits()
             patrol.bury_removed()
             self._applied = now
 
-    def watch_redis(self) -> None:
-        if feeder.connected_since:
-            self._reached_at = time.monotonic()
-            alarms.can_store()
-        elif time.monotonic() - self._reached_at > OUTAGE_PATIENCE:
-            alarms.cannot_store(StoreUnavailable("a worker has not reached Redis for a minute"))
+
+def watch_redis() -> None:
+    if feeder.silence < OUTAGE_PATIENCE:
+        alarms.can_store()
+        return
+    try:
+        write()  # it may be this process that was away, as on a laptop that slept
+    except StoreUnavailable as error:
+        alarms.cannot_store(error)
 
 
 def reclaim_leases() -> bool:
-    if not feeder.connected_since or time.monotonic() - feeder.connected_since < RECLAIM_GRACE:
-        return False
     records, more = leasing.reclaim()
     for record in records:
         journal.announce("reclaimed", record)

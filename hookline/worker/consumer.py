@@ -3,17 +3,19 @@
 import logging
 import os
 import time
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from celery import bootsteps
 from celery.exceptions import WorkerShutdown
 from celery.worker import consumer, pidbox
 from celery.worker.control import control_command, ok
+from celery.worker.state import maybe_shutdown
 from kombu.utils.functional import maybe_list
+from redis import AuthenticationError
 
 from hookline.errors import SettingsError
 from hookline.ledger import changing, reading
-from hookline.ledger.records import PAGES_LANE, State
+from hookline.ledger.records import PAGES_LANE, Queue, State
 from hookline.targets.limits import publish_limits
 from hookline.transport.feeder import feeder
 from hookline.transport.messages import ref_in
@@ -21,6 +23,14 @@ from hookline.worker.chores import Chores
 from hookline.worker.fitness import check_fitness
 
 logger = logging.getLogger("hookline.worker")
+
+#: Seconds for which a stopping worker waits for Redis to take its last results.
+STOP_PATIENCE = 15
+
+
+def _refuse_to_start(why: object) -> NoReturn:
+    logger.critical("this worker will not start: %s", why)
+    raise WorkerShutdown(os.EX_CONFIG) from None
 
 
 @control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")  # type: ignore[untyped-decorator]
@@ -52,8 +62,7 @@ class Ledger(bootsteps.StartStopStep):  # type: ignore[misc]
             try:
                 check_fitness(list(c.app.amqp.queues.consume_from))
             except SettingsError as error:
-                logger.critical("this worker will not start: %s", error)
-                raise WorkerShutdown(os.EX_CONFIG) from None
+                _refuse_to_start(error)
             publish_limits()
             self.chores = Chores()
             self.chores.start()
@@ -80,8 +89,35 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         if (ours := logging.getLogger("hookline")).level == logging.NOTSET:
             ours.setLevel(logging.INFO)
 
+    def ensure_connected(self, conn: Any) -> Any:
+        """Tries every second, for ever. Celery's own waits grow to half a minute."""
+
+        def complain(error: Exception, interval: float) -> None:
+            if isinstance(error, AuthenticationError) and not feeder.name:
+                _refuse_to_start(f"Redis refused the login in redis_url: {error}")
+            if not interval:
+                logger.warning("waiting for Redis: %s", error)
+
+        try:
+            conn.ensure_connection(
+                complain, interval_start=0, interval_step=1, interval_max=1, callback=maybe_shutdown
+            )
+        except SettingsError as error:
+            _refuse_to_start(error)
+        self.first_connection_attempt = False
+        return conn
+
+    def close(self) -> None:
+        """Runs before the pool closes, after which it would drop a task without a word."""
+        feeder.stop_serving(*Queue)
+
     def stop(self) -> None:
-        """A warm shutdown: take nothing more, and finish what is in flight."""
-        super().stop()
-        while self.pool.is_green and not feeder.is_idle:
+        """A warm shutdown: finish what is in flight, unless Redis stays away."""
+        began = time.monotonic()
+        while not feeder.is_idle:
+            if min(feeder.silence, time.monotonic() - began) > STOP_PATIENCE:
+                logger.warning("stopping without Redis: the attempts in flight will be repeated")
+                self.pool.terminate()
+                os._exit(os.EX_TEMPFAIL)  # tasks wait for Redis, and Python would wait for them
             time.sleep(0.02)
+        super().stop()

@@ -4,6 +4,7 @@ import random
 from typing import Literal
 
 from hookline.ledger import changing, reading
+from hookline.ledger.calls import write
 from hookline.ledger.changing import BATCH
 from hookline.ledger.keys import key
 from hookline.pipeline.decide import OUT_OF_BUDGET
@@ -11,19 +12,32 @@ from hookline.targets.lookup import target_of
 from hookline.tasks import alarms
 
 _KINDS: tuple[Literal["fresh", "retry"], ...] = ("fresh", "retry")
+#: Records read to learn whether a whole batch is worth reading.
+GLANCE = 10
+
+_cursors: dict[str, int] = {}
+
+
+def _next_of(name: str, scan: Literal["SSCAN", "ZSCAN"]) -> list[str]:
+    """The next few hundred members, so that a round costs the same however many there are."""
+    [(cursor, found)] = write((scan, key(name), _cursors.get(name, 0), "COUNT", 300))
+    _cursors[name] = int(cursor)
+    return [member.decode() for member in found[:: 2 if scan == "ZSCAN" else 1]]
 
 
 def bury_overdue() -> bool:
     """Ends deliveries whose deadline passes while a breaker holds them."""
     buried = False
-    for name in reading.open_breakers():
-        lane = reading.lane(name)
+    for name in _next_of("breakers", "SSCAN"):
+        lane, now = reading.lane(name), reading.now()
         for kind in _KINDS:
             # The head of the queue, and a sample, for events on a shorter policy than the head's.
-            starts = {0, random.randrange(0, getattr(lane, kind, 0) + 1, BATCH)}
-            refs = [ref for start in starts for ref in reading.waiting(name, kind, start, BATCH)]
-            overdue = alarms.past_deadline(name, refs, reading.now()) if refs else []
-            buried |= bool(changing.bury(overdue, OUT_OF_BUDGET))
+            waiting = getattr(lane, kind, 0)
+            for start in {0, random.randrange(0, waiting, GLANCE)} if waiting else ():
+                refs = reading.waiting(name, kind, start, BATCH)
+                if alarms.past_deadline(name, refs[:GLANCE], now):
+                    overdue = alarms.past_deadline(name, refs, now)
+                    buried |= bool(changing.bury(overdue, OUT_OF_BUDGET))
     return buried
 
 
@@ -34,13 +48,9 @@ def bury_removed() -> None:
             changing.bury_waiting(lane.name, _KINDS, "contract:removed")
 
 
-def watch_for_stall() -> None:
-    changing.set_condition("stalled", alarms.stall_reason())
-
-
 def replay_recovered() -> None:
     """For `auto_replay`: a batch a second of the letters that died before the latest success."""
-    for incident in reading.incidents(reading.members(key("open_incidents"), 0, -1)):
+    for incident in reading.incidents(_next_of("open_incidents", "ZSCAN")):
         target = target_of(incident.lane) if incident.cause == OUT_OF_BUDGET else None
         lane = reading.lane(incident.lane) if target and target.auto_replay else None
         if not (target and lane and lane.succeeded_at) or lane.open_until or lane.fresh > BATCH:

@@ -1,11 +1,28 @@
 #!lua
--- Stores and queues events. Replies with a stall warning, then one answer for each event.
+-- Stores and queues events. Replies with a stall warning, then an answer for each event taken.
 -- Without the allow-oom flag, a full Redis refuses this script before it writes anything.
 --include base lane record waiting incident ending
 
+-- A nearly full Redis may refuse or evict a large payload, and still have room for this script.
+for _, event in ipairs(args.events) do
+  if event.staged and call('EXISTS', event.staged) == 0 then
+    return redis.error_reply('OOM no room for the payload')
+  end
+end
+
+-- Lua would store an empty map as a list, which Python could not read back.
+local function without_empties(map)
+  if not map then return nil end
+  for name, value in pairs(map) do
+    if type(value) == 'table' and not next(value) then map[name] = nil end
+  end
+  return next(map) and map
+end
+
 local function fill(record, event, body)
   record.digest, record.size, record.content_type = event.digest, event.size, event.content_type
-  record.policy, record.envelope, record.accepted_by = event.policy, event.envelope, args.token
+  record.policy, record.accepted_by, record.erased = event.policy, args.token, nil
+  record.envelope = without_empties(event.envelope)
   keep_body(record, body, event.staged)
   set_job(record, event.job)
 end
@@ -62,8 +79,11 @@ for i, event in ipairs(args.events) do
   local ref = ref_of(event)
   local answer = accept(event, not event.staged and ARGV[2 + i], met[ref])
   met[ref], reply[i + 1] = true, answer
+  local refused = answer == 'conflict' or answer == 'full'
+  if (refused and args.stop_at_refusal) or has_run_long() then break end
+end
+for _, event in ipairs(args.events) do
   if event.staged then call('DEL', event.staged) end
-  if args.stop_at_refusal and (answer == 'conflict' or answer == 'full') then break end
 end
 if unattended(args.events[1].queue) then reply[1] = 1 end
 commit_endings()

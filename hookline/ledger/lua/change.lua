@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- What operators do to deliveries. Replies with an answer and a record for each ref.
+-- What operators do to deliveries. Replies with an answer and a record for each ref taken.
 --include base lane record waiting incident ending
 
 local actions = {}
@@ -54,6 +54,7 @@ for i, ref in ipairs(args.refs) do
     end
   end
   reply[i] = {answer, packed}
+  if has_run_long() then break end
 end
 commit_endings()
 return reply

@@ -30,13 +30,14 @@ local function finish(result)
     else
       if result.wait then record.due_at = now + result.wait end
       if outcome then outcome.next_retry_at = record.due_at end
-      put(record, lane)
+      put_back(record, lane)
     end
   elseif record.changed_by == result.lease:match('^[^|]*') then
     return pack(record)
   elseif verdict == 'delivered' and record.state ~= 'delivered' and record.digest == result.digest then
     -- The lease was lost, but the receiver did say yes.
     local in_flight = not detach(record, lane)
+    outcome = outcome or {status_class = 'success'}
     outcome.note = 'answered after its lease had ended'
     remember(record, outcome, result.attempt)
     tally(lane, 'success')
@@ -50,6 +51,9 @@ local function finish(result)
 end
 
 local reply = {}
-for i, result in ipairs(args.results) do reply[i] = finish(result) end
+for i, result in ipairs(args.results) do
+  reply[i] = finish(result)
+  if has_run_long() then break end
+end
 commit_endings()
 return reply

@@ -7,6 +7,8 @@
 local RAMP_STEP, PACE_LIFE, RATE_SLACK = 500, 600000, 100
 local reply, leases, bytes = {now, 0}, {}, 0
 
+local function has_room() return bytes < args.bytes and (#leases == 0 or not has_run_long()) end
+
 local function hand_out(lease, lane, record, packed)
   local n, size = #reply, record.size or 0
   reply[n + 1], reply[n + 2], reply[n + 3], reply[n + 4] = lease, lane.queue, lane.resumed_at or 0, packed
@@ -36,7 +38,7 @@ end
 
 local function take(name, lane, set, refs, count)
   local taken = 0
-  while taken < count and bytes < args.bytes do
+  while taken < count and has_room() do
     taken = taken + 1
     local record, packed = load_ref(refs[taken])
     hand_out(args.token .. '|' .. name .. '|' .. record.turn .. '|' .. refs[taken], lane, record, packed)
@@ -105,7 +107,7 @@ if memo and memo.token == args.token then
 else
   local ready = lanes_ready(now, args.count)
   for i, entry in ipairs(ready) do
-    if #leases >= args.count or bytes >= args.bytes then break end
+    if #leases >= args.count or not has_room() then break end
     serve(entry[1], math.ceil((args.count - #leases) / (#ready - i + 1)))
   end
 end

@@ -11,12 +11,21 @@ local function key(name, part)
   return part and prefix .. name .. ':' .. part or prefix .. name
 end
 
+-- Redis does not undo a script that fails half-way, so whatever may fail comes before any write.
+if tonumber(call('GET', key('format')) or FORMAT) > FORMAT then
+  return redis.error_reply('a newer Hookline has written to it; upgrade this process')
+end
+
+local decoded = 0
+
 local function decode(packed)
   if not packed then return nil end
-  local value = unpack_value(packed)
-  if value.v > FORMAT then error('a newer Hookline wrote this record; upgrade this process') end
-  return value
+  decoded = decoded + #packed
+  return unpack_value(packed)
 end
+
+-- Long histories are slow to decode. A batch stops early, and its caller comes back for the rest.
+local function has_run_long() return decoded > 128 * 1024 end
 
 -- Counters are summed here and written once, when the script ends.
 local sums = {}

@@ -57,7 +57,7 @@ local function close(record, lane, state, in_flight)
     local fallen = key('fallen', line_of(record))
     if call('EXISTS', fallen) == 1 then call('ZADD', fallen, 'GT', record.place, '') end
   end
-  if not in_flight then pass_turn(record, lane) end
+  if in_flight then record.may_have_acted = true else pass_turn(record, lane) end
 end
 
 local function is_overtaken(record)

@@ -46,7 +46,6 @@ local function shrink(id)
   incident.resolved_at = now
   save_incident(incident)
   call('PEXPIRE', key('incident', id), KEEP_INCIDENT)
-  call('PEXPIRE', key('page', id), KEEP_INCIDENT)
   call('ZREM', key('open_incidents'), id)
   local field = incident.lane .. '|' .. incident.cause
   if call('HGET', key('gathering'), field) == id then call('HDEL', key('gathering'), field) end

@@ -28,6 +28,7 @@ end
 local function tally(lane, what)
   lane.tally = lane.tally or {}
   lane.tally[what] = (lane.tally[what] or 0) + 1
+  bump('stats', 'tally:' .. lane.queue .. ':' .. what, 1)
 end
 
 local function move_lane(name, lane, queue)

@@ -25,18 +25,32 @@ local function pull(record, lane)
   return true
 end
 
+local function line_up(record)
+  record.in_line = true
+  call('ZADD', key('line', line_of(record)), record.place, ref_of(record))
+end
+
+-- False if it is another's turn. A replayed record takes it from a later one that is not in flight.
+local function take_turn(record, lane)
+  local line, ref = line_of(record), ref_of(record)
+  local holder = call('HGET', key('line_heads'), line)
+  if holder and holder ~= ref then
+    local head = record.replays and load_ref(holder)
+    if not head or head.place < record.place or not pull(head, lane) then return false end
+    line_up(head)
+    save(head)
+  end
+  call('HSET', key('line_heads'), line, ref)
+  return true
+end
+
 -- Makes a record pending, with a whole budget.
 local function start(record, lane, due_at)
   set_state(record, lane, 'pending')
   record.due_at, record.started_at, record.used, record.ended_at = due_at, due_at, nil, nil
   if record.ordering_key then
     record.place = record.place or call('HINCRBY', key('totals'), 'places', 1)
-    local line, ref = line_of(record), ref_of(record)
-    call('HSETNX', key('line_heads'), line, ref)
-    if call('HGET', key('line_heads'), line) ~= ref then
-      record.in_line = true
-      return call('ZADD', key('line', line), record.place, ref)
-    end
+    if not take_turn(record, lane) then return line_up(record) end
   end
   put(record, lane)
 end
@@ -56,8 +70,17 @@ local function pass_turn(record, lane)
   save(successor)
 end
 
+-- Queues a record after an attempt: behind any earlier one that was replayed meanwhile.
+local function put_back(record, lane)
+  local line = record.ordering_key and key('line', line_of(record))
+  if not line or call('ZCOUNT', line, '-inf', record.place) == 0 then return put(record, lane) end
+  line_up(record)
+  pass_turn(record, lane)
+end
+
+-- Turns go on from those of forgotten records, so that no lease on one fits its id's next use.
 local function admit(record, lane)
-  record.v, record.turn, record.created_at = FORMAT, 0, now
+  record.v, record.turn, record.created_at = FORMAT, lane.turn or 0, now
   count(record, lane, 'accepted', 1)
   lane.kept, lane.accepted_at = lane.kept + 1, now
 end
