@@ -62,6 +62,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     digest: str = ""
     size: int = -1
     staged: str | None = None
+    body_number: int | None = None
 
 
 class Accepted(NamedTuple):
@@ -79,19 +80,22 @@ def accept(
 ) -> Accepted:
     """Stores up to a few hundred events in one round trip."""
     token = token or new_token()
-    entries, bodies, staging = [], [], []
+    bodies, staging, last_body, last_id = [], [], None, ""
     for entry, body in events:
-        entry.digest, entry.size = hashlib.sha256(body).hexdigest()[:32], len(body)
-        entry.staged = None
-        if entry.size > INLINE_BYTES:
-            entry.staged = key("staged", token, str(len(entries)))
-            staging.append(("SET", entry.staged, body, "EX", 60))
-            body = b""
-        entries.append(entry)
-        bodies.append(body)
+        # One event's payload goes once, however many destinations in a row it is for.
+        if body is not last_body or entry.event_id != last_id:
+            digest, staged = hashlib.sha256(body).hexdigest()[:32], None
+            if len(body) > INLINE_BYTES:
+                staged = key("staged", token, str(len(staging)))
+                staging.append(("SET", staged, body, "EX", 60))
+            else:
+                bodies.append(body)
+        entry.digest, entry.size, entry.staged = digest, len(body), staged
+        entry.body_number = None if staged else len(bodies)
+        last_body, last_id = None if entry.stillborn else body, entry.event_id
     args = {
         "token": token,
-        "events": entries,
+        "events": [entry for entry, _ in events],
         "stop_at_refusal": stop_at_refusal,
         "worker_silence": WORKER_SILENCE,
     }

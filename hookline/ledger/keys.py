@@ -43,7 +43,7 @@ KEYS = {
     "turn": "string per chore: the process that is doing it; expires",
     "audit": "stream: what operators did, the latest 10,000 entries",
     "destinations": "hash: name -> a destination that was added at run time",
-    "destinations_version": "string: changes whenever `destinations` does",
+    "destinations_version": "stream: the names in `destinations` that changed, the latest 10,000",
     # Receiving and indexing.
     "refused": "per sender: the latest requests that were turned away",
     "tombstones": "per index: the version at which each deleted document was deleted",

@@ -41,9 +41,17 @@ def in_background(work: Callable[[], object]) -> None:
 
 def _page(trouble: Incident | Alarm, resolve: bool = False) -> None:
     global _accepted
-    from hookline.tasks.terminal import terminal_hook  # the pagers are slow to import
+    from hookline.tasks.terminal import PageNotAccepted, terminal_hook  # slow to import
 
-    terminal_hook(trouble, resolve=resolve)
+    # No worker will send this page again, and a job that has failed does not stay long.
+    for pause in (0.5, 2, None):
+        try:
+            terminal_hook(trouble, resolve=resolve)
+            break
+        except PageNotAccepted:
+            if pause is None:
+                raise
+            time.sleep(pause)
     if isinstance(trouble, Alarm):
         _accepted = None if resolve else trouble
 

@@ -51,8 +51,13 @@ class LedgerTask(Task):  # type: ignore[misc]
         self._finish("delivered", lease, lease.result("delivered", outcome))
         return "delivered"
 
-    def retry(self, *, countdown: float, outcome: Outcome, hold: float = 0) -> NoReturn:
-        """Records the outcome and sets the due time together. `hold` delays the whole lane."""
+    def retry(
+        self, *, countdown: float, outcome: Outcome | None = None, hold: float = 0
+    ) -> NoReturn:
+        """Records the outcome and sets the due time together. `hold` delays the whole lane.
+
+        With no outcome, no attempt is spent.
+        """
         lease = self.lease
         self._finish("retrying", lease, lease.result("retry", outcome, wait=countdown, hold=hold))
         raise Retry(exc=AttemptFailed(_summary(outcome)), when=round(countdown, 3))
@@ -71,7 +76,7 @@ class LedgerTask(Task):  # type: ignore[misc]
 
 def _summary(outcome: Outcome | None) -> str:
     if outcome is None:
-        return "no attempts left"
+        return "no attempt was made"
     return f"{outcome.status_class} {outcome.status or outcome.reason or ''}".strip()
 
 

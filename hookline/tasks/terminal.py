@@ -1,6 +1,7 @@
 """The terminal hook: the only code that pages."""
 
 from collections.abc import Callable, Collection
+from functools import lru_cache
 
 import msgspec
 
@@ -26,7 +27,8 @@ class PageNotAccepted(HooklineError):
 def terminal_hook(trouble: Incident | Alarm, *, resolve: bool = False) -> list[str]:
     """Pages about `trouble`, or says that it is over. Returns the pagers that accepted just now."""
     if isinstance(trouble, Alarm):
-        return _send(compose(trouble), resolve)
+        told = _told(trouble, resolve)
+        return _send(compose(trouble), resolve, told, told.add)
 
     name = key("page", trouble.id)
     if resolve:
@@ -45,11 +47,14 @@ def terminal_hook(trouble: Incident | Alarm, *, resolve: bool = False) -> list[s
     return _send(page, resolve, done, lambda pager: write(("HSET", name, mark + pager, 1)))
 
 
+@lru_cache(maxsize=1)
+def _told(alarm: Alarm, resolve: bool) -> set[str]:
+    """The pagers that have accepted the latest alarm, which Redis cannot be asked to remember."""
+    return set()
+
+
 def _send(
-    page: Page,
-    resolve: bool,
-    done: Collection[str] = (),
-    remember: Callable[[str], object] = lambda pager: None,
+    page: Page, resolve: bool, done: Collection[str], remember: Callable[[str], object]
 ) -> list[str]:
     accepted, errors = [], []
     for pager in pagers_for(settings.current().paging, page.owner):

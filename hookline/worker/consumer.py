@@ -3,13 +3,15 @@
 import logging
 import os
 import time
+import warnings
 from typing import Any, ClassVar, NoReturn
 
 from celery import bootsteps
 from celery.exceptions import WorkerShutdown
 from celery.worker import consumer, pidbox
 from celery.worker.control import control_command, ok
-from celery.worker.state import maybe_shutdown
+from celery.worker.request import Request
+from celery.worker.state import maybe_shutdown, reserved_requests
 from kombu.utils.functional import maybe_list
 from redis import AuthenticationError
 
@@ -39,8 +41,17 @@ def revoke(state: Any, task_id: str | list[str], **_: Any) -> Any:
     ids = maybe_list(task_id) or []
     named = reading.records(map(ref_in, ids)) + [r for id in ids for r in reading.deliveries_of(id)]
     refs = [r.ref for r in named if r.state is State.PENDING and r.lane != PAGES_LANE]
-    changing.discard(refs, even_pending=True)
-    return ok(f"discarded {len(refs)} deliveries")
+    discarded = {record.ref for record in changing.discard(refs, even_pending=True)}
+    if events := state.consumer.event_dispatcher:
+        for id in (id for id in ids if ref_in(id) in discarded):
+            events.send("task-revoked", uuid=id, terminated=False, signum=None, expired=False)
+    return ok(f"discarded {len(discarded)} deliveries")
+
+
+@control_command(variadic="task_id", args=[("signal", str)], signature="<signal> [id1 [... [idN]]]")  # type: ignore[untyped-decorator]
+def terminate(state: Any, signal: str, task_id: str | list[str], **_: Any) -> Any:
+    """The same as revoke. An attempt in flight is left to end."""
+    return revoke(state, task_id)
 
 
 class Control(consumer.Control):  # type: ignore[misc]
@@ -86,6 +97,8 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Workers share state through the ledger alone.
         super().__init__(*args, **kwargs | {"without_mingle": True, "without_gossip": True})
+        # Celery's advice on each reconnection, to cancel the attempts in flight, is wrong here.
+        warnings.filterwarnings("ignore", r"\s*In Celery 5\.1 we introduced")
         if (ours := logging.getLogger("hookline")).level == logging.NOTSET:
             ours.setLevel(logging.INFO)
 
@@ -106,6 +119,11 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             _refuse_to_start(error)
         self.first_connection_attempt = False
         return conn
+
+    def on_close(self) -> None:
+        """Celery goes on to set an attribute of each reserved request, which the shortcut's lack."""
+        super().on_close()
+        reserved_requests.intersection_update([r for r in reserved_requests if isinstance(r, Request)])
 
     def close(self) -> None:
         """Runs before the pool closes, after which it would drop a task without a word."""

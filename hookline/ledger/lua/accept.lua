@@ -77,7 +77,7 @@ end
 local reply, met = {0}, {}
 for i, event in ipairs(args.events) do
   local ref = ref_of(event)
-  local answer = accept(event, not event.staged and ARGV[2 + i], met[ref])
+  local answer = accept(event, event.body_number and ARGV[2 + event.body_number], met[ref])
   met[ref], reply[i + 1] = true, answer
   local refused = answer == 'conflict' or answer == 'full'
   if (refused and args.stop_at_refusal) or has_run_long() then break end

@@ -23,7 +23,7 @@ local function keep_body(record, body, staged)
   if body then
     new = call('SET', name, body, 'NX')
   else
-    new = call('RENAMENX', staged, name) == 1
+    new = call('EXISTS', name) == 0 and call('RENAMENX', staged, name) == 1
     if new then call('PERSIST', name) end
   end
   if not new then call('HINCRBY', key('body_shares'), name, 1) end
