@@ -31,7 +31,7 @@ def command(limit: int, as_json: bool) -> None:
             [e.at, e.actor, e.action, e.detail.get("count"), " ".join(_words(e.detail))]
             for e in entries
         )
-        table(["When", "Who", "Did", "Count", "Detail"], rows, whole=["When"])
+        table(["When", "Who", "Did", "Count", "Detail"], rows)
     else:
         say("The audit trail is empty.")
 

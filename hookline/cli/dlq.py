@@ -94,7 +94,7 @@ def list_(where: dlq.Filter, limit: int, cursor: int | None, count: bool, as_jso
             for d in page.letters
         )
         headers = ["Event", "Destination", "Job", "Met", "Died", "Incident"]
-        output.table(headers, rows, whole=["Event", "Incident"])
+        output.table(headers, rows, whole=["Job"], spare=["Job"])
     else:
         say("No dead letters." if where == dlq.Filter() else "No dead letters match.")
     if page.next_cursor:

@@ -37,7 +37,7 @@ def command(test_page: bool, owner: str | None, as_json: bool) -> None:
         rows: list[list[object]] = []
         for f in findings:
             rows.append([Styled(f.level, _STYLES[f.level]), f.check, f.summary])
-            rows += [["", "", Styled(f"Fix: {f.fix}", "cyan")]] if f.fix else []
+            rows += [["", "", Styled(f"Fix: {f.fix}", "bold")]] if f.fix else []
         table(["", "", ""], rows)
         say()
         say(", ".join(counted(levels.count(level), level) for level in ("problem", "warning")), ".")

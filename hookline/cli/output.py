@@ -1,24 +1,21 @@
 """How commands talk: lines, tables, JSON, progress and questions.
 
 Whatever passes through here stays text: no escape code and no markup in it takes effect.
-rich is slow to import, so it is imported only to draw.
 """
 
 import re
+import shutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import click
 import msgspec
 
+from hookline.cli.layout import NARROWEST, Column, lay_out, paint
 from hookline.paging.page import one_line
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -28,7 +25,7 @@ _OBEYED = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class Styled(NamedTuple):
-    """A value with a style: one of "red", "green", "yellow", "cyan", "bold" and "dim"."""
+    """A value with a style: "red", "green", "yellow", "bold", "dim", and "cyan" for a command."""
 
     value: object
     style: str
@@ -52,17 +49,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def say(*parts: object, err: bool = False) -> None:
     """Prints one line, made of the parts with nothing between them."""
-    click.echo("".join(map(_ansi, parts)), err=err)
-
-
-def _ansi(part: object) -> str:
-    if not isinstance(part, Styled) or not part.style:
-        return safe(part)
-    if part.style in ("bold", "dim"):
-        return click.style(
-            safe(part), bold=part.style == "bold" or None, dim=part.style == "dim" or None
-        )
-    return click.style(safe(part), fg=part.style)
+    click.echo("".join(paint(safe(part), _styled(part).style) for part in parts), err=err)
 
 
 def print_json(value: object) -> None:
@@ -70,54 +57,45 @@ def print_json(value: object) -> None:
     click.echo(_OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 
 
-def _console(*, err: bool = False) -> "Console":
-    from rich.console import Console
-
-    # Into a pipe or a file, a row stays on one line however long it is.
-    width = None if (sys.stderr if err else sys.stdout).isatty() else 10_000
-    return Console(stderr=err, width=width, markup=False, emoji=False, highlight=False)
-
-
-def _text(cell: object) -> "Text":
-    from rich.text import Text
-
-    return Text(safe(cell), cell.style if isinstance(cell, Styled) else "")
-
-
 def table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], *, whole: Collection[str] = ()
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    whole: Collection[str] = (),
+    spare: Collection[str] = (),
+    headed: bool = True,
 ) -> None:
-    """Integers align right. The columns named in `whole` hold what people copy, and never wrap."""
-    from rich.table import Table
+    """Integers align right. Nothing is ever cut, and into a pipe each row is one line.
 
+    On a terminal that is too narrow, the `spare` columns go, and then prose wraps unless its
+    column is in `whole`. Ids and commands never wrap, so that they can be copied.
+    """
     rows = list(rows)
-    drawn = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    columns = []
     for place, header in enumerate(headers):
-        cells = (row[place] for row in rows)
-        numeric = any(type(c.value if isinstance(c, Styled) else c) is int for c in cells)
-        short = max((len(safe(row[place])) for row in rows), default=0) <= 40
-        drawn.add_column(
-            header,
-            justify="right" if numeric else "left",
-            overflow="fold",
-            no_wrap=numeric or (header in whole and short),
-        )
-    for row in rows:
-        drawn.add_row(*map(_text, row))
-    console = _console()
-    with console.capture() as capture:
-        console.print(drawn)
-    click.echo("".join(line.rstrip() + "\n" for line in capture.get().splitlines()), nl=False)
+        cells = [Styled(header, "dim"), *(_styled(row[place]) for row in rows)]
+        texts = [safe(cell) for cell in cells]
+        numeric = any(type(cell.value) is int for cell in cells)
+        is_prose = header not in whole and any(" " in t and len(t) > NARROWEST for t in texts)
+        styles = [cell.style for cell in cells]
+        columns.append(Column(texts, styles, numeric, is_prose, is_spare=header in spare))
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    lines = lay_out(columns, room)[0 if headed and any(headers) else 1 :]
+    click.echo("".join(f"{line}\n" for line in lines), nl=False)
+
+
+def _styled(value: object) -> Styled:
+    return value if isinstance(value, Styled) else Styled(value, "")
 
 
 def facts(labelled: Mapping[str, object]) -> None:
     """A label and its value on each line. Those that are None are left out."""
-    rows = [(Styled(k, "dim"), _worded(v)) for k, v in labelled.items() if v is not None]
-    table(["", ""], rows)
-
-
-def _worded(value: object) -> Styled:
-    return Styled(safe(value), value.style if isinstance(value, Styled) else "")
+    rows = [
+        (Styled(k, "dim"), Styled(safe(v), _styled(v).style))
+        for k, v in labelled.items()
+        if v is not None
+    ]
+    table(["label", ""], rows, whole=["label"], headed=False)
 
 
 @contextmanager
@@ -129,7 +107,8 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
     if not sys.stderr.isatty():
         yield lambda done, total=None: None
         return
-    from rich import progress as bars
+    from rich import progress as bars  # slow to import
+    from rich.console import Console
 
     columns = (
         bars.TextColumn("{task.description}", markup=False),
@@ -138,7 +117,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
         bars.TimeRemainingColumn(),
     )
     with bars.Progress(
-        *columns, console=_console(err=True), transient=True, redirect_stdout=False
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task(safe(label), total=total)
         yield lambda done, total=None: bar.update(task, completed=done, total=total)

@@ -49,8 +49,7 @@ def command(event_id: str, destination: str | None, payload: bool, as_json: bool
         what = Styled(refusal.kind, "red")
         say(refusal.at, "  ", refusal.sender, "  ", what, ": ", refusal.reason, err=as_json)
     if not history.deliveries:
-        times = counted(len(history.refusals), "time")
-        raise NotFound(f"{event_id} came {times} and was turned away; have its sender redeliver it")
+        raise NotFound(f"{event_id} came, but was turned away; have its sender redeliver it")
     if not deliveries:
         raise NotFound(f"{event_id} was not sent to {lane}")
     return None
@@ -89,14 +88,13 @@ def _draw(delivery: Delivery) -> None:
         table(
             ["Attempt", "Ended", "Took", "Met", "Detail"],
             map(_attempt_row, delivery.attempts),
-            whole=["Ended", "Took", "Met"],
         )
 
 
 def _remedy(letter: Delivery) -> Styled:
     if letter.cause == "review":
         return Styled("hookline review", "cyan")
-    chosen = ["--destination", letter.destination, "--event-id", letter.event_id]
+    chosen = ["--destination", letter.destination, "--id", letter.event_id]
     return Styled(shlex.join(["hookline", "dlq", "replay", *chosen]), "cyan")
 
 

@@ -78,7 +78,7 @@ def _destinations(status: Status) -> None:
         late = format_duration(d.oldest_overdue_seconds) if d.oldest_overdue_seconds else None
         rows.append([d.name, _health(d), d.delivered, d.pending, d.retrying, _dead(d.dead), late])
     headers = ["Destination", "Health", "Delivered", "Pending", "Retrying", "Dead", "Overdue"]
-    table(headers, rows, whole=["Health", "Overdue"])
+    table(headers, rows, spare=["Retrying"])
     _more(status.destination_count - len(rows))
 
 
@@ -90,7 +90,7 @@ def _senders(status: Status) -> None:
             for s in status.senders
         )
         headers = ["Sender", "Health", *map(str.title, _SENDER_COUNTS), "Dead"]
-        table(headers, rows, whole=["Sender", "Health"])
+        table(headers, rows, spare=["Pending"])
 
 
 def _incidents(status: Status) -> None:
@@ -102,7 +102,7 @@ def _incidents(status: Status) -> None:
         for i in status.incidents
     )
     headers = ["Incident", "Destination", "Cause", "Open", "Opened", "Paged"]
-    table(headers, rows, whole=["Incident", "Opened", "Paged"])
+    table(headers, rows, spare=["Opened"])
     _more(status.open_incidents - len(status.incidents))
     if status.dead:
         say(Styled("`hookline dlq list --incident ID` lists an incident's dead letters.", "dim"))
@@ -121,5 +121,5 @@ def _job(job: str, everything: bool, as_json: bool) -> None:
     say()
     events = operations.job_events(job, counts.accepted if everything else _SHOWN)
     rows = ([e.event_id, e.destination, e.state, len(e.attempts), e.created_at] for e in events)
-    table(["Event", "Destination", "State", "Attempts", "Accepted"], rows, whole=["Event"])
+    table(["Event", "Destination", "State", "Attempts", "Accepted"], rows)
     return _more(counts.accepted - len(events))

@@ -1,5 +1,7 @@
 """How the demo looks."""
 
+import io
+import sys
 import time
 from collections.abc import Callable
 
@@ -21,6 +23,8 @@ _WIDTH, _BAR = 100, 15
 
 class Screen:
     def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # for a terminal that is not UTF-8
         self._console = Console(highlight=False, width=min(Console().width, _WIDTH))
         self._step = 0
 

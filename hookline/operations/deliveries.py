@@ -6,6 +6,7 @@ import msgspec
 
 from hookline import settings
 from hookline.errors import NotFound
+from hookline.inbound.identity import showable
 from hookline.inbound.refusals import refusals_for
 from hookline.ledger import reading
 from hookline.ledger.journal import as_time
@@ -79,6 +80,7 @@ class History(msgspec.Struct):
 
 def show(event_id: str) -> History:
     """Raises NotFound if the event was neither accepted nor turned away."""
+    event_id = showable(event_id) or event_id
     refusals = [
         TurnedAway(r.sender, as_time(r.at), r.kind, r.reason) for r in refusals_for(event_id)
     ]
@@ -94,7 +96,7 @@ def payload(ref: str) -> bytes | None:
 
 def records_of(event_id: str, destination: str | None = None) -> list[Record]:
     """Never empty: it raises NotFound instead."""
-    if not (records := reading.deliveries_of(event_id)):
+    if not (records := reading.deliveries_of(showable(event_id) or event_id)):
         kept = format_duration(settings.current().retention)
         raise NotFound(
             f"there is no event {event_id[:200]!r}: it never came, or it ended over {kept} ago"

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from hookline import settings
+from hookline.cdc import checks as cdc_checks
+from hookline.drift import checks as drift_checks
 from hookline.errors import HooklineError, SettingsError, StoreUnavailable
+from hookline.ledger.calls import new_token
 from hookline.ledger.records import Alarm
 from hookline.operations import audit, running_checks, settings_checks
 from hookline.operations.finding import Finding
@@ -19,6 +22,8 @@ CHECKS: list[Check] = [
     running_checks.workers,
     running_checks.backlog,
     running_checks.pages,
+    drift_checks.findings,
+    cdc_checks.findings,
 ]
 
 
@@ -47,7 +52,6 @@ def _run(check: Check) -> Iterator[Finding]:
 
 def send_test_page(owner: str | None = None, *, actor: str | None = None) -> Finding:
     """Pages `owner`, or the default one, for real. It needs neither Redis nor a worker."""
-    from hookline.ledger.calls import new_token
     from hookline.tasks.terminal import terminal_hook  # the pagers are slow to import
 
     who = actor or audit.this_user()

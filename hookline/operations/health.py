@@ -23,6 +23,8 @@ class Health(StrEnum):
     DOWN = "down"
     #: Its latest attempt failed, and events wait or are dead.
     FAILING = "failing"
+    #: A sender whose latest request was turned away.
+    REFUSED = "refused"
     THROTTLED = "throttled"
     PAUSED = "paused"
     BEHIND = "behind"
@@ -88,6 +90,9 @@ def _sender(lane: Lane, refused: dict[str, dict[str, int]], now: int) -> SenderH
     name, fields = lane.name.removeprefix(SENDER), _shared(lane, now)
     fields |= {n: lane.tally.get(n, 0) for n in ("duplicate", "applied", "stale", "repeat")}
     fields |= {n: refused.get(name, {}).get(n, 0) for n in ("rejected", "deferred")}
+    refused_last = refused.get(name, {}).get("last_at", 0) > (lane.accepted_at or 0)
+    if refused_last and fields["health"] in (Health.OK, Health.IDLE):
+        fields["health"] = Health.REFUSED
     return SenderHealth(name=name, **fields)
 
 

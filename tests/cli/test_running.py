@@ -1,0 +1,83 @@
+import os
+import re
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import psutil
+
+from hookline import StoreUnavailable, operations, send_many, settings
+from tests.support.waiting import eventually, free_port
+
+HOOKLINE = [sys.executable, "-m", "hookline"]
+
+
+def live_workers():
+    with suppress(StoreUnavailable):
+        return len(operations.status().workers)
+
+
+def answers(url):
+    with suppress(OSError), build_opener(ProxyHandler({})).open(url, timeout=10) as response:
+        return response.status == 200
+
+
+def test_worker_runs_as_many_processes_as_asked_and_stops_cleanly(configure, start_worker):
+    configure()
+    supervisor = start_worker([*HOOKLINE, "worker", "--processes", "2"], wait=False)
+    eventually(lambda: live_workers() == 2, timeout=90)
+    assert supervisor.stop() == 0
+
+
+def test_up_needs_no_settings_and_keeps_events_across_a_restart(start_worker, receiver):
+    port = free_port()
+    argv = [*HOOKLINE, "up", "--processes", "1", "--console-port", str(port)]
+    up = start_worker(argv, wait=False)
+    eventually(lambda: live_workers() and answers(f"http://127.0.0.1:{port}/"), timeout=90)
+    assert f"http://127.0.0.1:{port}/" in up.output and ".hookline" in up.output
+    operations.pause(receiver.url())
+    send_many([{"destination": receiver.url(), "payload": 1, "event_id": "kept"}])
+    assert up.stop() == 0
+
+    Path("hookline.toml").write_text("""
+        allow_networks = ["127.0.0.1/32"]
+        [senders.shop]
+        scheme = "github"
+        secrets = ["a-secret-that-is-long-enough"]
+        handler = "json:dumps"
+        concurrency = 1
+    """)
+    settings.use(None)
+    inbound = free_port()
+    up = start_worker([*argv, "--port", str(inbound)], wait=False)
+    eventually(lambda: live_workers() and answers(f"http://127.0.0.1:{inbound}/health"), timeout=90)
+    operations.resume(receiver.url())
+    assert operations.wait(event_ids=["kept"], timeout=60).delivered == 1
+    assert up.stop() == 0
+
+
+def test_up_names_a_port_that_is_taken(configure):
+    configure()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        argv = [*HOOKLINE, "up", "--console-port", str(taken.getsockname()[1])]
+        ended = subprocess.run(argv, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1 and "change --console-port" in ended.stderr
+
+
+def test_the_demo_pages_once_ignores_the_users_settings_and_leaves_nothing(tmp_path):
+    Path("hookline.toml").write_text("not even TOML")
+    (temp := tmp_path / "temp").mkdir()
+    theirs = {"HOOKLINE_REDIS_URL": f"redis://127.0.0.1:{free_port()}", "HOOKLINE_NONSENSE": "1"}
+    env = os.environ | theirs | {"TMPDIR": str(temp)}
+    ended = subprocess.run([*HOOKLINE, "demo"], env=env, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert "25 dead letters for billing from nightly_export" in ended.stdout
+    assert "100 accepted = 100 delivered" in ended.stdout
+    assert "acted 100 times" in ended.stdout and "On-call got 1 page." in ended.stdout
+    assert all(re.search(rf"{met}×\d", ended.stdout) for met in ("503", "hang-up", "401"))
+    assert list(temp.iterdir()) == [] and not Path(".hookline").exists()
+    folders = [process.info["cwd"] or "" for process in psutil.process_iter(["cwd"])]
+    assert not any(folder.startswith(str(temp)) for folder in folders)
