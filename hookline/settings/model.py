@@ -11,6 +11,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
+from hookline.settings.cdc import Cdc
 from hookline.settings.destination import Destination, Endpoint
 from hookline.settings.index import Index
 from hookline.settings.paging import Paging
@@ -51,6 +52,7 @@ class Settings(BaseSettings, Section):
     paging: Paging = Field(default_factory=Paging)
     senders: dict[Name, Sender] = {}
     indexes: dict[Name, Index] = {}
+    cdc: dict[Name, Cdc] = {}
 
     def __eq__(self, other: object) -> bool:
         """Two readings of the same text differ: a secret or certificate may have been rotated."""
@@ -105,6 +107,11 @@ class Settings(BaseSettings, Section):
             _must_exist(f"senders.{name}.policy", sender.policy, self.policies, "policies")
             if sender.index:
                 _must_exist(f"senders.{name}.index", sender.index, self.indexes, "indexes")
+        slots: dict[tuple[Secret, str], str] = {}
+        for name, cdc in self.cdc.items():
+            _must_exist(f"cdc.{name}", name, self.indexes, "indexes")
+            if (first := slots.setdefault((cdc.url, cdc.slot_for(name)), name)) != name:
+                raise ValueError(f"cdc.{name}.slot: cdc.{first} has that slot; give each its own")
         return self
 
 

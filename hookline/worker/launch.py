@@ -30,4 +30,6 @@ def workers(processes: int) -> list[Child]:
     wanted = sum(s.concurrency for s in settings.current().senders.values() if s.handler)
     if wanted:
         children.append(Child("handlers", command("prefork", wanted + wanted // 4, Queue.HANDLERS)))
-    return children
+    # With --wait, trouble in one database does not stop the workers.
+    follow = [sys.executable, "-m", "hookline", "cdc", "--wait"]
+    return children + [Child(f"cdc {name}", [*follow, name]) for name in settings.current().cdc]

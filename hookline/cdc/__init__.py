@@ -1,0 +1,1 @@
+"""Change data capture: a PostgreSQL table, followed into an index."""

@@ -1,0 +1,103 @@
+"""Connections to PostgreSQL whose rows are ready to be documents, and errors in safe words."""
+
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from hookline.errors import SettingsError
+from hookline.search import content
+
+try:
+    import psycopg
+    from psycopg.abc import AdaptContext, Buffer
+    from psycopg.adapt import AdaptersMap, Loader
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.types.string import TextLoader
+except ModuleNotFoundError:
+    raise SettingsError("PostgreSQL needs its driver: pip install 'hookline[postgres]'") from None
+
+Connection = psycopg.Connection[Any]
+
+# A value must read the same whatever the server's or the role's defaults are.
+SESSION = (
+    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'iso_8601'; "
+    "SET extra_float_digits = 3; SET bytea_output = 'hex'"
+)
+_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "60000",
+    "fallback_application_name": "hookline",
+}
+_NATIVE = {"bool", "int2", "int4", "int8", "oid", "bytea"}
+_TIMES = {"date", "time", "timetz", "timestamp", "timestamptz"}
+
+
+class _Number(Loader):
+    def load(self, data: Buffer) -> float | Decimal | int | None:
+        text = str(data, "ascii")
+        if not text[-1].isdigit():
+            return None  # JSON has no NaN and no Infinity
+        return content.exact_number(text)
+
+
+class _Json(Loader):
+    def load(self, data: Buffer) -> Any:
+        return content.decode(bytes(data))
+
+
+class _Time(Loader):
+    def __init__(self, oid: int, context: AdaptContext | None = None) -> None:
+        super().__init__(oid, context)
+        stock = psycopg.adapters.get_loader(oid, self.format)
+        assert stock
+        self._stock = stock(oid, context)
+
+    def load(self, data: Buffer) -> Any:
+        with suppress(psycopg.DataError):
+            return self._stock.load(data)
+        return str(data, "utf-8")  # Python has no "infinity", no year BC and no 24:00
+
+
+def document_adapters() -> AdaptersMap:
+    adapters = AdaptersMap(psycopg.adapters)
+    own: dict[str, type[Loader]] = dict.fromkeys(_TIMES, _Time)
+    own |= dict.fromkeys(("numeric", "float4", "float8"), _Number)
+    own |= dict.fromkeys(("json", "jsonb"), _Json)
+    for kind in adapters.types:
+        if kind.name not in _NATIVE:
+            adapters.register_loader(kind.oid, own.get(kind.name, TextLoader))
+    return adapters
+
+
+def connect(url: str, setting: str, **options: str) -> Connection:
+    """In autocommit mode. Raises SettingsError or psycopg.Error."""
+    try:
+        given = conninfo_to_dict(url)
+        # An unescaped @ or / moves part of the password to a place that errors quote.
+        if "://" in url and any("@" in str(given.get(key)) for key in ("host", "port", "dbname")):
+            raise ValueError
+    except (psycopg.Error, ValueError):
+        raise SettingsError(
+            f"{setting} should read postgresql://USER:PASSWORD@HOST:PORT/NAME; "
+            "in a password, write @ as %40, / as %2F and % as %25"
+        ) from None
+    parameters: dict[str, Any] = {**_DEFAULTS, **given, **options, "client_encoding": "UTF8"}
+    connection = psycopg.connect(
+        autocommit=True, prepare_threshold=None, context=document_adapters(), **parameters
+    )
+    try:
+        connection.execute(SESSION)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def explain(error: psycopg.Error) -> str:
+    """Leaves out the detail, and any message of a class that may quote a row."""
+    if (error.sqlstate or "").startswith(("22", "23", "P0")):
+        return f"PostgreSQL raised {type(error).__name__}"
+    return error.diag.message_primary or str(error).partition("\n")[0]
