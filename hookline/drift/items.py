@@ -101,7 +101,7 @@ class Case:
     """An item, and its document at one moment."""
 
     def __init__(self, name: str) -> None:
-        self.record = _record_named(name)
+        self.record = record_named(name)
         self.change = readable_change(self.record)
         self.item = _item(self.record, self.change)
         self.stored: Stored | None = None
@@ -155,7 +155,7 @@ def _is_open(record: Record) -> bool:
     return record.state is State.DEAD and record.cause == CAUSE
 
 
-def _record_named(name: str) -> Record:
+def record_named(name: str) -> Record:
     by_ref = reading.records([name]) if name.startswith(SENDER) else []
     known = by_ref or reading.deliveries_of(name)
     found = [record for record in known if _is_open(record)]

@@ -1,6 +1,6 @@
 """The version at which each deleted document was deleted. Engines forget that within a minute."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -28,13 +28,20 @@ class Tombstones:
             for id, version in deletes.items()
         }
         reply = _SCRIPT(self._key, msgspec.json.encode(ids), msgspec.json.encode(padded))
-        found: dict[str, Version] = {}
-        for id, text in msgspec.json.decode(reply).items():
-            vector = {writer: int(count) for writer, count in msgspec.json.decode(text).items()}
-            found[id] = vector[""] if vector.keys() == {""} else vector
-        return found
+        return {id: _version(text) for id, text in msgspec.json.decode(reply).items()}
+
+    def scan(self) -> Iterator[tuple[str, Version]]:
+        """All of them. One may come twice."""
+        with reaching_redis() as redis:
+            for id, text in redis.hscan_iter(self._key, count=2000):
+                yield id.decode(), _version(text)
 
     def lift(self, id: str) -> None:
         """Forget a delete, so that any version can create the document again."""
         with reaching_redis() as redis:
             redis.hdel(self._key, id)
+
+
+def _version(text: str | bytes) -> Version:
+    vector = {writer: int(count) for writer, count in msgspec.json.decode(text).items()}
+    return vector[""] if vector.keys() == {""} else vector

@@ -4,7 +4,8 @@
 -- ARGV[2]  entries to keep
 -- ARGV[3]  seconds to keep them
 -- ARGV[4]  JSON [id, entry, id, entry, ...]
-local now = redis.call('TIME')[1] .. ' '
+local time = redis.call('TIME')
+local now = string.format('%s.%03d ', time[1], time[2] / 1000)
 local length, items = tonumber(ARGV[2]), cjson.decode(ARGV[4])
 for i = 1, #items, 2 do
   local key = ARGV[1] .. items[i]

@@ -24,8 +24,8 @@ class Touch(msgspec.Struct, frozen=True):
     deleted: bool
     #: The outcome's reason, such as "applied", "stale" or "tie", else its class.
     outcome: str
-    #: Whole seconds since 1970, by Redis's clock.
-    time: int
+    #: Seconds since 1970, to the millisecond, by Redis's clock.
+    time: float
 
 
 class Trail:
@@ -56,5 +56,5 @@ class Trail:
         for line in lines:
             time, _, entry = line.partition(b" ")
             sender, delivery_id, version, deleted, outcome = msgspec.json.decode(entry)
-            touches.append(Touch(sender, delivery_id, version, deleted, outcome, int(time)))
+            touches.append(Touch(sender, delivery_id, version, deleted, outcome, float(time)))
         return touches

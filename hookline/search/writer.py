@@ -23,6 +23,8 @@ from hookline.search.mapping import MAX_ID_BYTES, Mapping, is_usable_id
 from hookline.search.opensearch import OpenSearch
 from hookline.search.plan import STALE, TIE, Merge
 from hookline.search.reader import Reader
+from hookline.search.source.errors import TooLargeToSearch
+from hookline.search.source.live import LiveSource
 from hookline.search.stamps import Stamps
 from hookline.search.tombstones import Tombstones
 from hookline.search.trail import Trail
@@ -57,7 +59,9 @@ class Writer:
         self.merge: Merge | None = (
             load_function(index.merge, f"indexes.{name}.merge") if index.merge else None
         )
-        self.refetch = refetch
+        is_live = index.source and index.source.is_live
+        self.source = LiveSource(name, index, self.mapping) if is_live else None
+        self.refetch = refetch or (self.source.fetch if self.source else None)
         if index.fetch and not refetch:
             fetch = load_function(index.fetch, f"indexes.{name}.fetch")
             self.refetch = lambda id: (
@@ -88,7 +92,8 @@ class Writer:
         """Store `change` whatever its version, if the document is still at `revision`.
 
         `revision` is that of the Stored which was shown, or None if there was no document. If it
-        has moved on, the reason is "moved". A tombstone makes it stale unless `revive` is set.
+        has moved on, the reason is "moved". A tombstone makes it stale unless `revive` is set,
+        which also lets a version vector go back.
         """
         if fault := _fault_in(change):
             return fault
@@ -105,7 +110,7 @@ class Writer:
             return store_failure(error)
         if not change.deleted and tombstone is not None and covers(tombstone, change.version):
             return STALE
-        if change.deleted or isinstance(change.version, dict):
+        if change.deleted or (isinstance(change.version, dict) and not revive):
             # The choice follows from every side, so a replay of any of them is stale.
             version = join(join(change.version, tombstone), seen.version if seen else None)
             change = replace(change, version=version)
@@ -171,6 +176,9 @@ class Writer:
             tied = changes[positions[-1]]
             try:
                 truth = refetch(id)
+            except TooLargeToSearch as error:
+                results[id] = replace(TIE, note=str(error))
+                continue
             except Exception as error:
                 results[id] = Outcome(
                     StatusClass.SERVER,

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from hookline.settings.code import Expression, FunctionName
+from hookline.settings.source import Source
 from hookline.settings.values import Duration, Secret, Section
 
 
@@ -54,6 +55,11 @@ class Index(Section):
     )
     merge: FunctionName | None = Field(
         None, description='"module:name", from two concurrent documents to the one to store.'
+    )
+
+    source: Source | None = None
+    recovery_time: Duration = Field(
+        28800, description="The longest outage to plan for. `doctor` checks its senders against it."
     )
 
     trail_length: int = Field(20, ge=0, le=1000, description="Changes remembered per document.")

@@ -1,0 +1,148 @@
+"""`hookline reconcile`"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from hookline.cli import output
+from hookline.cli.output import Styled, counted, say
+from hookline.settings.source import ColumnType
+
+if TYPE_CHECKING:
+    from hookline.drift.report import Report
+
+from_option = click.option(
+    "--from",
+    "export",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Use this JSON Lines or CSV export as the source.",
+)
+
+
+def _types(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    types = {name: kind for name, _, kind in (pair.rpartition("=") for pair in given)}
+    if "" in types or not set(types.values()) <= set(get_args(ColumnType)):
+        raise click.BadParameter(
+            f"write COLUMN=TYPE, with one of {', '.join(get_args(ColumnType))}"
+        )
+    return types
+
+
+def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        moment = None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        moment = datetime.min
+    if moment and moment.tzinfo is None:
+        raise click.BadParameter("write a time with its zone, such as 2027-01-14T09:30:00Z")
+    if moment and moment > datetime.now(UTC):
+        raise click.BadParameter("that is in the future; give the time when the export began")
+    return moment
+
+
+@click.command("reconcile")
+@click.argument("index")
+@from_option
+@click.option("--apply", is_flag=True, help="Mend the index. Without it, nothing changes.")
+@click.option(
+    "--max-deletes",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Delete nothing if there are more orphans. Default: a tenth of the index, 10 to 1,000.",
+)
+@click.option(
+    "--as-of",
+    callback=_time,
+    metavar="TIME",
+    help="When the export began. Default: the file's date.",
+)
+@click.option(
+    "--type",
+    "types",
+    multiple=True,
+    callback=_types,
+    metavar="COLUMN=TYPE",
+    help="Read a CSV column as text, number, boolean or json.",
+)
+@click.option("--trust-ids", is_flag=True, help="Take ids that look altered as they are.")
+@click.option(
+    "--examples",
+    type=click.IntRange(min=0),
+    default=10,
+    metavar="N",
+    show_default=True,
+    help="Documents to list of each kind.",
+)
+@output.json_option
+def command(index: str, export: Path | None, as_json: bool, **options: Any) -> None:
+    """Compare INDEX with its source, by version. Exits 1 while drift remains.
+
+    --apply writes missing and stale documents, deletes orphans, and sends to review those that
+    are ahead. Live events may keep flowing. On an empty index it is a full rebuild.
+
+    \b
+    Examples:
+      hookline reconcile products
+      hookline reconcile products --from products.csv --apply
+    """
+    from hookline.drift.reconcile import reconcile
+    from hookline.search.source.errors import SourceError
+
+    try:
+        report = reconcile(index, export, progress=output.progress, **options)
+    except SourceError as error:
+        said = f" ({error.excerpt})" if error.excerpt else ""
+        raise SourceError(f"{error}{said}\nNothing was changed.") from None
+    if as_json:
+        output.print_json(report)
+    else:
+        _print(report)
+    raise SystemExit(0 if report.in_sync else 1)
+
+
+def _print(report: "Report") -> None:
+    from hookline.drift.report import KINDS
+    from hookline.drift.wording import version_text
+
+    documents, rows = (
+        counted(report.index_documents, "document"),
+        counted(report.source_rows, "row"),
+    )
+    as_of = (", as of ", report.as_of) if report.as_of else ()
+    say(Styled(report.index, "bold"), f" has {documents}; {report.source} has {rows}", *as_of, ".")
+    kinds = [kind for kind in KINDS if kind != "concurrent" or report.concurrent]
+    say(", ".join(f"{getattr(report, kind):,} {kind}" for kind in kinds))
+    if report.examples:
+        say()
+        output.table(
+            ["drift", "id", "source", "index"],
+            (
+                (e.kind, e.id, version_text(e.source_version), version_text(e.index_version))
+                for e in report.examples
+            ),
+            whole=["id"],
+        )
+        if more := max(0, report.found - len(report.examples)):
+            say(Styled(f"and {more:,} more; --examples N lists more", "dim"))
+    say()
+    if report.caught_up:
+        say(f"Live events overtook {counted(report.caught_up, 'difference')} during the run.")
+    if report.spared:
+        say(
+            f"Left alone: {counted(report.spared, 'document')} that may be newer than the export. "
+            "Export again, or give its time with --as-of."
+        )
+    if report.applied:
+        say(f"Wrote {report.written:,} and deleted {report.deleted:,}.")
+    if report.reviewed:
+        say(f"Sent to `hookline review`: {report.reviewed:,}, of which {report.newly_filed:,} new.")
+    for problem in report.problems:
+        say(Styled(problem[0].upper() + problem[1:] + ".", "red"))
+    if report.in_sync:
+        say(Styled("The index matches its source.", "green"))
+    elif report.remaining:
+        hint = "" if report.applied else " Nothing was changed; --apply mends it."
+        say(Styled(f"Drift remains in {counted(report.remaining, 'document')}.", "yellow"), hint)

@@ -1,0 +1,83 @@
+"""What a CSV column holds: as the index's documents have it, or else as all of its cells agree."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+
+from hookline.drift.lines import quoted
+from hookline.search.change import Document
+from hookline.search.content import decode
+from hookline.search.source.cells import NULLS, PLAIN_NUMBER
+from hookline.search.source.errors import SourceError
+from hookline.settings.source import ColumnType
+
+_DRESSED_NUMBER = re.compile(
+    r"[-−(]?[$€£¥]?\s?[-−]?(\d{1,3}([,.'’\s]\d{3})+|0|[1-9]\d*)([.,]\d+)?([eE]\+\d+)?\s?[$€£¥%]?\)?"
+)
+
+
+def known_types(samples: Sequence[Document]) -> dict[str, ColumnType]:
+    """By dotted path, for each field on whose type the documents agree."""
+    seen: dict[str, set[ColumnType]] = {}
+    for sample in samples:
+        for path, kind in _fields(sample, ""):
+            seen.setdefault(path, set()).add(kind)
+    return {path: kinds.pop() for path, kinds in seen.items() if len(kinds) == 1}
+
+
+def _fields(document: Document, prefix: str) -> Iterator[tuple[str, ColumnType]]:
+    for name, value in document.items():
+        if isinstance(value, dict | list):
+            yield prefix + name, "json"
+            if isinstance(value, dict) and prefix.count(".") < 20:
+                yield from _fields(value, f"{prefix}{name}.")
+        elif isinstance(value, bool):
+            yield prefix + name, "boolean"
+        elif value is not None:
+            yield prefix + name, "number" if isinstance(value, int | float | Decimal) else "text"
+
+
+def infer_types(
+    records: Iterable[tuple[int, list[str]]], names: dict[int, str], keys: Iterable[int | None]
+) -> dict[int, ColumnType]:
+    """For the columns in `names`. The `keys`, id and version, have checks of their own."""
+    kinds: dict[int, ColumnType] = {}
+    doubts: dict[int, tuple[int, str]] = {}
+    undecided = list(names)
+    for line, cells in records if undecided else ():
+        for place in tuple(undecided):
+            cell = cells[place].strip()
+            if cell.lower() in NULLS:
+                continue
+            kind = _kind_of(cell)
+            if kind is None:
+                doubts.setdefault(place, (line, cell))
+                kind = "number"
+            if kinds.setdefault(place, kind) != kind or kind == "text":
+                kinds[place] = "text"
+                undecided.remove(place)
+    for place, (line, cell) in doubts.items():
+        if place in keys:
+            kinds[place] = "text"
+        elif kinds[place] == "number":
+            name = names[place]
+            raise SourceError(
+                f"line {line}: {name} is {quoted(cell)}, which could be a number or text; export "
+                f"numbers as 1234.5, or pass --type {name}=number or --type {name}=text"
+            )
+    return {place: kinds.get(place, "text") for place in names}
+
+
+def _kind_of(cell: str) -> ColumnType | None:
+    """None for what people read as a number and programs do not."""
+    if PLAIN_NUMBER.fullmatch(cell):
+        return "number"
+    if cell.lower() in ("true", "false"):
+        return "boolean"
+    if cell[0] in "[{":
+        try:
+            decode(cell)
+        except ValueError:
+            return "text"
+        return "json"
+    return None if _DRESSED_NUMBER.fullmatch(cell) else "text"

@@ -1,0 +1,115 @@
+"""Joining an index with its source by id, in whatever order either comes."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from hookline.drift.report import KINDS, Kind
+from hookline.drift.spill import PARTS, Blobs, Partitioned
+from hookline.search import content
+from hookline.search.change import Change, Document, Version
+from hookline.search.engine import Stored
+from hookline.search.versions import Order, compare, covers, rank
+
+_BY_ORDER: dict[Order, Kind | None] = {
+    Order.EQUAL: None,
+    Order.DOMINATES: "stale",
+    Order.DOMINATED: "ahead",
+    Order.CONCURRENT: "concurrent",
+}
+
+
+def drift_of(
+    source: Version | None, stored: Stored | None, tombstone: Version | None
+) -> Kind | None:
+    """How one document differs from its source, which lacks it if `source` is None."""
+    if source is None:
+        return "orphaned" if stored else None
+    if stored and stored.version is not None and not covers(tombstone, stored.version):
+        return _BY_ORDER[compare(source, stored.version)]
+    if covers(tombstone, source):
+        return "ahead"
+    return "stale" if stored else "missing"
+
+
+class Difference(NamedTuple):
+    id: str
+    source_version: Version | None
+    #: Where the source's document is kept, and its row or line there.
+    place: tuple[int, int] | None
+    row: int | None
+    #: The version, engine version, sequence number and term that the scan saw.
+    scanned: tuple[Version | None, int, int, int] | None
+    tombstone: Version | None
+
+    @property
+    def stored(self) -> Stored | None:
+        return _stored(self.id, self.scanned)
+
+    @property
+    def index_version(self) -> Version | None:
+        return self.scanned[0] if self.scanned else self.tombstone
+
+
+class Comparison:
+    def __init__(self, stack: ExitStack) -> None:
+        self.index, self.source = Partitioned(stack), Partitioned(stack)
+        self.tombstones, self._documents = Partitioned(stack), Blobs(stack)
+        self._found = {kind: Partitioned(stack, 1) for kind in KINDS}
+        #: Ids that both sides have, and the rank of the source's latest version.
+        self.shared = self.newest = 0
+        #: Two rows that give one id and version to different documents.
+        self.clash: tuple[int, int] | None = None
+
+    def add_stored(self, s: Stored) -> None:
+        self.index.add((s.id, (s.version, s.engine_version, s.seq_no, s.primary_term)))
+
+    def add_row(self, change: Change, row: int) -> None:
+        place = self._documents.add(content.encode(change.document))
+        self.source.add((change.id, change.version, place, row))
+
+    def join(self) -> Iterator[int]:
+        """Finds the differences. Yields the number of parts that are done."""
+        for part in range(PARTS):
+            index, tombstones = dict(self.index.part(part)), dict(self.tombstones.part(part))
+            for id, version, place, row in self._latest_rows(part):
+                scanned, tombstone = index.pop(id, None), tombstones.get(id)
+                self.newest = max(self.newest, rank(version))
+                if scanned:
+                    self.shared += 1
+                    if scanned[0] == version and tombstone is None:
+                        continue
+                if kind := drift_of(version, _stored(id, scanned), tombstone):
+                    self._found[kind].add((id, version, place, row, scanned, tombstone))
+            for id, scanned in index.items():
+                self._found["orphaned"].add((id, None, None, None, scanned, None))
+            yield part + 1
+
+    def count(self, kind: Kind) -> int:
+        return self._found[kind].count
+
+    def differences(self, kind: Kind) -> Iterator[Difference]:
+        return map(Difference._make, self._found[kind])
+
+    def document(self, place: tuple[int, int]) -> Document:
+        document: Document = content.decode(self._documents.read(*place))
+        return document
+
+    def _latest_rows(self, part: int) -> list[Any]:
+        latest: dict[str, Any] = {}
+        for row in self.source.part(part):
+            other = latest.setdefault(row[0], row)
+            if other is row:
+                continue
+            order = compare(row[1], other[1])
+            if order is Order.DOMINATES:
+                latest[row[0]] = row
+            elif order is not Order.DOMINATED and (
+                order is Order.CONCURRENT or self.document(row[2]) != self.document(other[2])
+            ):
+                self.clash = self.clash or (other[3], row[3])
+        return list(latest.values())
+
+
+def _stored(id: str, scanned: Any) -> Stored | None:
+    return Stored(id, {}, scanned[1], scanned[2], scanned[3], scanned[0]) if scanned else None

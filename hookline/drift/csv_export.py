@@ -1,0 +1,148 @@
+"""CSV as databases and spreadsheets write it. Errors start with the line that they are about."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import IO, Any
+
+from hookline.drift import ids
+from hookline.drift.columns import infer_types, known_types
+from hookline.drift.lines import MAX_LINE, lines_of, quoted
+from hookline.search import mapping as mappings
+from hookline.search.change import Document
+from hookline.search.source.cells import reader_of
+from hookline.search.source.errors import SourceError
+from hookline.settings.source import ColumnType
+
+_DELIMITERS = ",;\t|"
+_LINES_ABOVE_HEADER = 30
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+class CsvExport:
+    def __init__(
+        self,
+        file: IO[str],
+        mapping: mappings.Mapping,
+        types: Mapping[str, ColumnType],
+        samples: Sequence[Document],
+        trust_ids: bool,
+    ) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        self._file, self._trust_ids = file, trust_ids
+        keys = [w.text if w and w.path else None for w in (mapping.row_id, mapping.row_version)]
+        self._start, self._delimiter, self._header = self._find_header([k for k in keys if k])
+        self._types = known_types(samples) | dict(types)
+        self._names = self._name_columns([*self._types, *filter(None, keys)])
+        places = {name: place for place, name in self._names.items()}
+        self._id, self._version = (places.get(key or "") for key in keys)
+
+    def rows(self) -> Iterator[tuple[int, Document]]:
+        unknown = {place: name for place, name in self._names.items() if name not in self._types}
+        inferred = infer_types(self._records(), unknown, (self._id, self._version))
+        columns = []
+        for place, name in self._names.items():
+            kind = inferred.get(place) or self._types[name]
+            *parents, field = name.split(".") if all(name.split(".")) else [name]
+            columns.append((place, parents, field, reader_of(kind, self._delimiter == ";"), kind))
+        for line, cells in self._records():
+            document: Document = {}
+            for place, parents, field, read, kind in columns:
+                holder: Any = document
+                for parent in parents:
+                    holder = holder.setdefault(parent, {})
+                try:
+                    holder[field] = read(cells[place])
+                except ValueError as error:
+                    name = self._names[place]
+                    raise SourceError(
+                        f"line {line}: {name} is {quoted(cells[place])}, which {error}. "
+                        f"If the column is not {kind}, pass --type {name}=text"
+                    ) from None
+            yield line, document
+
+    def _find_header(self, keys: list[str]) -> tuple[int, str, list[str]]:
+        """The first line that names the id and the version, so titles above it do no harm."""
+        wanted = set(map(_loosely, keys))
+        for number, line in enumerate(islice(lines_of(self._file), _LINES_ABOVE_HEADER), 1):
+            for delimiter in _DELIMITERS:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                if sum(map(bool, cells)) > 1 and wanted <= set(map(_loosely, cells)):
+                    return number, delimiter, cells
+        raise SourceError(
+            f"line 1: no header names the columns {' and '.join(map(repr, keys))}; add one, with "
+            "commas between the names, or name them in the index's `row_id` and `row_version`"
+        )
+
+    def _name_columns(self, fields: list[str]) -> dict[int, str]:
+        """A header such as "Updated At" stands for the field `updated_at`, if there is one."""
+        spellings = {_loosely(field): field for field in fields}
+        names: dict[int, str] = {}
+        for place, cell in enumerate(self._header):
+            name = cell.strip()
+            if name and name not in fields:
+                name = spellings.get(_loosely(name), name)
+            for other in names.values():
+                if name == other or other.startswith(f"{name}.") or name.startswith(f"{other}."):
+                    raise SourceError(
+                        f"line {self._start}: the columns {quoted(other)} and {quoted(cell)} "
+                        "fill the same field; rename or remove one"
+                    )
+            if name:
+                names[place] = name
+        return names
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        lines = islice(lines_of(self._file), self._start, None)
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        width, line = max(self._names) + 1, self._start + 1
+        # A first column with no name is the row number that pandas and R add.
+        unnamed = [place for place in range(1, width) if place not in self._names]
+        try:
+            for cells in reader:
+                if "".join(cells).strip().strip("\x1a") and cells[1:] != self._header[1:]:
+                    if len(cells) != width or unnamed:
+                        self._check_width(line, cells, width, unnamed)
+                    if self._id is not None:
+                        cells[self._id] = self._checked_id(line, cells[self._id].strip())
+                    if self._version is not None:
+                        cells[self._version] = cells[self._version].strip()
+                    yield line, cells
+                line = self._start + reader.line_num + 1
+        except csv.Error as error:
+            raise SourceError(
+                f'line {line}: a quote is out of place ({error}); inside a cell, write it as ""'
+            ) from None
+
+    def _check_width(self, line: int, cells: list[str], width: int, unnamed: list[int]) -> None:
+        if len(cells) < width:
+            raise SourceError(
+                f"line {line}: {quoted(self._delimiter.join(cells))} has {len(cells)} of {width} "
+                "cells; complete or remove the line, and check that the file is not cut short"
+            )
+        for place in (*unnamed, *range(width, len(cells))):
+            if cells[place].strip():
+                raise SourceError(
+                    f"line {line}: {quoted(cells[place])} is in column {place + 1}, which has no "
+                    f"name; name it, or put quotes around cells that hold {self._delimiter!r}"
+                )
+
+    def _checked_id(self, line: int, id: str) -> str:
+        if id.isdigit() or self._trust_ids:
+            return id
+        if ids.looks_reformatted(id):
+            raise SourceError(
+                f"line {line}: the id {quoted(id)} looks reformatted by a spreadsheet; "
+                f"export the column as text or, {ids.TRUST}"
+            )
+        if _TOTAL.fullmatch(id):
+            raise SourceError(
+                f"line {line}: the id {quoted(id)} looks like a row of totals; "
+                f"remove the line or, {ids.TRUST}"
+            )
+        return id
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_\ufeff-]", "", name).casefold()

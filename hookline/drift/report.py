@@ -1,0 +1,63 @@
+"""What a reconciliation found and did."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from hookline.search.change import Version
+
+Kind = Literal["missing", "stale", "concurrent", "ahead", "orphaned"]
+KINDS: tuple[Kind, ...] = ("missing", "stale", "concurrent", "ahead", "orphaned")
+
+
+class Example(msgspec.Struct):
+    kind: Kind
+    id: str
+    source_version: Version | None
+    #: Of the document, or of its delete. None too if a document does not say.
+    index_version: Version | None
+
+
+class Report(msgspec.Struct, kw_only=True):
+    index: str
+    source: str
+    applied: bool
+    started_at: datetime
+    finished_at: datetime | None = None
+    #: When an export or a replica was up to date. Documents written later are spared.
+    as_of: datetime | None = None
+    source_rows: int = 0
+    index_documents: int = 0
+
+    #: The drift that was found, mended or not.
+    missing: int = 0
+    stale: int = 0
+    concurrent: int = 0
+    ahead: int = 0
+    orphaned: int = 0
+    examples: list[Example] = []
+    #: Not drift: differences that live events overtook during the run.
+    caught_up: int = 0
+
+    written: int = 0
+    deleted: int = 0
+    #: Findings that went to review, in this run or an earlier one, and those that are new.
+    reviewed: int = 0
+    newly_filed: int = 0
+    #: Ahead or orphaned, but perhaps only because the export is older than they are.
+    spared: int = 0
+    #: Drift that is still there.
+    remaining: int = 0
+    #: Why the run was incomplete or held back. None of them quotes a document.
+    problems: list[str] = []
+    #: True only if a complete run proved that the index now matches its source.
+    in_sync: bool = False
+
+    @property
+    def found(self) -> int:
+        return sum(getattr(self, kind) for kind in KINDS)
+
+    def complain(self, problem: str) -> None:
+        if problem not in self.problems and len(self.problems) < 10:
+            self.problems.append(problem)

@@ -1,0 +1,80 @@
+"""The source of one run, whichever kind it is."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hookline.drift.export import Export
+from hookline.errors import SettingsError
+from hookline.search.change import Change, Document, InvalidChange
+from hookline.search.source.errors import SourceError
+from hookline.search.source.live import Listing, listed
+from hookline.search.writer import Writer
+from hookline.settings import Index
+from hookline.settings.source import ColumnType, Source
+
+#: An export's path, a function that yields documents, or None for the one in the settings.
+Given = str | os.PathLike[str] | Listing | None
+
+
+class Reading:
+    def __init__(
+        self,
+        writer: Writer,
+        index: Index,
+        given: Given,
+        as_of: datetime | None = None,
+        types: Mapping[str, ColumnType] | None = None,
+        trust_ids: bool = False,
+    ) -> None:
+        source = index.source or Source()
+        self._mapping, self._export = writer.mapping, None
+        self._rows: Callable[[], Iterable[Any]]
+        self._refetch = None
+        #: When it was up to date, in seconds since 1970. None if it is so whenever it is read.
+        self.as_of = time.time() - source.lag if source.lag else None
+        if isinstance(given, str | os.PathLike):
+            all_types = source.types | dict(types or {})
+            self._export = Export(Path(given), writer.mapping, all_types, trust_ids)
+            self.name = os.fspath(given)
+            self.as_of = min(self._export.saved_at, time.time()) - source.lag
+        elif callable(given):
+            self.name = getattr(given, "__name__", "a function")
+            self._rows = partial(listed, given, self.name)
+        elif given is not None:
+            # Rows that were read before the scan would make orphans of documents created since.
+            raise TypeError("the source must be a path, or a function that returns the rows")
+        elif writer.source:
+            self.name, self._rows = source.function or "its query", writer.source.rows
+            self._refetch = writer.refetch if source.function and index.fetch else None
+        else:
+            raise SettingsError(
+                f"indexes.{writer.name} has no source; pass --from FILE, or add "
+                f"[indexes.{writer.name}.source] with `url` and `query`, or with `function`"
+            )
+        self.is_export = self._export is not None
+        self.as_of_is_a_guess = self.is_export and as_of is None
+        if as_of is not None:
+            self.as_of = as_of.timestamp()
+
+    def changes(self, samples: Sequence[Document]) -> Iterator[tuple[int, Change | InvalidChange]]:
+        """Each row or line by number. One bad row must not stop a schedule, so it is yielded."""
+        return self._export.changes(samples) if self._export else self._live_changes()
+
+    def has_after_all(self, id: str) -> bool:
+        """A function that pages through a changing list can skip a row. Its `fetch` cannot."""
+        try:
+            return self._refetch is not None and self._refetch(id) is not None
+        except Exception as error:
+            raise SourceError(f"`fetch` raised {type(error).__name__}", str(error)[:500]) from None
+
+    def _live_changes(self) -> Iterator[tuple[int, Change | InvalidChange]]:
+        for number, row in enumerate(self._rows(), 1):
+            try:
+                yield number, self._mapping.from_row(row)
+            except InvalidChange as error:
+                yield number, error

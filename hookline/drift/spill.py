@@ -1,0 +1,59 @@
+"""Temporary files that keep a run's memory flat. They have no name, so a kill leaves none."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, Any
+
+import msgspec
+
+PARTS = 256
+_HELD = 20_000
+
+
+def scratch_file(stack: ExitStack) -> IO[bytes]:
+    return stack.enter_context(tempfile.TemporaryFile(buffering=2**20))
+
+
+class Blobs:
+    """Bytes that are appended, and later read by place."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._file, self._size = scratch_file(stack), 0
+
+    def add(self, blob: bytes) -> tuple[int, int]:
+        start = self._size
+        self._size += self._file.write(blob)
+        return start, len(blob)
+
+    def read(self, start: int, length: int) -> bytes:
+        self._file.flush()
+        return os.pread(self._file.fileno(), length, start)
+
+
+class Partitioned:
+    """Tuples that start with an id. An id is in the same part of each, so parts join one by one."""
+
+    def __init__(self, stack: ExitStack, parts: int = PARTS) -> None:
+        self.count = 0
+        self._blobs, self._parts = Blobs(stack), parts
+        self._held: list[list[Any]] = [[] for _ in range(parts)]
+        self._places: list[list[tuple[int, int]]] = [[] for _ in range(parts)]
+
+    def add(self, row: tuple[Any, ...]) -> None:
+        self._held[hash(row[0]) % self._parts].append(row)
+        self.count += 1
+        if self.count % _HELD == 0:
+            for held, places in zip(self._held, self._places, strict=True):
+                places.append(self._blobs.add(msgspec.msgpack.encode(held)))
+                held.clear()
+
+    def part(self, number: int) -> Iterator[Any]:
+        for place in self._places[number]:
+            yield from msgspec.msgpack.decode(self._blobs.read(*place))
+        yield from self._held[number]
+
+    def __iter__(self) -> Iterator[Any]:
+        for number in range(self._parts):
+            yield from self.part(number)

@@ -1,0 +1,63 @@
+"""Giving a type to a value that CSV or SQLite holds as text. Failures are ValueErrors."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from hookline.search.content import decode, exact_number
+from hookline.settings.source import ColumnType
+
+#: How exports spell a missing value in a column that is not text.
+NULLS = frozenset({"", "\\n", "null", "none", "nan", "na", "n/a", "#n/a"})
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE]-\d{1,3})?", re.ASCII)
+
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
+_TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_EITHER_WAY = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(
+    r"(-?\d{1,3})((?P<by>[,.'’\s])\d{3}(?:(?P=by)\d{3})*)(?:(?!(?P=by))[.,](\d+))?"
+)
+
+
+def number(text: str, decimal_commas: bool = False) -> int | float | Decimal:
+    """`decimal_commas` says that the file may come from where 1.234 is over a thousand."""
+    text = text.removeprefix("+").replace("−", "-")
+    if _EITHER_WAY.fullmatch(text) and (decimal_commas or "," in text):
+        raise ValueError("could be a fraction or thousands; export numbers as 1234.5")
+    if not PLAIN_NUMBER.fullmatch(text):
+        if grouped := _GROUPED.fullmatch(text):
+            whole = grouped[1] + grouped[2].replace(grouped["by"], "")
+            text = f"{whole}.{grouped[4]}" if grouped[4] else whole
+        text = text.replace(",", ".")
+        if not PLAIN_NUMBER.fullmatch(text):
+            raise ValueError("is not a plain number; export numbers in full, as 1234.5")
+    return int(text) if text.lstrip("-").isdigit() else exact_number(text)
+
+
+def _boolean(text: str) -> bool:
+    if (truth := _TRUTHS.get(text.lower())) is None:
+        raise ValueError("is neither true nor false")
+    return truth
+
+
+def _json(text: str) -> Any:
+    try:
+        return decode(text)
+    except ValueError:
+        raise ValueError('is not JSON; export lists and objects as ["a", "b"]') from None
+
+
+def reader_of(kind: ColumnType, decimal_commas: bool = False) -> Callable[[str], Any]:
+    if kind == "text":
+        return lambda text: None if text in ("", "\\N") else text
+
+    def read(text: str) -> Any:
+        text = text.strip()
+        if text.lower() in NULLS:
+            return None
+        if kind == "number":
+            return number(text, decimal_commas)
+        return _boolean(text) if kind == "boolean" else _json(text)
+
+    return read
