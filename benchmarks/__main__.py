@@ -8,11 +8,13 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import click
+import psutil
 
 from benchmarks import scenarios
 from benchmarks.harness.measures import Figures, Row
 from benchmarks.harness.results import Results
 from benchmarks.harness.rig import ROOT, InvalidRound, Rig
+from benchmarks.report import page, tables
 from tests.support.server_process import MissingProgram
 
 ROWS = scenarios.rows()
@@ -24,7 +26,7 @@ def _round(row: Row, contender: str, scale: float) -> Figures | None:
         with Rig(scale) as rig:
             figures = row.measure(rig, contender)
         text = "  ".join(f"{name}={value:,.1f}" for name, value in figures.items())
-    except (InvalidRound, MissingProgram, OSError) as error:
+    except (InvalidRound, MissingProgram, OSError, psutil.Error) as error:
         text = f"INVALID: {error}"
     click.echo(f"{row.name:20} {contender:15} {time.monotonic() - began:4.0f} s  {text}")
     return figures
@@ -38,9 +40,7 @@ def _matching(patterns: tuple[str, ...]) -> list[Row]:
 
 
 @click.command(epilog="\b\nRows:\n" + "\n".join(f"  {row.name:20} {row.title}" for row in ROWS))
-@click.option(
-    "--only", multiple=True, default=["*"], help="A row, or a pattern. Repeatable."
-)
+@click.option("--only", multiple=True, default=["*"], help="A row, or a pattern. Repeatable.")
 @click.option("--contenders", default="", help="Such as hookline,taskiq. Left out: all of them.")
 @click.option("--rounds", type=click.IntRange(0), default=3, help="3 by default; 0 only reports.")
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Of each load.")
@@ -68,6 +68,9 @@ def main(
                 measured[name].append(_round(row, name, scale))
         results.save(row.name, measured)
         valid &= all(all(figures) for figures in measured.values())
+    if write:
+        page.write(results, scale, ROOT / "docs")
+    click.echo(f"\n{tables.targets(results)}\n\nRaw results: {results.path}")
     sys.exit(not valid)
 
 

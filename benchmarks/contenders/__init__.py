@@ -4,6 +4,7 @@ Each with_NAME module is what a user of that queue would write. It has `send()`,
 where there is a quicker way to queue many.
 """
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -29,12 +30,18 @@ def url_of(destination: str) -> str:
     return f"{os.environ['BENCH_URL']}/{destination}"
 
 
-def _program(name: str, arguments: str) -> list[str]:
+def calm_collector() -> None:
+    """Hookline's workers do this, so the peers' do too."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def program(name: str, arguments: str) -> list[str]:
     return [str(Path(sys.executable).with_name(name)), *arguments.split()]
 
 
 def celery(arguments: str) -> list[str]:
-    return _program("celery", f"-A {__name__}.with_celery {arguments}")
+    return program("celery", f"-A {__name__}.with_celery {arguments}")
 
 
 def worker_commands(contender: str, slots: int = SLOTS) -> list[list[str]]:
@@ -52,9 +59,9 @@ def worker_commands(contender: str, slots: int = SLOTS) -> list[list[str]]:
             return [celery(f"worker --pool prefork --concurrency {PROCESSES} {quiet}")]
         case "dramatiq":
             options = f"--processes {PROCESSES} --threads {slots}"
-            return [_program("dramatiq-gevent", f"{__name__}.with_dramatiq {options}")]
+            return [program("dramatiq-gevent", f"{__name__}.with_dramatiq {options}")]
         case "taskiq":
             options = f"--workers {PROCESSES} --max-async-tasks {slots} --max-prefetch {slots}"
             options += " --no-parse --log-level WARNING"
-            return [_program("taskiq", f"worker {__name__}.with_taskiq:broker {options}")]
+            return [program("taskiq", f"worker {__name__}.with_taskiq:broker {options}")]
     raise ValueError(f"{contender} has no workers")

@@ -4,7 +4,7 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING
 
-from benchmarks.contenders import SLOTS, TIMEOUT, url_of
+from benchmarks.contenders import SLOTS, TIMEOUT, calm_collector, url_of
 from benchmarks.harness.events import Payload, signed
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def session() -> "requests.Session":
 
     import requests
 
+    calm_collector()
     session = requests.Session()
     session.trust_env = False
     adapter = requests.adapters.HTTPAdapter(pool_maxsize=SLOTS)

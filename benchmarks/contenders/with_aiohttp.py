@@ -10,12 +10,21 @@ from functools import cache
 import aiohttp
 import uvloop
 
-from benchmarks.contenders import MAX_ATTEMPTS, PROCESSES, RETRY_WAIT, SLOTS, TIMEOUT, url_of
+from benchmarks.contenders import (
+    MAX_ATTEMPTS,
+    PROCESSES,
+    RETRY_WAIT,
+    SLOTS,
+    TIMEOUT,
+    calm_collector,
+    url_of,
+)
 from benchmarks.harness import events
 
 
 @cache
 def _session() -> aiohttp.ClientSession:
+    calm_collector()
     ca_file = os.environ["BENCH_CA"]
     tls = ssl.create_default_context(cafile=ca_file) if ca_file else True
     return aiohttp.ClientSession(

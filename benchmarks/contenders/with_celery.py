@@ -21,7 +21,7 @@ app.conf.update(
     accept_content=["msgspec", "json"],
     worker_disable_rate_limits=True,
     # On gevent a full prefetch stalls the worker, and acks at one moment each need a connection.
-    worker_prefetch_multiplier=int(os.environ.get("PF", 4)),
+    worker_prefetch_multiplier=4,
     broker_transport_options={"max_connections": IN_FLIGHT},
     broker_pool_limit=100,
     worker_send_task_events="BENCH_EVENTS" in os.environ,

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from benchmarks.harness.events import Payload
-from hookline import send_many, send_webhook
+from hookline import app, send_many, send_webhook
+
+__all__ = ["app", "send", "send_all"]
 
 
 def send(destination: str, payload: Payload, event_id: str) -> None:

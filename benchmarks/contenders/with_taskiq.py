@@ -28,8 +28,8 @@ class Serializer(TaskiqSerializer):
 broker = RedisStreamBroker(
     os.environ["BENCH_REDIS"],
     consumer_id="0",
-    xread_count=int(os.environ.get("XC", 100)),
-    max_connection_pool_size=int(os.environ.get("MP", 1000)),
+    xread_count=200,
+    max_connection_pool_size=50,
 ).with_serializer(Serializer())
 deliver = broker.register_task(with_aiohttp.deliver, "deliver")
 

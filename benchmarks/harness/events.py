@@ -35,3 +35,10 @@ def signed(event_id: str, value: Payload) -> tuple[bytes, dict[str, str]]:
         "webhook-timestamp": timestamp,
         "webhook-signature": signature(event_id, timestamp, body),
     }
+
+
+def document(number: int) -> Payload:
+    """A product of about 250 bytes, for a search index."""
+    text = "A stoneware mug that holds 350 ml, glazed by hand and safe in a dishwasher. " * 2
+    product = {"id": f"p{number}", "version": 1, "title": f"Mug {number}"}
+    return product | {"description": text, "cents": number % 9000, "in_stock": True}

@@ -1,6 +1,8 @@
 """Rows, and the arithmetic of their figures."""
 
 import math
+import statistics
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +31,16 @@ def percentile(values: Iterable[float], share: float) -> float:
 
 def delays(seconds: Sequence[float]) -> Figures:
     return {"p50_ms": percentile(seconds, 0.5) * 1e3, "p99_ms": percentile(seconds, 0.99) * 1e3}
+
+
+def median_ms(action: Callable[[], object], times: int) -> float:
+    """After one run that is not counted, which fills caches."""
+    taken = []
+    for _ in range(times + 1):
+        began = time.perf_counter()
+        action()
+        taken.append(time.perf_counter() - began)
+    return statistics.median(taken[1:]) * 1e3
 
 
 def _families(parents: Iterable[psutil.Process]) -> list[psutil.Process]:

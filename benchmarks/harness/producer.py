@@ -7,7 +7,7 @@ from types import ModuleType
 from benchmarks.harness.events import payload
 
 
-def _module(contender: str) -> ModuleType:
+def module_of(contender: str) -> ModuleType:
     return import_module(f"benchmarks.contenders.with_{contender.partition('-')[0]}")
 
 
@@ -15,7 +15,7 @@ def fill(
     contender: str, count: int, size: int = 1000, destinations: int = 1, prefix: str = "d"
 ) -> None:
     """Queues a backlog, in the quickest way that the contender has."""
-    module, value = _module(contender), payload(size)
+    module, value = module_of(contender), payload(size)
     events = ((f"{prefix}{n % destinations}", value, f"{prefix}-{n}") for n in range(count))
     if hasattr(module, "send_all"):
         module.send_all(events)
@@ -26,7 +26,7 @@ def fill(
 
 def calls_per_second(contender: str, count: int) -> float:
     """After one call, which connects."""
-    module, value = _module(contender), payload()
+    module, value = module_of(contender), payload()
     module.send("d0", value, "first")
     events = (("d0", value, f"e{n}") for n in range(count))
     began = time.perf_counter()
@@ -40,7 +40,7 @@ def calls_per_second(contender: str, count: int) -> float:
 
 def trickle(contender: str, count: int, gap: float) -> dict[str, float]:
     """By event id, the time just before it was enqueued."""
-    module, value, sent = _module(contender), payload(), {}
+    module, value, sent = module_of(contender), payload(), {}
     for n in range(count):
         sent[f"t{n}"] = time.monotonic()
         module.send("d0", value, f"t{n}")
@@ -50,7 +50,7 @@ def trickle(contender: str, count: int, gap: float) -> dict[str, float]:
 
 def stream(contender: str, count: int, rate: float) -> float:
     """Queues `rate` events a second, a few at a time. Returns the rate that it kept."""
-    module, value, batch = _module(contender), payload(), max(round(rate / 200), 1)
+    module, value, batch = module_of(contender), payload(), max(round(rate / 200), 1)
     module.send("d0", value, "s0")
     began = time.monotonic()
     for first in range(1, count, batch):

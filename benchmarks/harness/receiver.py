@@ -45,6 +45,9 @@ class Receiver:
 
         return int(self.rig.until(ask, f"{count:,} events to arrive", interval=0)["count"])
 
+    def hanging(self) -> int:
+        return int(http.get(f"http://127.0.0.1:{self.control}/0").json()["hanging"])
+
     def log(self, count: int) -> dict[str, Any]:
         """All that it saw, once exactly `count` well-signed events have been delivered."""
         self.wait_for(count)

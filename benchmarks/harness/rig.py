@@ -80,12 +80,14 @@ class Rig(ExitStack):
         name = f"{function.__module__}:{function.__name__}"
         return json.loads(self.run(python("benchmarks.harness.call", name, json.dumps(arguments))))
 
+    def last_output(self) -> str:
+        return "\n".join(log.read_text()[-700:] for log in sorted(self.dir.glob("*.log")))
+
     def until(self, check: Callable[[], Any], what: str, interval: float = 0.02) -> Any:
         deadline = time.monotonic() + PATIENCE
         while not (value := check()):
             if time.monotonic() > deadline or any(child.poll() for child in self.children):
-                tails = [log.read_text()[-700:] for log in sorted(self.dir.glob("*.log"))]
-                raise InvalidRound("\n".join([f"gave up waiting for {what}", *tails]))
+                raise InvalidRound(f"gave up waiting for {what}\n{self.last_output()}")
             time.sleep(interval)
         return value
 

@@ -4,7 +4,20 @@ from importlib import import_module
 
 from benchmarks.harness.measures import Row
 
-_SCENARIOS = ["deliveries"]
+_SCENARIOS = [
+    "deliveries",
+    "flower",
+    "isolation",
+    "enqueue",
+    "latency",
+    "lateness",
+    "inbound",
+    "startup",
+    "size",
+    # Last, because OpenSearch stays up once it has started.
+    "indexing",
+    "reconcile",
+]
 
 
 def rows() -> list[Row]:

@@ -10,7 +10,6 @@ from benchmarks.contenders import (
     NAMES,
     PROCESSES,
     RETRY_WAIT,
-    SLOTS,
     worker_commands,
 )
 from benchmarks.harness.measures import Figures, Row, cpu_seconds, largest_rss_mb
@@ -20,6 +19,10 @@ from benchmarks.harness.rig import Rig, python
 
 #: The deliveries that are timed, chosen so that each contender takes a few seconds.
 TIMED = {"hookline": 12_000, "taskiq": 8000, "dramatiq": 4000, "celery": 2000, "aiohttp": 24_000}
+
+
+def start_workers(rig: Rig, contender: str) -> list[psutil.Process]:
+    return [rig.start(argv) for argv in worker_commands(contender)]
 
 
 def retry_policy(wait: float) -> str:
@@ -35,41 +38,40 @@ class Backlog:
     tls: bool = False
     fail_every: int = 0
     appendfsync: str = "everysec"
-    #: The most deliveries that are timed, where each takes long.
-    at_most: int = 24_000
+    #: In place of TIMED, the same for every contender.
+    timed: int = 0
 
     def __call__(self, rig: Rig, contender: str) -> Figures:
-        receiver = self.prepare(rig, contender)
+        receiver = self.prepare(rig)
+        self.fill(rig, contender)
         return self.drain(rig, contender, receiver, self.start(rig, contender))
 
     def counts(self, rig: Rig, contender: str) -> tuple[int, int, int]:
         """The deliveries at which the clock starts and stops, and all of them."""
-        timed = rig.scaled(min(TIMED[contender], self.at_most))
+        timed = rig.scaled(self.timed or TIMED[contender])
         first = rig.scaled(IN_FLIGHT) + timed // 10
         return first, first + timed, first + timed + timed // 20
 
-    def prepare(self, rig: Rig, contender: str) -> Receiver:
+    def prepare(self, rig: Rig) -> Receiver:
         receiver = Receiver(rig, self.latency, self.fail_every, self.tls)
         names = (f"d{n}" for n in range(self.destinations))
         share = f"concurrency = {max(IN_FLIGHT // self.destinations, 1)}"
         policy = retry_policy(RETRY_WAIT) if self.fail_every else ""
         rig.configure(policy + receiver.destinations(names, share))
+        return receiver
+
+    def fill(self, rig: Rig, contender: str) -> None:
         if contender != "aiohttp":
             shape = {"size": self.size, "destinations": self.destinations}
             rig.call(fill, contender=contender, count=self.counts(rig, contender)[2], **shape)
         rig.redis.client().config_set("appendfsync", self.appendfsync)
-        return receiver
 
     def start(self, rig: Rig, contender: str) -> list[psutil.Process]:
         if contender == "aiohttp":
             shape = self.counts(rig, contender)[2], self.size, self.destinations
             module = "benchmarks.contenders.with_aiohttp"
             return [rig.start(python(module, n, *shape)) for n in range(PROCESSES)]
-        import os
-
-        return [
-            rig.start(argv) for argv in worker_commands(contender, int(os.environ.get("SL", SLOTS)))
-        ]
+        return start_workers(rig, contender)
 
     def drain(
         self, rig: Rig, contender: str, receiver: Receiver, workers: list[psutil.Process]
@@ -94,11 +96,18 @@ ALL = list(NAMES)
 ROWS = [
     Row("deliveries", "1 KB, 50 ms, HTTP, 1 destination", ALL, Backlog()),
     Row("deliveries-0ms", "Receiver at 0 ms", ALL, Backlog(latency=0)),
-    Row("deliveries-500ms", "Receiver at 500 ms", ALL, Backlog(latency=0.5, at_most=4000)),
+    Row("deliveries-500ms", "Receiver at 500 ms", ALL, Backlog(latency=0.5, timed=3000)),
     Row("deliveries-tls", "TLS", ALL, Backlog(tls=True)),
     Row("deliveries-200b", "200 B", ALL, Backlog(size=200)),
-    Row("deliveries-100kb", "100 KB", ALL, Backlog(size=100_000, at_most=1000)),
+    Row("deliveries-100kb", "100 KB", ALL, Backlog(size=100_000, timed=1500)),
     Row("deliveries-spread", "1,000 destinations", ALL, Backlog(destinations=1000)),
     Row("deliveries-failing", "20% of answers are 500", ALL, Backlog(fail_every=5)),
     Row("deliveries-always", "appendfsync always", ALL[:-1], Backlog(appendfsync="always")),
+    Row("destinations-10", "10 destinations", ["hookline"], Backlog(destinations=10, timed=20_000)),
+    Row(
+        "destinations-10000",
+        "10,000 destinations",
+        ["hookline"],
+        Backlog(destinations=10_000, timed=20_000),
+    ),
 ]

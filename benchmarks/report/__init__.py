@@ -1,0 +1,1 @@
+"""From raw results to the tables and chart of docs/performance.md."""

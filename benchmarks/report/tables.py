@@ -1,0 +1,115 @@
+"""The results as Markdown tables."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from benchmarks import scenarios
+from benchmarks.contenders import NAMES
+from benchmarks.harness.results import Results
+from benchmarks.report import targets as goals
+from benchmarks.scenarios.size import COMMANDS, VIEWS
+
+_PEERS = ["taskiq", "dramatiq", "celery"]
+_PATHS = [
+    ("Enqueue: Hookline `delay()`", "enqueue", "hookline", "per_second"),
+    ("Enqueue: Hookline `send_many`", "enqueue", "hookline-many", "per_second"),
+    ("Enqueue: Dramatiq `send()`", "enqueue", "dramatiq", "per_second"),
+    ("Enqueue: stock Celery `delay()`", "enqueue", "celery", "per_second"),
+    ("Idle, to arrival: Hookline", "latency", "hookline", "p99_ms"),
+    ("Idle, to arrival: stock Celery, gevent", "latency", "celery", "p99_ms"),
+    ("Idle, to arrival: stock Celery, prefork", "latency", "celery-prefork", "p99_ms"),
+    ("Beside 20 hanging destinations, to arrival", "isolation", "hookline", "p99_ms"),
+    ("A retry's lateness", "lateness", "hookline", "p99_ms"),
+    ("The load at which lateness was measured", "lateness", "hookline", "load"),
+    ("Deliveries to 10 destinations", "destinations-10", "hookline", "per_second"),
+    ("Deliveries to 10,000 destinations", "destinations-10000", "hookline", "per_second"),
+    ("Inbound: `hookline receive`", "inbound", "hookline", "per_second"),
+    ("Inbound: the plain handler", "inbound", "celery", "per_second"),
+    ("Indexed: Hookline", "indexing", "hookline", "per_second"),
+    ("Indexed: a stock Celery task per document", "indexing", "celery", "per_second"),
+    ("Indexed: bare `_bulk`", "indexing", "bulk", "per_second"),
+    ("Idle, request to document", "indexing-idle", "hookline", "p99_ms"),
+    ("Reconciled", "reconcile", "hookline", "per_second"),
+    ("Scanned, and nothing more", "reconcile", "hookline", "scan_per_second"),
+    ("Import and first `delay()`: Hookline", "startup", "hookline", "delay_ms"),
+    ("Import and first `delay()`: stock Celery", "startup", "celery", "delay_ms"),
+    ("`hookline status`", "startup", "hookline", "status_ms"),
+    ("`celery inspect ping`", "startup", "celery", "status_ms"),
+]
+_UNITS = {"p99_ms": " ms at p99", "delay_ms": " ms", "status_ms": " ms"}
+
+
+def number(value: float, unit: str = "") -> str:
+    if math.isnan(value):
+        return "–"
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}{unit}"
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
+
+
+def _cell(results: Results, row: str, contender: str, figure: str, unit: str = "") -> str:
+    if None in results.rows.get(row, {}).get(contender, []):
+        return "invalid"
+    return number(results.median(row, contender, figure), unit)
+
+
+def _ratio(value: float) -> str:
+    return f"**{number(value, 'x')}, behind**" if value < 1 else number(value, "x")
+
+
+def targets(results: Results) -> str:
+    rows = [
+        (each.title, number(each.value, each.unit), *map(each.verdict, (each.must, each.goal)))
+        for each in goals.targets(results)
+    ]
+    return _table(["Path", "Measured", "Must reach", "Goal"], rows)
+
+
+def deliveries(results: Results) -> str:
+    rows = []
+    for row in (row for row in scenarios.rows() if row.name.startswith("deliveries")):
+        ours = results.median(row.name, "hookline")
+        rates = (_cell(results, row.name, name, "per_second") for name in NAMES)
+        ratios = (_ratio(ours / results.median(row.name, peer)) for peer in _PEERS)
+        rows.append((row.title, *rates, *ratios))
+    return _table(["Deliveries/s", *NAMES.values(), *(f"÷ {NAMES[p]}" for p in _PEERS)], rows)
+
+
+def costs(results: Results) -> str:
+    rows = []
+    for name in ["hookline", *_PEERS]:
+        rates = results.values("deliveries", name, "per_second") or [math.nan]
+        worker, redis, rss = (
+            results.median("deliveries", name, each) for each in ("worker_us", "redis_us", "rss_mb")
+        )
+        redis = redis or math.nan  # too short a round for the kernel to count
+        spread = f"{number(min(rates))} to {number(max(rates))}"
+        figures = number(worker, " µs"), number(redis, " µs"), number(rss, " MB")
+        rows.append((NAMES[name], spread, *figures, number(1e6 / redis), number(worker / redis)))
+    heads = ["Deliveries/s, all rounds", "Worker CPU", "Redis CPU", "Largest process"]
+    return _table(["", *heads, "Deliveries/s of one Redis", "Workers that it feeds"], rows)
+
+
+def paths(results: Results) -> str:
+    rows = [
+        (title, _cell(results, row, contender, figure, _UNITS.get(figure, "/s")))
+        for title, row, contender, figure in _PATHS
+    ]
+    return _table(["Path", "Median of the rounds"], rows)
+
+
+def size(results: Results) -> str:
+    figures = [(f"`hookline {command}`", command, " ms") for command in COMMANDS]
+    figures += [(f"Console `{view}`", view, " ms") for view in VIEWS]
+    figures += [
+        ("Largest worker", "rss_mb", " MB"),
+        ("Redis memory per event, with its 200 B payload", "bytes_per_event", " B"),
+        ("Longest Redis command", "slowest_ms", " ms"),
+    ]
+    rows = [
+        (title, *(_cell(results, "size", each, figure, unit) for each in ("small", "large")))
+        for title, figure, unit in figures
+    ]
+    return _table(["Waiting retries", "1,000", "1,000,000"], rows)

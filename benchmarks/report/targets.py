@@ -1,0 +1,111 @@
+"""What Hookline must reach, and its goals, each as a figure computed from the results."""
+
+import math
+import operator
+from typing import NamedTuple
+
+from benchmarks.harness.results import Results
+from benchmarks.scenarios.size import COMMANDS, VIEWS
+
+_HOLDS = {
+    "above": operator.gt,
+    "at least": operator.ge,
+    "under": operator.lt,
+    "at most": operator.le,
+}
+
+Bound = tuple[str, float]
+
+
+class Target(NamedTuple):
+    title: str
+    value: float
+    unit: str
+    must: Bound | None
+    goal: Bound | None = None
+
+    def verdict(self, bound: Bound | None) -> str:
+        if bound is None:
+            return ""
+        words, limit = bound
+        text = f"{words} {limit:g}{self.unit}"
+        if math.isnan(self.value):
+            return text
+        return f"{text}: {'met' if _HOLDS[words](self.value, limit) else '**missed**'}"
+
+
+def _worst(values: list[float]) -> float:
+    return math.nan if any(map(math.isnan, values)) else max(values)
+
+
+def targets(results: Results) -> list[Target]:
+    of = results.median
+
+    def ours(row: str, figure: str = "per_second") -> float:
+        return of(row, "hookline", figure)
+
+    def against(row: str, peer: str, figure: str = "per_second") -> float:
+        return ours(row, figure) / of(row, peer, figure)
+
+    def cpu(row: str) -> float:
+        return ours(row, "worker_us") + ours(row, "redis_us")
+
+    def large(figure: str) -> float:
+        return of("size", "large", figure)
+
+    def least(limit: float) -> Bound:
+        return "at least", limit
+
+    def most(limit: float) -> Bound:
+        return "at most", limit
+
+    def under(limit: float) -> Bound:
+        return "under", limit
+
+    many = of("enqueue", "hookline-many") / of("enqueue", "celery")
+    idle = _worst([against("latency", peer, "p99_ms") for peer in ("celery", "celery-prefork")])
+    growth = _worst([large(each) / of("size", "small", each) for each in COMMANDS + VIEWS])
+    rss = _worst(
+        [ours(row, "rss_mb") for row in results.rows if row.startswith("deliveries")] or [math.nan]
+    )
+    flower = 100 * (1 - ours("deliveries-flower") / ours("deliveries"))
+    added = large("rss_mb") - of("size", "small", "rss_mb")
+    scan = ours("reconcile") / ours("reconcile", "scan_per_second")
+    # fmt: off
+    return [
+        Target("Deliveries/s against Taskiq", against("deliveries", "taskiq"),
+               "x", ("above", 1), least(2)),
+        Target("Deliveries/s against stock Celery", against("deliveries", "celery"), "x", least(5)),
+        Target("`delay()` against stock Celery", against("enqueue", "celery"), "x", least(2)),
+        Target("`delay()` against Dramatiq", against("enqueue", "dramatiq"), "x", None, least(1.5)),
+        Target("`send_many` against stock `delay()`", many, "x", least(8), least(15)),
+        Target("Idle p99 to arrival against stock Celery's best", idle, "x", most(1), most(0.5)),
+        Target("A retry's p99 lateness at half load", ours("lateness", "p99_ms"),
+               " ms", most(100), most(20)),
+        Target("Inbound requests/s against the plain handler", against("inbound", "celery"),
+               "x", least(3), least(6)),
+        Target("Events indexed/s against a task per document", against("indexing", "celery"),
+               "x", least(8)),
+        Target("Events indexed/s against bare `_bulk`", against("indexing", "bulk"),
+               "x", None, least(0.5)),
+        Target("Idle p99 from request to document", ours("indexing-idle", "p99_ms"),
+               " ms", most(100)),
+        Target("Import and first `delay()` against stock Celery",
+               against("startup", "celery", "delay_ms"), "x", most(1.5), most(1)),
+        Target("`hookline status` against stock Celery", against("startup", "celery", "status_ms"),
+               "x", most(1.5), most(1)),
+        Target("Throughput lost to Flower", flower, "%", most(25)),
+        Target("Largest worker in any row of deliveries", rss, " MB", under(120)),
+        Target("A healthy destination's p99 beside 20 that hang", ours("isolation", "p99_ms"),
+               " ms", under(1000)),
+        Target("CPU per delivery, 10,000 destinations against 10",
+               cpu("destinations-10000") / cpu("destinations-10"), "x", most(1)),
+        Target("Worst command or view, 1,000,000 records against 1,000", growth, "x", most(2)),
+        Target("Slowest view at 1,000,000 records", _worst([large(view) for view in VIEWS]),
+               " ms", under(200)),
+        Target("Worker memory added by 1,000,000 waiting retries", added, " MB", under(20)),
+        Target("Longest Redis command at 1,000,000 records", large("slowest_ms"), " ms", most(20)),
+        Target("Reconcile against a bare scan", scan, "x", least(0.5)),
+        Target("Reconcile's memory", ours("reconcile", "rss_mb"), " MB", under(200)),
+    ]
+    # fmt: on

@@ -1,0 +1,89 @@
+"""Commands, views and memory with 1,000,000 waiting retries, against 1,000.
+
+A tenth as many dead letters are there too. The records go through the ledger's own transitions,
+without the HTTP requests.
+"""
+
+import time
+from functools import partial
+
+from benchmarks.contenders import PROCESSES, program
+from benchmarks.harness.measures import Figures, Row, largest_rss_mb, median_ms
+from benchmarks.harness.producer import fill
+from benchmarks.harness.receiver import Receiver
+from benchmarks.harness.rig import InvalidRound, Rig, http
+from benchmarks.scenarios.deliveries import start_workers
+from hookline.ledger import leasing, reading
+from hookline.ledger.calls import new_token
+from hookline.ledger.records import Queue
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.targets.limits import publish_limits
+from tests.support.waiting import free_port
+
+DESTINATIONS, PAYLOAD_BYTES = 10, 200
+COMMANDS = ["show d-7", "status", "dlq list"]
+VIEWS = [
+    "/",
+    "/destinations",
+    "/destination?name=d0",
+    "/event?id=d-7",
+    "/incidents",
+    "/dead-letters",
+    "/metrics",
+]
+
+
+def fail_all() -> dict[str, int]:
+    """Every eleventh event dies, and the others wait an hour. Returns the totals."""
+    publish_limits()
+    refused, failed = Outcome(StatusClass.CONTRACT, 400), Outcome(StatusClass.SERVER, 500)
+
+    def result(lease: leasing.Lease) -> leasing.Result:
+        if int(lease.record.event_id.removeprefix("d-")) % 11 == 10:
+            return lease.result("dead", refused, cause="contract:400")
+        return lease.result("retry", failed, wait=3600)
+
+    while leases := leasing.lease("filler", [Queue.WEBHOOKS], 200, token=new_token())[0]:
+        leasing.finish([result(lease) for lease in leases])
+    waiting = sum(lane.retry for lane in reading.lanes())
+    return reading.totals()[Queue.WEBHOOKS] | {"waiting": waiting}
+
+
+def measure(rig: Rig, contender: str) -> Figures:
+    retries = 1000 if contender == "small" else max(rig.scaled(1_000_000), 1000)
+    count, redis = retries + retries // 10, rig.redis.client()
+    names = (f"d{n}" for n in range(DESTINATIONS))
+    rig.configure(Receiver(rig).destinations(names, "breaker = false"))
+    redis.config_set("slowlog-log-slower-than", 500, "slowlog-max-len", 100_000)
+    empty = redis.info("memory")["used_memory"]
+    rig.call(fill, contender="hookline", count=count, size=PAYLOAD_BYTES, destinations=DESTINATIONS)
+    if (totals := rig.call(fail_all))["waiting"] != retries:
+        raise InvalidRound(f"expected {retries} waiting retries: {totals}")
+    slowest_fill = _slowest_ms(rig)
+    figures = {"bytes_per_event": (redis.info("memory")["used_memory"] - empty) / count}
+
+    workers, port = start_workers(rig, "hookline"), free_port()
+    rig.serve(program("hookline", f"console --port {port}"), port)
+    rig.until(lambda: redis.zcard("hookline:workers") >= PROCESSES, "the workers")
+    time.sleep(1)
+    for command in COMMANDS:
+        figures[command] = median_ms(partial(rig.run, program("hookline", command)), 5)
+    for view in VIEWS:
+        figures[view] = median_ms(partial(_load, f"http://127.0.0.1:{port}{view}"), 15)
+    slowest = max(slowest_fill, _slowest_ms(rig))
+    return figures | {"rss_mb": largest_rss_mb(workers), "slowest_ms": slowest}
+
+
+def _load(url: str) -> None:
+    http.get(url).raise_for_status()
+
+
+def _slowest_ms(rig: Rig) -> float:
+    """Empties the log, which takes memory. The call that reads it is not Hookline's."""
+    redis = rig.redis.client()
+    entries = [e for e in redis.slowlog_get(-1) if not e["command"].startswith(b"SLOWLOG")]
+    redis.slowlog_reset()
+    return float(max((entry["duration"] for entry in entries), default=500) / 1e3)
+
+
+ROWS = [Row("size", "1,000,000 records against 1,000", ["small", "large"], measure, once=True)]
