@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import psycopg
+import pytest
+
+from hookline.cdc import slots, source
+from hookline.inbound.internal import decode_change
+from hookline.ledger import reading
+from tests.support.waiting import eventually
+from tests.support.workers import Worker
+
+COMMAND = [sys.executable, "-m", "hookline", "cdc", "products"]
+PRODUCTS = "id text PRIMARY KEY, version bigint, price int, notes text"
+
+
+class Shop:
+    """A database with a table `products`, and the settings that follow it."""
+
+    lane = "sender:cdc:products"
+
+    def __init__(self, url, configure, folder):
+        self.url, self._configure, self._folder = url, configure, folder
+        self.slot = f"slot_{url.rpartition('/')[2]}"
+        self.db = psycopg.connect(url, autocommit=True)
+        self.followers = []
+
+    def sql(self, statement, *values):
+        cursor = self.db.execute(statement, values or None)
+        return cursor.fetchall() if cursor.description else None
+
+    def configure(self, cdc="", head="", index='[indexes.products]\nurl = "http://127.0.0.1:1"\n'):
+        self._configure(
+            f'{head}\n{index}\n[cdc.products]\nurl = "{self.url}"\ntable = "products"\n'
+            f'slot = "{self.slot}"\n{cdc}\n'
+        )
+
+    def set_up(self, columns=PRODUCTS, **settings):
+        if columns:
+            self.sql(f"CREATE TABLE products ({columns})")
+        self.sql("ALTER TABLE products REPLICA IDENTITY FULL")
+        self.configure(**settings)
+        list(slots.set_up(source.Source("products")))
+        return self
+
+    def run(self, *options):
+        return subprocess.run([*COMMAND, *options], capture_output=True, text=True, timeout=90)
+
+    def follow(self, *options, until="following public", argv=COMMAND):
+        follower = Worker(self._folder / f"follower-{len(self.followers)}.log", [*argv, *options])
+        self.followers.append(follower)
+        eventually(lambda: until in follower.output or follower.process.poll() is not None, 60)
+        assert until in follower.output
+        return follower
+
+    def position(self):
+        return self.sql("SELECT pg_current_wal_lsn()::text")[0][0]
+
+    def has_confirmed(self, position):
+        query = "SELECT confirmed_flush_lsn >= %s FROM pg_replication_slots WHERE slot_name = %s"
+        return self.sql(query, position, self.slot)[0][0]
+
+    def catch_up(self):
+        position = self.position()
+        eventually(lambda: self.has_confirmed(position), 90)
+
+    def queued(self):
+        """With no worker running: the changes in the ledger, in commit order."""
+        self.catch_up()
+        records = reading.records(sorted(reading.waiting(self.lane, "fresh", 0, 100_000)))
+        return [decode_change(reading.body(record)) for record in records]
+
+    def close(self):
+        for follower in self.followers:
+            follower.kill()
+            print(follower.output[-3000:])
+        self.db.close()
+
+
+@pytest.fixture
+def open_shop(configure, tmp_path):
+    shops = []
+
+    def open_at(server):
+        shops.append(Shop(server.create_database(), configure, tmp_path))
+        return shops[-1]
+
+    yield open_at
+    for shop in shops:
+        shop.close()
+
+
+@pytest.fixture
+def shop(open_shop, postgres):
+    return open_shop(postgres)
