@@ -18,12 +18,17 @@ from hookline.errors import (
 )
 
 if TYPE_CHECKING:
+    from hookline import destinations
     from hookline.sending.enqueue import send_many
+    from hookline.sending.fan_out import PartialPublish, apublish, publish
     from hookline.tasks.app import app
     from hookline.tasks.send_webhook import send_webhook
 
 # Each is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
+    "PartialPublish": "hookline.sending.fan_out",
+    "apublish": "hookline.sending.fan_out",
+    "publish": "hookline.sending.fan_out",
     "app": "hookline.tasks.app",
     "send_many": "hookline.sending.enqueue",
     "send_webhook": "hookline.tasks.send_webhook",
@@ -38,16 +43,22 @@ __all__ = [
     "InvalidEvent",
     "InvalidPayload",
     "NotFound",
+    "PartialPublish",
     "PartialSend",
     "SettingsError",
     "StoreUnavailable",
     "app",
+    "apublish",
+    "destinations",
+    "publish",
     "send_many",
     "send_webhook",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "destinations":
+        return import_module("hookline.destinations")
     if name not in _HOMES:
         raise AttributeError(f"module 'hookline' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(_HOMES[name]), name)

@@ -1,12 +1,11 @@
 """Storing outbound events, one or many, and saying why when that fails."""
 
-import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from hookline.errors import BacklogFull, EventConflict, HooklineError, InvalidEvent, PartialSend
 from hookline.ledger.accepting import Answer, Entry
-from hookline.sending.prepare import Prepared, prepare
+from hookline.sending.prepare import Options, Prepared, prepare
 from hookline.sending.store import store
 
 #: The most that one script call takes, which keeps it to a few milliseconds of Redis's time.
@@ -15,7 +14,7 @@ BATCH_EVENTS, BATCH_BYTES = 250, 1 << 20
 
 def enqueue(event: Prepared, *, token: str | None = None) -> str:
     [answer] = store([event], token=token)
-    if refusal := _refusal(event[0], answer):
+    if refusal := refusal_of(event[0], answer):
         raise refusal
     return event[0].event_id
 
@@ -31,9 +30,9 @@ def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:
 def enqueue_all(events: Iterable[Prepared]) -> list[str]:
     stored: list[str] = []
     try:
-        for batch in _batches(events):
+        for batch in batches(events):
             for (entry, _), answer in zip(batch, store(batch, stop_at_refusal=True), strict=False):
-                if refusal := _refusal(entry, answer):
+                if refusal := refusal_of(entry, answer):
                     raise refusal
                 stored.append(entry.event_id)
     except Exception as error:
@@ -47,13 +46,13 @@ def _prepare_dict(event: Mapping[str, Any]) -> Prepared:
     try:
         return prepare(**event)
     except TypeError:
-        keys = ", ".join(inspect.signature(prepare).parameters)
+        keys = ", ".join(Options.__annotations__)
         raise InvalidEvent(
-            f"each event must be a dict with destination and payload, and no keys but: {keys}"
+            f"each event must be a dict with destination and payload, and no other keys but: {keys}"
         ) from None
 
 
-def _batches(events: Iterable[Prepared]) -> Iterator[Sequence[Prepared]]:
+def batches(events: Iterable[Prepared]) -> Iterator[Sequence[Prepared]]:
     """If the input fails, the events before the failure are still yielded."""
     batch: list[Prepared] = []
     size = 0
@@ -72,7 +71,7 @@ def _batches(events: Iterable[Prepared]) -> Iterator[Sequence[Prepared]]:
         yield batch
 
 
-def _refusal(entry: Entry, answer: Answer) -> HooklineError | None:
+def refusal_of(entry: Entry, answer: Answer) -> HooklineError | None:
     if answer is Answer.CONFLICT:
         return EventConflict(
             f"{entry.event_id} was already sent to {entry.lane} with other bytes, which the "

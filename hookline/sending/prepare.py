@@ -6,16 +6,19 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from typing import Any, TypedDict
 from uuid import UUID
 
 from hookline import settings
-from hookline.errors import InvalidDestination, InvalidEvent
+from hookline.errors import InvalidDestination, InvalidEvent, StoreUnavailable
 from hookline.ledger.accepting import Entry
 from hookline.ledger.records import Envelope, Queue
 from hookline.pipeline.encode import encode
-from hookline.pipeline.headers import check_content_type, check_headers
+from hookline.pipeline.headers import check_headers
 from hookline.pipeline.urls import parse_url
 from hookline.targets.lookup import destination_names, reread_settings, target_of
+from hookline.tasks import alarms
+from hookline.tracing.context import current_trace
 
 MAX_NAME_LENGTH = 200
 LONGEST_COUNTDOWN = timedelta(days=3650)
@@ -26,19 +29,38 @@ _NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 Prepared = tuple[Entry, bytes]
 
 
+class Options(TypedDict, total=False):
+    """What every way of sending takes besides the payload."""
+
+    event_id: str | int | UUID | None
+    source_job: str | None
+    headers: Mapping[str, str] | None
+    content_type: str | None
+    policy: str | None
+    ordering_key: str | int | UUID | None
+
+
 def prepare(
-    destination: str,
+    destination: str, payload: object, *, event_id: object = None, **options: Any
+) -> Prepared:
+    return fill(_address(destination, check_event_id(event_id)), payload, **options)
+
+
+def fill(
+    entry: Entry,
     payload: object,
     *,
-    event_id: str | int | UUID | None = None,
-    source_job: str | None = None,
+    source_job: object = None,
     headers: Mapping[str, str] | None = None,
     content_type: str | None = None,
     policy: str | None = None,
-    ordering_key: str | int | UUID | None = None,
+    ordering_key: object = None,
+    **unknown: object,
 ) -> Prepared:
-    now = settings.current()
-    entry = _address(destination, _event_id(event_id))
+    """Completes an entry that has its address and id."""
+    if unknown:
+        name = min(unknown)
+        raise TypeError(f"there is no option {name!r}{_nearest(name, Options.__annotations__)}")
     if source_job is not None:
         entry.job = _label("source_job", source_job)
     if ordering_key is not None:
@@ -48,9 +70,10 @@ def prepare(
     if headers is not None:
         entry.envelope = entry.envelope or Envelope()
         entry.envelope.headers = check_headers(headers) or None
-    if content_type is not None:
-        content_type = check_content_type(content_type)
-    body, entry.content_type = encode(payload, content_type, now.max_payload)
+    if trace := current_trace():
+        entry.envelope = entry.envelope or Envelope()
+        entry.envelope.trace = trace
+    body, entry.content_type = encode(payload, content_type, settings.current().max_payload)
     return entry, body
 
 
@@ -79,7 +102,14 @@ def _address(destination: str, event_id: str) -> Entry:
         return Entry(
             f"url:{url.digest}", event_id, url.origin, Queue.WEBHOOKS, limit, envelope=envelope
         )
-    if (target := target_of(destination)) is None:
+    try:
+        target = target_of(destination)
+    except StoreUnavailable as error:
+        alarms.cannot_store(error)
+        raise StoreUnavailable(
+            f"{destination!r} is not in the settings, and cannot be looked up: {error}"
+        ) from None
+    if target is None:
         raise InvalidDestination(
             f"there is no destination {destination!r}{_nearest(destination, destination_names())}; "
             f"add it to {settings.settings_path()}, or pass a URL"
@@ -95,7 +125,7 @@ def _text(what: str, value: object) -> str:
     return str(value)
 
 
-def _event_id(value: object) -> str:
+def check_event_id(value: object) -> str:
     if value is None:
         return "evt_" + os.urandom(12).hex()
     if not _EVENT_ID.fullmatch(text := _text("event_id", value)):

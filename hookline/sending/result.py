@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hookline.errors import DeliveryFailed, NotFound
 from hookline.ledger import changing, reading
+from hookline.ledger.accepting import Entry
 from hookline.ledger.records import Record, State
 
 
@@ -13,6 +14,10 @@ class Sent:
     #: The event id.
     id: str
     _ref: str
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Sent":
+        return cls(entry.event_id, f"{entry.destination}|{entry.event_id}")
 
     def record(self) -> Record:
         if (record := reading.record(self._ref)) is None:
@@ -34,12 +39,16 @@ class Sent:
             if timeout is not None and waited >= timeout:
                 raise TimeoutError(f"{self.id} is still pending after {timeout:g} s")
             time.sleep(min(0.002 + waited / 10, 0.25))
-        if propagate and record.state is not State.DELIVERED:
+        if propagate:
+            self.check(record)
+        return record
+
+    def check(self, record: Record) -> None:
+        if record.state is not State.DELIVERED:
             cause = f" ({record.cause})" if record.cause else ""
             raise DeliveryFailed(
                 f"{self.id} to {record.lane} is {record.state}{cause}; see `hookline show`"
             )
-        return record
 
     def revoke(self) -> None:
         """Discards the delivery, unless it has been delivered."""

@@ -2,12 +2,14 @@
 
 import logging
 import time
+from collections.abc import Collection
 
 from hookline import settings
 from hookline.errors import SettingsError
 from hookline.ledger.records import Queue, Record
 from hookline.settings import Destination, Policy, Sender, Target
 from hookline.targets.internal import internal_senders
+from hookline.targets.registry import registry
 
 #: Starts the lane and the destination of every inbound event. No destination's name has a colon.
 SENDER = "sender:"
@@ -15,6 +17,18 @@ SENDER = "sender:"
 logger = logging.getLogger("hookline.settings")
 _read_at = 0.0
 _complaint = ""
+#: The sections whose secrets this process uses. One that only enqueues needs none.
+needed_sections: list[str] = []
+
+
+def sections_for(queues: Collection[str]) -> list[str]:
+    """The sections whose secrets a worker on these queues uses."""
+    needs = {
+        Queue.WEBHOOKS: ["destinations", "urls"],
+        Queue.INDEXES: ["indexes"],
+        Queue.DEAD_LETTER: ["paging"],
+    }
+    return [section for queue, named in needs.items() if queue in queues for section in named]
 
 
 def reread_settings(older_than: float = 1.0) -> None:
@@ -24,7 +38,7 @@ def reread_settings(older_than: float = 1.0) -> None:
         return
     _read_at = time.monotonic()
     try:
-        settings.refresh()
+        settings.refresh(needed_sections)
         _complaint = ""
     except SettingsError as error:
         if str(error) != _complaint:
@@ -34,15 +48,19 @@ def reread_settings(older_than: float = 1.0) -> None:
 
 def revision() -> object:
     """Compares unequal to the last one whenever a target may have changed."""
-    return settings.current()
+    return settings.current(), registry.recent()
 
 
 def destination_named(name: str) -> Destination | None:
-    return settings.current().destinations.get(name)
+    """The settings come first, so a process that names only those never reads the others."""
+    if (destination := settings.current().destinations.get(name)) is not None:
+        return destination
+    added = registry.recent().get(name)
+    return added.destination() if added else None
 
 
 def destination_names() -> list[str]:
-    return list(settings.current().destinations)
+    return list({**settings.current().destinations, **registry.recent()})
 
 
 def _find(lane: str) -> Target | None:
@@ -55,11 +73,16 @@ def _find(lane: str) -> Target | None:
 
 
 def target_of(lane: str) -> Target | None:
-    """None if it has been removed. It may also be new, so the settings are read before saying so."""
-    if (target := _find(lane)) is None:
-        reread_settings(older_than=0)
-        return _find(lane)
-    return target
+    """None if it has been removed. It may also be new, so all is read again before saying so.
+
+    Raises StoreUnavailable if it may be a run-time destination, and Redis cannot say.
+    """
+    if (target := _find(lane)) is not None:
+        return target
+    reread_settings(older_than=0)
+    if ":" not in lane and lane not in settings.current().destinations:
+        registry.latest()
+    return _find(lane)
 
 
 def queue_of(target: Target) -> Queue:

@@ -1,11 +1,13 @@
 """Hookline's own Celery app. It never becomes the current app, and ignores the host's settings."""
 
+from functools import cached_property
 from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
 from kombu import Queue as KombuQueue
 
 from hookline.ledger.records import Queue
+from hookline.targets import lookup
 
 
 class App(Celery):  # type: ignore[misc]
@@ -18,6 +20,16 @@ class App(Celery):  # type: ignore[misc]
         from celery.backends.base import DisabledBackend
 
         return DisabledBackend(self)
+
+    @cached_property
+    def Worker(self) -> Any:
+        signals.celeryd_after_setup.connect(self._before_work, weak=False)
+        return self.subclass_with_self("celery.apps.worker:Worker")
+
+    def _before_work(self, instance: Any, **_: Any) -> None:
+        """Runs before the pool forks. New settings must hold the secrets that the worker uses."""
+        if instance.app is self:
+            lookup.needed_sections = lookup.sections_for(list(self.amqp.queues.consume_from))
 
 
 app = App("hookline", set_as_current=False, fixups=[], loader="app")
@@ -42,5 +54,7 @@ app.config_from_object(
         "worker_prefetch_multiplier": 1,
         "worker_enable_prefetch_count_reduction": False,
         "worker_redirect_stdouts": False,
+        # Seconds before a dead child's lease is let go. Its result never comes by way of Celery.
+        "worker_lost_wait": 1,
     }
 )

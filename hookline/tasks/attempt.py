@@ -9,11 +9,12 @@ from typing import Any
 from hookline.errors import SettingsError, StoreUnavailable
 from hookline.ledger import reading
 from hookline.ledger.leasing import Lease
-from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Delivered, Retry, decide, hold_for
+from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Retry, decide, hold_for
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.settings import Target
 from hookline.targets.lookup import policy_of, reread_settings, target_of
 from hookline.tasks.base import LedgerTask
+from hookline.tracing.switch import spans
 
 logger = logging.getLogger("hookline.worker")
 
@@ -22,9 +23,14 @@ Action = Callable[[Lease, Any, bytes], Outcome]
 
 
 def attempt(task: LedgerTask, action: Action) -> str:
-    reread_settings()
-    lease = task.lease
-    target = target_of(lease.record.lane)
+    if (tracing := spans()) is None:
+        return _attempt(task, task.lease, action)
+    with tracing.around(task.lease):
+        return _attempt(task, task.lease, action)
+
+
+def _attempt(task: LedgerTask, lease: Lease, action: Action) -> str:
+    target = _target(task, lease)
     policy = policy_of(lease.record, target)
     number = lease.record.used + 1
     if number > policy.max_attempts:  # lost workers have spent the budget
@@ -33,18 +39,26 @@ def attempt(task: LedgerTask, action: Action) -> str:
     outcome = _act(action, lease, target)
 
     match decide(outcome, policy, attempt=number, elapsed=lease.elapsed(), chance=random.random()):
-        case Delivered():
-            return task.deliver(outcome)
         case Retry(wait):
             task.retry(countdown=wait, outcome=outcome, hold=hold_for(outcome, policy))
         case Dead(cause):
             task.dead_letter(cause, outcome, hold=hold_for(outcome, policy))
+    return task.deliver(outcome)
+
+
+def _target(task: LedgerTask, lease: Lease) -> Target | None:
+    reread_settings()
+    try:
+        return target_of(lease.record.lane)
+    except StoreUnavailable:
+        # It may be a new run-time destination. With no outcome, no attempt is spent.
+        task.retry(countdown=1)
 
 
 def _act(action: Action, lease: Lease, target: Target | None) -> Outcome:
     """Whatever goes wrong becomes an outcome, so every attempt ends in a transition."""
     if target is None:
-        return _refused("removed", f"{lease.record.lane} is no longer in the settings")
+        return _refused("removed", f"{lease.record.lane} has been removed")
     try:
         body = reading.body(lease.record) if lease.body is None else lease.body
         if body is None:

@@ -18,7 +18,7 @@ def attempt_webhook(task: LedgerTask) -> str:
 
 
 def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
-    record, now = lease.record, settings.current()
+    record = lease.record
     if record.lane == foreign.UNREADABLE:
         return foreign.adopt(body)
     envelope = record.envelope or _EMPTY
@@ -29,8 +29,7 @@ def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
         body=body,
         content_type=record.content_type,
         headers=envelope.headers or {},
-        # Only what the operator wrote in the settings may be on a private network.
-        allow_networks=None
-        if now.destinations.get(record.lane) is endpoint
-        else now.allow_networks,
+        # Only what the operator wrote in the settings may be on a private network:
+        # a run-time destination is of a subclass.
+        allow_networks=None if type(endpoint) is Destination else settings.current().allow_networks,
     )

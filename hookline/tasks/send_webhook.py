@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
-from uuid import UUID
+from typing import Any, Unpack
 
 from hookline.errors import InvalidEvent
 from hookline.sending.enqueue import enqueue
-from hookline.sending.prepare import Prepared, postpone, prepare
+from hookline.sending.prepare import Options, Prepared, postpone, prepare
 from hookline.sending.result import Sent
 from hookline.tasks.base import LedgerTask, ledger_task
 
@@ -17,35 +16,20 @@ _UNSUPPORTED = ("link", "link_error", "chain", "chord", "expires")
 
 
 def _send(event: Prepared) -> Sent:
-    return Sent(enqueue(event), f"{event[0].destination}|{event[0].event_id}")
+    enqueue(event)
+    return Sent.of(event[0])
 
 
 class WebhookTask(LedgerTask):
-    def delay(
-        self,
-        destination: str,
-        payload: object,
-        *,
-        event_id: str | int | UUID | None = None,
-        source_job: str | None = None,
-        headers: Mapping[str, str] | None = None,
-        content_type: str | None = None,
-        policy: str | None = None,
-        ordering_key: str | int | UUID | None = None,
-    ) -> Sent:
+    def delay(self, destination: str, payload: object, **options: Unpack[Options]) -> Sent:
         """Stores and queues an event. Once this returns, the event cannot be lost."""
-        return _send(
-            prepare(
-                destination,
-                payload,
-                event_id=event_id,
-                source_job=source_job,
-                headers=headers,
-                content_type=content_type,
-                policy=policy,
-                ordering_key=ordering_key,
-            )
-        )
+        return _send(prepare(destination, payload, **options))
+
+    async def adelay(self, destination: str, payload: object, **options: Unpack[Options]) -> Sent:
+        """`delay`, without blocking the event loop. Calls made together share a round trip."""
+        from hookline.sending.awaiting import enqueue_soon  # asyncio is slow to import
+
+        return await enqueue_soon(partial(prepare, destination, payload, **options))
 
     def apply_async(
         self,
@@ -66,7 +50,12 @@ class WebhookTask(LedgerTask):
         return _send(event)
 
     def delay_on_commit(
-        self, destination: str, payload: object, *, using: str | None = None, **options: Any
+        self,
+        destination: str,
+        payload: object,
+        *,
+        using: str | None = None,
+        **options: Unpack[Options],
     ) -> str:
         """For Django: checks the event now, and queues it if the transaction commits.
 

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 import msgspec
+from celery.apps import worker as celery_worker
 
 from hookline.ledger import journal
 
+_STDOUT = 1
 _encode = msgspec.json.Encoder().encode
 
 
@@ -27,15 +29,25 @@ class JsonFormatter(logging.Formatter):
         return _encode(entry).decode()
 
 
+def _say(message: str, *_: object) -> None:
+    """Celery's shutdown notices. They come from a signal handler, where `logging` may deadlock."""
+    record = logging.LogRecord("celery.worker", logging.INFO, "", 0, message, None, None)
+    celery_worker._original_os_write(_STDOUT, f"{JsonFormatter().format(record)}\n".encode())
+
+
 def log_as_json() -> None:
-    handler = logging.StreamHandler(sys.stdout)
+    """Whatever else is printed, as by a user's handler, goes to standard error."""
+    sys.stdout = sys.stderr
+    celery_worker.safe_say = _say
+    logging.captureWarnings(True)
+    handler = logging.StreamHandler(sys.__stdout__)
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("hookline").setLevel(logging.INFO)
 
 
 class TransitionWriter:
-    """Writes transitions in batches, without `logging`, whose record costs a tenth of a delivery."""
+    """Writes transitions in batches, since a `logging` record costs a tenth of a delivery."""
 
     def __init__(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
         self._call_soon = call_soon
@@ -53,4 +65,4 @@ class TransitionWriter:
     def flush(self) -> None:
         lines, self._lines = self._lines, bytearray()
         if lines:
-            os.write(sys.stdout.fileno(), lines)
+            os.write(_STDOUT, lines)

@@ -1,5 +1,6 @@
 """Setting up and running one tuned worker process."""
 
+import atexit
 import gc
 import os
 import resource
@@ -13,6 +14,7 @@ from hookline import settings
 from hookline.errors import SettingsError
 from hookline.ledger import journal
 from hookline.tasks.app import app
+from hookline.tracing.switch import spans
 from hookline.worker.logs import TransitionWriter, log_as_json
 
 
@@ -30,7 +32,8 @@ def run(pool: str, slots: int, queues: Sequence[str]) -> int:
         import gevent
 
         gevent.config.track_greenlet_tree = False
-        journal.emit = TransitionWriter(gevent.get_hub().loop.run_callback)
+        journal.emit = writer = TransitionWriter(gevent.get_hub().loop.run_callback)
+        atexit.register(writer.flush)
 
     app.set_current()
     worker = app.Worker(
@@ -40,6 +43,7 @@ def run(pool: str, slots: int, queues: Sequence[str]) -> int:
         queues=list(queues),
         quiet=True,
     )
+    spans()  # now, so that no attempt waits for the SDK to load
     # Attempts make little cyclic garbage, but each collection walks every one in flight.
     gc.freeze()
     gc.set_threshold(20_000)

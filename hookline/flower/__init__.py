@@ -1,0 +1,1 @@
+"""Flower: what workers tell it, and how it is started."""

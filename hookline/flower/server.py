@@ -1,0 +1,99 @@
+"""Flower on Hookline's Celery app, with the ledger's queue lengths and a guard in front."""
+
+import asyncio
+from typing import Any
+
+from flower import command, urls
+from flower.app import Flower
+from flower.views import BaseHandler
+from tornado.httputil import HTTPServerRequest
+from tornado.options import options
+from tornado.web import RequestHandler
+
+from hookline.errors import HooklineError, SettingsError
+from hookline.flower.guard import is_loopback, refusal
+from hookline.ledger import reading
+from hookline.ledger.connect import client
+from hookline.tasks.app import app
+
+
+class _Ledger:
+    """Stands in for Flower's own Redis client, which counts lists and knows fewer kinds of URL."""
+
+    async def queues(self, _: object) -> list[dict[str, Any]]:
+        lengths = await asyncio.to_thread(reading.queue_lengths)
+        return [{"name": queue.value, "messages": count} for queue, count in lengths.items()]
+
+
+class _Refuse(RequestHandler):
+    def initialize(self, why: str) -> None:
+        self._why = why
+
+    def check_xsrf_cookie(self) -> None:
+        pass
+
+    def prepare(self) -> None:
+        self.set_status(403)
+        self.set_header("Content-Type", "text/plain; charset=utf-8")
+        self.finish(self._why)
+
+
+class _Guarded(Flower):  # type: ignore[misc]
+    broker_uri = "Hookline's ledger in Redis"
+
+    def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
+        revoke = f"{_prefix()}/api/task/revoke/"
+        if why := refusal(request, has_login=_has_login(), revoke_path=revoke):
+            return self.get_handler_delegate(request, _Refuse, {"why": why})
+        return super().find_handler(request, **kwargs)
+
+
+def _has_login() -> bool:
+    return bool(options.basic_auth or options.auth)
+
+
+def _prefix() -> str:
+    return f"/{options.url_prefix.strip('/')}" if options.url_prefix else ""
+
+
+def _set_headers(handler: RequestHandler) -> None:
+    handler.set_header("X-Content-Type-Options", "nosniff")
+    handler.set_header("X-Frame-Options", "DENY")
+
+
+def _configure(host: str, port: int) -> None:
+    options.tasks_columns = "name,uuid,args,state,received,runtime,worker"
+    try:
+        command.apply_env_options()
+    except ValueError:
+        raise SettingsError("a FLOWER_* variable holds the wrong kind of value") from None
+    options.address, options.port = host, port
+    if not all(all(login.partition(":")) for login in options.basic_auth or ()):
+        raise SettingsError("FLOWER_BASIC_AUTH must be user:password, with neither left empty")
+    if not _has_login() and (options.unix_socket or not is_loopback(host)):
+        raise SettingsError(
+            f"Flower needs a login to listen on {options.unix_socket or host or 'every address'}; "
+            "set FLOWER_BASIC_AUTH=user:password"
+        )
+    command.extract_settings()
+    command.setup_logging()
+
+
+def listen(host: str, port: int) -> tuple[Flower, str]:
+    """A Flower that is ready for `start()`, and its address."""
+    _configure(host, port)
+    client()  # a redis_url that cannot be used is an error now
+    BaseHandler.get_broker = lambda _: _Ledger()
+    # The Revoke button needs the API. Flower's own switch for it also lets in every other site.
+    BaseHandler.unauthenticated_api = True
+    BaseHandler.set_default_headers = _set_headers
+    app.set_default()
+    flower = _Guarded(capp=app, options=options, **urls.settings)
+    try:
+        port = flower.start_http_server()
+    except OSError as error:
+        raise HooklineError(
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
+        ) from None
+    scheme, name = "https" if options.certfile else "http", f"[{host}]" if ":" in host else host
+    return flower, options.unix_socket or f"{scheme}://{name}:{port}{_prefix()}/"

@@ -1,0 +1,1 @@
+"""OpenTelemetry. Nothing of it is imported unless the host or an OTEL_* variable asks for it."""
