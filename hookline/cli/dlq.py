@@ -111,7 +111,7 @@ def list_(where: dlq.Filter, limit: int, cursor: int | None, count: bool, as_jso
 @yes_option
 @json_option
 def replay(where: dlq.Filter, force: bool, **options: Any) -> None:
-    """Queue dead letters again, with their id and history and a fresh budget.
+    """Queue dead letters again. They keep their id and history, and get a fresh budget.
 
     A letter is skipped, as overtaken, if a later event with its ordering key has been delivered.
     Ctrl-C is safe: the same command again does the rest.
@@ -149,7 +149,7 @@ def discard(where: dlq.Filter, **options: Any) -> None:
 @click.option("--output", "-o", "path", metavar="FILE", help="A new file, readable only by you.")
 @json_option
 def export(where: dlq.Filter, path: str | None, as_json: bool) -> None:
-    """Write dead letters with their payloads as JSON Lines, to a file or a pipe.
+    """Write dead letters and payloads as JSON Lines.
 
     \b
     Examples:

@@ -19,6 +19,7 @@ from hookline.operations import Counts
 from hookline.paging.page import Page
 
 _WIDTH, _BAR = 100, 15
+_LEISURE = 13  # seconds; after that it no longer lingers, so a slow machine still ends within 20
 
 
 class Screen:
@@ -27,6 +28,7 @@ class Screen:
             sys.stdout.reconfigure(errors="replace")  # for a terminal that is not UTF-8
         self._console = Console(highlight=False, width=min(Console().width, _WIDTH))
         self._step = 0
+        self._hurry_at = time.monotonic() + _LEISURE
 
     def say(self, markup: str = "") -> None:
         """Only for the tour's own words."""
@@ -42,7 +44,7 @@ class Screen:
     def linger(self, seconds: float) -> None:
         """Time to read, if someone is watching."""
         if self._console.is_terminal:
-            time.sleep(seconds)
+            time.sleep(max(min(seconds, self._hurry_at - time.monotonic()), 0))
 
     def wait(self, stage: Stage, what: str, is_done: Callable[[], object]) -> None:
         with self._console.status(f"[dim]{what}"):

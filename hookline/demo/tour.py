@@ -1,6 +1,8 @@
 """The demo's story. Every number in it is read from the ledger, the pager or the receivers."""
 
+import io
 import shlex
+from contextlib import redirect_stdout
 
 from hookline import operations
 from hookline.cli import main
@@ -67,8 +69,9 @@ def _repair(screen: Screen, running: Stage, page: Page) -> None:
     screen.heading(f"The {BROKEN} team restores the key, and on-call runs the page's command")
     running.receivers.repair()
     screen.say(f"\n  [dim]$[/] [bold]{page.command} --yes")
-    print("  ", end="", flush=True)
-    main([*shlex.split(page.command)[1:], "--yes"], standalone_mode=False)
+    with redirect_stdout(io.StringIO()) as printed:
+        main([*shlex.split(page.command)[1:], "--yes"], standalone_mode=False)
+    screen.note(printed.getvalue().strip())
     screen.follow(running, [BROKEN])
     screen.wait(running, "Waiting for the incident to resolve", lambda: pager.pages("resolve"))
     screen.note(f"Incident {page.id} has [green]resolved[/] itself, and the pager was told.")

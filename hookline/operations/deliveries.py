@@ -6,7 +6,6 @@ import msgspec
 
 from hookline import settings
 from hookline.errors import NotFound
-from hookline.inbound.identity import showable
 from hookline.inbound.refusals import refusals_for
 from hookline.ledger import reading
 from hookline.ledger.journal import as_time
@@ -80,7 +79,7 @@ class History(msgspec.Struct):
 
 def show(event_id: str) -> History:
     """Raises NotFound if the event was neither accepted nor turned away."""
-    event_id = showable(event_id) or event_id
+    event_id = _as_stored(event_id)
     refusals = [
         TurnedAway(r.sender, as_time(r.at), r.kind, r.reason) for r in refusals_for(event_id)
     ]
@@ -96,7 +95,7 @@ def payload(ref: str) -> bytes | None:
 
 def records_of(event_id: str, destination: str | None = None) -> list[Record]:
     """Never empty: it raises NotFound instead."""
-    if not (records := reading.deliveries_of(showable(event_id) or event_id)):
+    if not (records := reading.deliveries_of(_as_stored(event_id))):
         kept = format_duration(settings.current().retention)
         raise NotFound(
             f"there is no event {event_id[:200]!r}: it never came, or it ended over {kept} ago"
@@ -105,6 +104,13 @@ def records_of(event_id: str, destination: str | None = None) -> list[Record]:
     if lane and not (records := [record for record in records if record.lane == lane]):
         raise NotFound(f"{event_id} was not sent to {lane}")
     return records
+
+
+def _as_stored(event_id: str) -> str:
+    """A sender's id is kept as a digest if it is very long or not printable."""
+    from hookline.inbound.identity import showable  # it loads jmespath, which `status` must not
+
+    return showable(event_id) or event_id
 
 
 def describe(records: list[Record]) -> list[Delivery]:

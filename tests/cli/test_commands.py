@@ -55,6 +55,7 @@ def imported_by(*args):
 
 def test_help_and_status_import_only_what_they_need():
     heavy = {"celery", "kombu", "requests", "urllib3", "rich", "sentry_sdk", "starlette", "gevent"}
+    heavy.add("jmespath")
     assert imported_by("--help") & (heavy | {"click", "redis", "pydantic"}) == {"click"}
     assert imported_by("status") & (heavy | {"redis"}) == {"redis"}
 

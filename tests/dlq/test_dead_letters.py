@@ -5,6 +5,7 @@ import stat
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -236,3 +237,13 @@ def test_an_export_replaces_no_file_and_leaves_no_half_of_one(tmp_path):
     with pytest.raises(ZeroDivisionError):
         dlq.export(Filter(), tmp_path / "half", on_progress=lambda _: 1 / 0)
     assert not (tmp_path / "half").exists()
+
+
+def test_the_manuals_python_example_runs(start_worker, capsys):
+    start_worker()
+    send(["refused"])
+    eventually(dlq.count)
+    manual = (Path(__file__).parents[2] / "docs" / "operating.md").read_text("utf-8")
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert "refused The receiver refused our credentials" in capsys.readouterr().out
+    assert audit.entries()[0].actor == "key-rotation"
