@@ -18,6 +18,8 @@ from hookline.targets.lookup import SENDER
 
 #: Changes in one bulk write. Two writes may be under way, so that we work while the engine does.
 MOST_PER_WRITE, WRITES_AT_ONCE = 500, 2
+#: Seconds for which a dying engine's port may still take connections.
+_DYING_TIME = 0.25
 
 _IGNORED = Outcome(StatusClass.SUCCESS, reason="ignored")
 _parse_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
@@ -53,6 +55,17 @@ def _batcher(index: str) -> Batcher[Change, Outcome]:
 
 def _write(index: str, changes: list[Change]) -> list[Outcome]:
     began = time.monotonic()
-    outcomes = writer_for(index).write(changes)
+    writer = writer_for(index)
+    outcomes = writer.write(changes)
+    # An engine that dies cuts off the writes in flight. A second try finds it unreachable, which
+    # costs no attempt. The version guard makes the repeat harmless.
+    if cut_off := [n for n, outcome in enumerate(outcomes) if _was_cut_off(outcome)]:
+        time.sleep(_DYING_TIME)
+        for n, outcome in zip(cut_off, writer.write([changes[n] for n in cut_off]), strict=True):
+            outcomes[n] = outcome
     duration = round((time.monotonic() - began) * 1000)
     return [replace(outcome, duration_ms=duration) for outcome in outcomes]
+
+
+def _was_cut_off(outcome: Outcome) -> bool:
+    return outcome.reason in ("reset", "refused") and not outcome.outage

@@ -123,7 +123,7 @@ def test_the_body_is_not_decoded_when_the_id_is_in_a_header(monkeypatch):
 
 
 def test_an_undecodable_body_has_no_id_and_raises_nothing():
-    assert identifier("stripe").identify({}, b"\xff") == (None, None, None)
+    assert identifier("stripe").identify({}, b"\xff") == identity.Identity(None, None, None)
 
 
 def test_long_and_unprintable_ids_become_short_and_stay_distinct():
