@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hookline.ledger import reading
-from tests.support.catalogue import Catalogue, shuffled_history
 from tests.support.inbound import drained, request, signed
 from tests.support.opensearch_server import OpenSearchServer
 from tests.support.server_process import MissingProgram
+from tests.support.shop_events import Catalogue, shuffled_history
 from tests.support.waiting import eventually
 
 LANE = "sender:shop"

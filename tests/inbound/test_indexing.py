@@ -12,10 +12,10 @@ from hookline.inbound.indexing import change_of
 from hookline.inbound.internal import enqueue_changes
 from hookline.ledger import changing, reading
 from hookline.search.change import Change
-from tests.support.catalogue import Catalogue, delete, shuffled_history, update
 from tests.support.engine_proxy import EngineProxy
 from tests.support.inbound import drained, ended, signed
 from tests.support.pager_standins import SentryStandIn
+from tests.support.shop_events import Catalogue, delete, shuffled_history, update
 from tests.support.waiting import eventually
 from tests.support.workers import PLAIN_CELERY
 
