@@ -11,6 +11,7 @@ from hookline import settings
 from hookline.ledger.calls import LedgerScript, new_token
 from hookline.ledger.keys import key
 from hookline.ledger.records import Envelope, Queue
+from hookline.ledger.script import Command
 from hookline.pipeline.outcome import Outcome
 
 #: Larger payloads never pass through Lua, which would copy and hash them while Redis waits.
@@ -80,7 +81,8 @@ def accept(
 ) -> Accepted:
     """Stores up to a few hundred events in one round trip."""
     token = token or new_token()
-    bodies, staging, last_body, last_id = [], [], None, ""
+    staging: list[Command] = []
+    bodies, last_body, last_id = [], None, ""
     for entry, body in events:
         # One event's payload goes once, however many destinations in a row it is for.
         if body is not last_body or entry.event_id != last_id:

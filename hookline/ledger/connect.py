@@ -29,12 +29,16 @@ def redis_url() -> str:
     return url.reveal() if url else private_redis_url()
 
 
+def _options_in(url: str) -> dict[str, Any]:
+    return {**_OPTIONS, **parse_url(url)}  # type: ignore[no-untyped-call]
+
+
 def new_pool() -> redis.ConnectionPool:
     url = redis_url()
     try:
         if url.startswith("sentinel://"):
             return _sentinel_pool(url)
-        return redis.ConnectionPool(max_connections=10_000, **_OPTIONS | parse_url(url))
+        return redis.ConnectionPool(max_connections=10_000, **_options_in(url))
     except ValueError:
         raise SettingsError(
             "redis_url must look like redis://host:6379/0, rediss://..., unix:///path "
@@ -48,13 +52,13 @@ def _sentinel_pool(url: str) -> redis.ConnectionPool:
     service, _, db = parts.path.strip("/").partition("/")
     if not service:
         raise ValueError
-    options = _OPTIONS | parse_url(f"redis://{login}{at}/{db}?{parts.query}")
+    options = _options_in(f"redis://{login}{at}/{db}?{parts.query}")
     password = options.pop("sentinel_password", None)
     options["ssl"] = options.pop("ssl", "") == "true"
     shared = {k: v for k, v in options.items() if k not in ("db", "username", "password")}
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinel = redis.Sentinel(  # type: ignore[no-untyped-call]
-        [(address.hostname, address.port or 26379) for address in addresses],
+    sentinel = redis.Sentinel(
+        [(address.hostname or "", address.port or 26379) for address in addresses],
         sentinel_kwargs=shared | {"password": password, "socket_timeout": 1},
     )
     return redis.SentinelConnectionPool(  # type: ignore[no-untyped-call]

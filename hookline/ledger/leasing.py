@@ -91,7 +91,7 @@ def lease(
     max_bytes: int = 4 << 20,
     crowded: Collection[str] = (),
 ) -> tuple[list[Lease], float]:
-    """Up to `count` due deliveries outside the `crowded` lanes, and the seconds until more are due."""
+    """Up to `count` due deliveries outside `crowded` lanes, and the seconds until more are due."""
     reply = _lease.run(
         {
             "worker": worker,

@@ -51,7 +51,7 @@ class Attempt(Outcome, frozen=True, omit_defaults=True, gc=False):
 class Record(msgspec.Struct, kw_only=True, gc=False):
     """One delivery."""
 
-    #: A destination's name, "url:DIGEST" for a call-time URL, or "sender:NAME" for an inbound event.
+    #: A destination's name, "url:DIGEST" for a call-time URL, or "sender:NAME" if inbound.
     destination: str
     event_id: str
     #: What its limits, breaker and incidents go by, and the name that people see.

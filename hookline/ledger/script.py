@@ -21,7 +21,7 @@ Command = tuple[str | bytes | int | float, ...]
 _LIBRARY = Path(__file__).parent / "lua" / "lib"
 _PASSING = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
 # Connections kept outside redis-py's pool, whose checkout costs as much as a round trip.
-_idle: list[tuple[redis.Redis, Any]] = []
+_idle: list[tuple[redis.Redis | None, Any]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -87,7 +87,8 @@ def _exchange(commands: Sequence[Command]) -> list[Any]:
     try:
         if not connection.is_connected:
             connection.connect()
-        connection.send_packed_command([pack_command(c) for c in commands], check_health=False)
+        packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
+        connection.send_packed_command(packed, check_health=False)
         replies = [connection.read_response() for _ in commands]
     except BaseException as error:
         connection.disconnect()

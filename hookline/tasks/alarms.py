@@ -1,4 +1,4 @@
-"""The two conditions that page besides dead letters: Redis cannot store events, and stalled work."""
+"""What pages besides dead letters: Redis cannot store events, and stalled work."""
 
 import logging
 import threading

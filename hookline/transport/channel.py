@@ -54,9 +54,12 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             super()._queue_bind(*args)
 
     def _size(self, queue: str) -> int:
-        if queue not in TASK_NAMES:
+        if queue in TASK_NAMES:
+            return reading.queue_lengths()[Queue(queue)]
+        # Declaring a queue asks this, in a transaction, which a full Redis refuses.
+        with suppress(redis.OutOfMemoryError):
             return int(super()._size(queue))
-        return reading.queue_lengths()[Queue(queue)]
+        return 0
 
     def basic_consume(
         self, queue: str, no_ack: bool, callback: Callable[[Any], Any], consumer_tag: str, **kw: Any

@@ -152,7 +152,7 @@ class Feeder:
     def _listen(self) -> None:
         """Wakes the feeder when work falls due before it would next have looked."""
         while True:
-            with suppress(redis.RedisError, OSError), client().pubsub() as channel:  # type: ignore[no-untyped-call]
+            with suppress(redis.RedisError, OSError), client().pubsub() as channel:
                 channel.subscribe(*(key("wake", queue) for queue in Queue))
                 while True:
                     if (message := channel.get_message(timeout=5)) is None:

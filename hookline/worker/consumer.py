@@ -10,8 +10,7 @@ from celery import bootsteps
 from celery.exceptions import WorkerShutdown
 from celery.worker import consumer, pidbox
 from celery.worker.control import control_command, ok
-from celery.worker.request import Request
-from celery.worker.state import maybe_shutdown, reserved_requests
+from celery.worker.state import maybe_shutdown
 from kombu.utils.functional import maybe_list
 from redis import AuthenticationError
 
@@ -119,11 +118,6 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             _refuse_to_start(error)
         self.first_connection_attempt = False
         return conn
-
-    def on_close(self) -> None:
-        """Celery goes on to set an attribute of each reserved request, which the shortcut's lack."""
-        super().on_close()
-        reserved_requests.intersection_update([r for r in reserved_requests if isinstance(r, Request)])
 
     def close(self) -> None:
         """Runs before the pool closes, after which it would drop a task without a word."""

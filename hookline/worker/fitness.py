@@ -6,12 +6,12 @@ from typing import Any
 from hookline import settings
 from hookline.errors import SettingsError
 from hookline.ledger.connect import reaching_redis
-from hookline.ledger.records import Queue
 from hookline.settings.check import check_secrets
+from hookline.targets.lookup import sections_for
 
 
 def redis_risks(info: dict[str, Any]) -> dict[str, str]:
-    """Ways in which a Redis may lose events, each with its fix, from INFO: CONFIG may be forbidden."""
+    """How a Redis may lose events, each with its fix. From INFO, as CONFIG may be forbidden."""
     risks = {}
     # The volatile-* policies evict only keys that expire, and no event is held in one.
     if str(info.get("maxmemory_policy")).startswith("allkeys"):
@@ -40,11 +40,5 @@ def redis_problems() -> list[str]:
 
 
 def check_fitness(queues: Collection[str]) -> None:
-    needs = {
-        Queue.WEBHOOKS: ["destinations", "urls"],
-        Queue.INDEXES: ["indexes"],
-        Queue.DEAD_LETTER: ["paging"],
-    }
-    sections = [section for queue, named in needs.items() if queue in queues for section in named]
-    if problems := redis_problems() + check_secrets(settings.current(), sections):
+    if problems := redis_problems() + check_secrets(settings.current(), sections_for(queues)):
         raise SettingsError("; ".join(problems))

@@ -29,8 +29,8 @@ end
 
 local function due_refs(name, lane, set, most)
   if most < 1 or lane[set] == 0 or (lane[set .. '_due'] or 0) > now then return {} end
-  -- Every other probe is the newest event, in case the oldest ones are poison.
-  if (lane.probes or 0) % 2 == 1 then
+  -- Some probes are the newest event, in case the oldest ones are poison.
+  if lane.open_until and (lane.probes or 0) % 4 == 0 then
     return call('ZRANGE', key(set, name), now, '-inf', 'BYSCORE', 'REV', 'LIMIT', '0', most)
   end
   return call('ZRANGE', key(set, name), '-inf', now, 'BYSCORE', 'LIMIT', '0', most)
@@ -60,9 +60,11 @@ local function serve(name, most)
   local gate = lane.gate and now - lane.gate < RATE_SLACK and lane.gate or now
   if rate < math.huge then most = min(most, floor((now - gate) * rate / 1000) + 1) end
 
-  -- Fresh events and retries share the lane evenly, and take turns at the odd one. Probes are fresh.
+  -- Fresh events and retries share the lane evenly, and take turns at the odd one. So do probes,
+  -- or a receiver that fails each event once would never be seen to work.
+  if lane.open_until then lane.retry_turn = (lane.probes or 0) % 2 == 1 end
   local fresh, retry = due_refs(name, lane, 'fresh', most), due_refs(name, lane, 'retry', most)
-  local half = (lane.retry_turn and not lane.open_until) and floor(most / 2) or math.ceil(most / 2)
+  local half = lane.retry_turn and floor(most / 2) or math.ceil(most / 2)
   local of_fresh = min(#fresh, max(half, most - #retry))
   local taken = take(name, lane, 'fresh', fresh, of_fresh)
     + take(name, lane, 'retry', retry, min(#retry, most - of_fresh))

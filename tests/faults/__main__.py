@@ -1,0 +1,119 @@
+"""The fault run: `python -m tests.faults --events 100000`. Exits with 1 if a promise is broken."""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from hookline.ledger import leasing, reading
+from hookline.ledger.records import Queue
+from hookline.testing.receiver import ScriptedReceiver
+from tests.faults import faults, launcher, load
+from tests.faults.link import Link
+from tests.faults.verdict import Verdict
+from tests.support.pager_standins import PagerDutyStandIn, SentryStandIn
+from tests.support.redis_server import RedisServer
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
+    add = parser.add_argument
+    add("--events", type=int, default=100_000)
+    add("--seed", type=int, default=random.randrange(10**6), help="fixes the events and faults")
+    add("--rounds", type=int, default=3, help="how often each kind of fault strikes")
+    add("--lease", type=float, default=leasing.LEASE_TIME / 1000, help="in seconds")
+    add("--faults", nargs="+", choices=faults.KINDS, default=list(faults.KINDS))
+    add("--without", choices=["fencing", "recovery"], help="take it out, to see the run fail")
+    return parser.parse_args()
+
+
+def wait_until_drained(queue, patience):
+    """Gives up when nothing has ended for `patience` seconds."""
+    least, moved_at = float("inf"), time.monotonic()
+    while (pending := reading.totals()[queue]["pending"]) > 0:
+        if pending < least:
+            least, moved_at = pending, time.monotonic()
+        if time.monotonic() - moved_at > patience:
+            return
+        time.sleep(0.1)
+
+
+def run(options, folder, stack):
+    enter = stack.enter_context
+    redis = enter(RedisServer(folder / "redis", "--appendfsync", "always"))
+    link, receiver = enter(Link(redis.port)), enter(ScriptedReceiver())
+    sentry, pagerduty = pagers = enter(SentryStandIn()), enter(PagerDutyStandIn())
+    for n, pager in enumerate(pagers):
+        pager.fail_next()
+        pager.fail_at_random(0.3, options.seed + n)
+    (folder / "hookline.toml").write_text(
+        f'redis_url = "{link.url}"\n[paging]\ngroup_wait = 1\nsentry_dsn = "{sentry.dsn}"\n'
+        f'pagerduty_key = "{pagerduty.key}"\npagerduty_url = "{pagerduty.url}"\n'
+        + load.settings_for(receiver)
+    )
+    for name in [name for name in os.environ if name.upper().startswith("HOOKLINE_")]:
+        del os.environ[name]  # the run must never reach a real deployment
+    os.environ["HOOKLINE_CONFIG"] = str(folder / "hookline.toml")
+
+    argv = launcher.command(lease=options.lease, without=options.without)
+    site = enter(faults.Site(folder, redis, link, argv))
+    site.add_worker()
+    site.add_worker()
+    events = load.make_events(options.events, options.seed)
+    plan = faults.plan(options.faults, options.rounds, options.lease, options.seed)
+    for worker in site.workers:
+        worker.wait_until_ready()
+
+    began = time.monotonic()
+    with ThreadPoolExecutor() as background:
+        sending = background.submit(load.send, events, 1 + sum(f.calm + f.length for f in plan))
+        for fault in plan:
+            print(f"{time.monotonic() - began:6.1f} s: next, {fault.kind}", file=sys.stderr)
+            site.suffer(fault)
+        sending.result()
+    for pager in pagers:
+        pager.fail_at_random(0)
+    wait_until_drained(Queue.WEBHOOKS, patience=options.lease * 2 + 6)
+    seconds = time.monotonic() - began
+    wait_until_drained(Queue.DEAD_LETTER, patience=0 if options.without else 90)
+    exit_codes = [worker.stop() for worker in site.workers]
+
+    verdict = Verdict(events, receiver.requests, site.history, sentry, pagerduty)
+    if any(exit_codes):
+        verdict.problems["a worker failed"] = exit_codes
+    return {
+        "seed": options.seed,
+        "seconds": round(seconds),
+        **reading.totals()[Queue.WEBHOOKS],
+        "faults": Counter(kind for kind, *_ in site.history),
+        "requests": len(receiver.requests),
+        "lost_attempts": verdict.lost_attempts,
+        "repeats": verdict.repeats,
+        "pages": len(pagerduty.alerts),
+        "pager_calls": sentry.calls + pagerduty.calls,
+        "problems": {
+            problem: {"count": len(examples), "examples": examples[:3]}
+            for problem, examples in verdict.problems.items()
+        },
+    }
+
+
+def main():
+    options, folder = parse_options(), Path(tempfile.mkdtemp(prefix="hookline-faults-"))
+    with ExitStack() as stack:
+        report = run(options, folder, stack)
+    print(json.dumps(report, indent=2))
+    if report["problems"]:
+        sys.exit(f"The run failed. Its logs and data are in {folder}")
+    shutil.rmtree(folder)
+
+
+main()

@@ -1,0 +1,117 @@
+"""What goes wrong in a fault run, and when."""
+
+import random
+import signal
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from hookline.ledger.keys import key
+from tests.support.waiting import eventually
+from tests.support.workers import Worker
+
+#: How long each kind lasts at least and at most, in lease times.
+KINDS = {
+    "kill_worker": (0, 0),
+    "freeze_worker": (1.8, 2.2),
+    "stop_worker": (0, 0),
+    "kill_redis": (0.05, 1.3),
+    "freeze_redis": (0.05, 1.3),
+    "cut_connections": (0.03, 0.1),
+}
+
+
+class Fault(NamedTuple):
+    kind: str
+    #: Seconds of calm before it, and seconds for which it lasts.
+    calm: float
+    length: float
+
+
+def plan(kinds, rounds, lease, seed):
+    """Each round has every kind once, in an order of its own."""
+    chance = random.Random(seed)
+    return [
+        Fault(kind, chance.uniform(0.7, 2), chance.uniform(*KINDS[kind]) * lease)
+        for _ in range(rounds)
+        for kind in chance.sample(kinds, len(kinds))
+    ]
+
+
+class Site:
+    """Two workers, a Redis and the link between them. Each kind of fault is a method."""
+
+    def __init__(self, folder, redis, link, argv):
+        self.folder, self.redis, self.link, self.argv = folder, redis, link, argv
+        self.client = redis.client()
+        self.workers, self.started = [], []
+        #: Each fault's kind, and when it began and ended in Unix time.
+        self.history = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self.started:
+            worker.kill()
+        self.client.close()
+
+    def add_worker(self):
+        worker = Worker(self.folder / f"worker-{len(self.started)}.log", self.argv)
+        self.started.append(worker)
+        self.workers.append(worker)
+
+    def suffer(self, fault):
+        time.sleep(fault.calm)
+        began = time.time()
+        getattr(self, fault.kind)(fault.length)
+        self.history.append((fault.kind, began, time.time()))
+
+    def _busy_worker(self):
+        """One with attempts in flight, while there is any work."""
+
+        def busy():
+            for name in self.client.zrange(key("workers"), 0, -1):
+                memo = self.client.get(key("last_lease", name.decode()))
+                leases = msgspec.msgpack.decode(memo)["leases"] if memo else []
+                if leases and any(self.client.zmscore(key("leases"), leases)):
+                    yield from (w for w in self.workers if b":%d:" % w.process.pid in name)
+
+        with suppress(AssertionError):
+            return eventually(lambda: next(busy(), None), timeout=3)
+        return self.workers[0].wait_until_ready()
+
+    def _replace_worker(self, number):
+        worker = self._busy_worker()
+        worker.signal(number)
+        self.workers.remove(worker)
+        self.add_worker()
+
+    def kill_worker(self, _):
+        self._replace_worker(signal.SIGKILL)
+
+    def stop_worker(self, _):
+        self._replace_worker(signal.SIGTERM)
+
+    def freeze_worker(self, seconds):
+        worker = self._busy_worker()
+        worker.signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        worker.signal(signal.SIGCONT)
+
+    def kill_redis(self, seconds):
+        self.redis.kill()
+        time.sleep(seconds)
+        self.redis.start()
+
+    def freeze_redis(self, seconds):
+        self.redis.process.send_signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        self.redis.process.send_signal(signal.SIGCONT)
+
+    def cut_connections(self, seconds):
+        self.link.deaf = True
+        time.sleep(seconds)
+        self.link.cut()

@@ -1,0 +1,38 @@
+"""A short fault run, and proof that it notices when a safeguard is missing."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def fault_run(request, tmp_path, redis_server):
+    def run(options):
+        argv = [sys.executable, "-m", "tests.faults", "--seed=1", "--lease=2", *options.split()]
+        env = os.environ | {"TMPDIR": str(tmp_path)}
+        ended = subprocess.run(argv, cwd=request.config.rootpath, env=env, stdout=subprocess.PIPE)
+        report = json.loads(ended.stdout)
+        assert ended.returncode == bool(report["problems"])
+        return report
+
+    return run
+
+
+def test_every_promise_holds_through_every_kind_of_fault(fault_run):
+    report = fault_run("--events=3000 --rounds=1")
+    assert report["problems"] == {}
+    assert report["delivered"] + report["dead"] == 3000
+    assert report["lost_attempts"] > 0 and report["pages"] >= 2
+
+
+def test_the_run_fails_without_fencing(fault_run):
+    report = fault_run("--events=4000 --rounds=2 --faults freeze_worker --without=fencing")
+    assert {"two retry chains", "totals"} & set(report["problems"])
+
+
+def test_the_run_fails_without_lease_recovery(fault_run):
+    report = fault_run("--events=1500 --rounds=2 --faults kill_worker --without=recovery")
+    assert "lost" in report["problems"]

@@ -1,0 +1,103 @@
+"""Judging a fault run by what the receiver and the pagers saw."""
+
+from collections import Counter, defaultdict
+
+from hookline.ledger import reading
+from hookline.ledger.keys import key
+from hookline.ledger.records import Queue
+from tests.faults.load import CONCURRENCY, DESTINATIONS, MAX_ATTEMPTS
+from tests.support.ledger_audit import Audit
+
+#: Seconds around a fault within which an attempt may have been in flight at it.
+IN_FLIGHT = 1.5
+
+
+class Verdict:
+    """`problems` has a list of examples under each promise that was broken."""
+
+    def __init__(self, events, requests, faults, sentry, pagerduty):
+        self.problems, self.repeats, self.lost_attempts = defaultdict(list), 0, 0
+        self._faults = faults
+        by_id = defaultdict(list)
+        for request in requests:
+            by_id[request.event_id].append(request)
+        found = reading.records(f"{e['destination']}|{e['event_id']}" for e in events)
+        records = {record.event_id: record for record in found}
+        for event in events:
+            self._judge_event(event, records.get(event["event_id"]), by_id[event["event_id"]])
+        self._judge_order(events, by_id)
+        self._judge_totals(len(events), found)
+        self._judge_pages(found, sentry, pagerduty)
+        most = len(faults) * len(DESTINATIONS) * CONCURRENCY
+        self._require(self.repeats <= most, "needless repeats", f"{self.repeats} in all")
+
+    def _require(self, holds, problem, example):
+        if not holds:
+            self.problems[problem].append(example)
+        return holds
+
+    def _judge_event(self, event, record, requests):
+        id, statuses = event["event_id"], [request.status for request in requests]
+        if not self._require(record and record.state in ("delivered", "dead"), "lost", id):
+            return
+        story = f"{id}: {record.state} after {statuses}, {[a.status for a in record.attempts]}"
+        lost = sum(attempt.reason == "worker lost" for attempt in record.attempts)
+        self.lost_attempts += lost
+        self._require(all(r.body == event["payload"] for r in requests), "other bytes", id)
+        if record.state == "delivered":
+            self._require(200 in statuses, "lost", story)
+        else:
+            self._require(statuses[-1:] == [401] or record.used == MAX_ATTEMPTS, "lost", story)
+
+        # One chain numbers its attempts in a row and keeps to its budget. A 2xx that comes after
+        # its lease adds an entry, and ends the delivery while one more attempt may be in flight.
+        late = [a for a in record.attempts if "after its lease" in (a.note or "")]
+        counted = [attempt for attempt in record.attempts if attempt not in late]
+        is_one_chain = (
+            [attempt.attempt for attempt in counted] == list(range(1, record.tries + 1))
+            and len(requests) <= record.tries + len(late)
+            and record.tries <= MAX_ATTEMPTS * (1 + record.replays)
+            and sum(a.status in (200, 401) for a in counted) <= 1 + record.replays
+        )
+        self._require(is_one_chain, "two retry chains", story)
+
+        # Sending an unconfirmed event again revives it if it has died meanwhile.
+        repeated = [r for r in requests[:-1] if r.status in (200, 401)][record.replays :]
+        self.repeats += len(repeated)
+        is_excused = len(repeated) <= lost and all(map(self._was_at_a_fault, repeated))
+        self._require(is_excused, "needless repeats", story)
+
+    def _was_at_a_fault(self, request):
+        return any(a - IN_FLIGHT < request.time < b + IN_FLIGHT for _, a, b in self._faults)
+
+    def _judge_order(self, events, by_id):
+        latest = {}
+        for event in events:
+            if (line := event["ordering_key"]) and (requests := by_id[event["event_id"]]):
+                self._require(latest.get(line, 0) <= requests[0].time, "out of order", line)
+                latest[line] = requests[0].time
+
+    def _judge_totals(self, accepted, records):
+        totals = reading.totals()[Queue.WEBHOOKS]
+        expected = Counter(record.state for record in records) + Counter(accepted=accepted)
+        self._require(Counter(totals) == expected, "totals", f"{totals} against {dict(expected)}")
+        for check in Audit().checks():
+            try:
+                check()
+            except (AssertionError, KeyError):
+                self.problems["totals"].append(check.__name__)
+
+    def _judge_pages(self, records, sentry, pagerduty):
+        incidents = reading.incidents(reading.members(key("incidents"), 0, -1))
+        causes = {(record.lane, record.cause) for record in records if record.state == "dead"}
+        opened = [(i.lane, i.cause) for i in incidents if not i.resolved_at]
+        self._require(Counter(opened) == Counter(causes), "pages", f"{opened} for {causes}")
+        due = Counter(incident.id for incident in incidents if not incident.resolved_at)
+        over = {incident.id for incident in incidents if incident.resolved_at}
+        for keys in (
+            [event["fingerprint"][0] for event in sentry.events],
+            [alert["dedup_key"] for alert in pagerduty.alerts],
+        ):
+            # The sending job pages for itself when Redis is away.
+            paged = Counter(k for k in keys if not k.endswith(":store") and k not in over)
+            self._require(paged == due, "pages", f"{dict(paged)} for {list(due)}")

@@ -1,0 +1,10 @@
+import pytest
+
+from hookline.targets.limits import publish_limits
+
+
+@pytest.fixture
+def shop(configure):
+    """The destination "shop", with its limits published and no worker."""
+    configure('retention = 0\n[destinations.shop]\nurl = "http://127.0.0.1:9/"\nmax_backlog = 100')
+    publish_limits()

@@ -1,0 +1,151 @@
+"""Reads every key of the ledger, and checks that its indexes and counts agree with its records."""
+
+from collections import Counter
+
+import msgspec
+
+from hookline import settings
+from hookline.ledger.connect import client
+from hookline.ledger.keys import KEYS
+
+STATES = ("pending", "delivered", "dead", "discarded")
+_unpack = msgspec.msgpack.decode
+
+
+def snapshot():
+    """Each key, less the prefix, with its value: a dict for a hash or sorted set."""
+    prefix, redis = settings.current().key_prefix, client()
+    names = list(set(redis.scan_iter(prefix + "*", count=5000)))
+    pipe = redis.pipeline(transaction=False)
+    for name in names:
+        pipe.type(name)
+    for name, kind in zip(names, pipe.execute(), strict=True):
+        if kind == b"zset":
+            pipe.zrange(name, 0, -1, withscores=True)
+        else:
+            {b"hash": pipe.hgetall, b"string": pipe.get}.get(kind, pipe.type)(name)
+    return {
+        name.decode().removeprefix(prefix): (
+            {k.decode(): v for k, v in dict(value).items()}
+            if isinstance(value, dict | list)
+            else value
+        )
+        for name, value in zip(names, pipe.execute(), strict=True)
+    }
+
+
+class Audit:
+    """For a ledger that nothing is writing to."""
+
+    def __init__(self):
+        self.keys = snapshot()
+        self.records = {
+            f"{destination}|{event_id}": _unpack(packed)
+            for event_id, row in self.under("event").items()
+            for destination, packed in row.items()
+        }
+        self.lanes = {name: _unpack(lane) for name, lane in self.keys.get("lanes", {}).items()}
+        self.leases = [name.split("|", 3)[1:] for name in self.keys.get("leases", ())]
+
+    def under(self, name):
+        start = name + ":"
+        return {k.removeprefix(start): v for k, v in self.keys.items() if k.startswith(start)}
+
+    def members(self, name):
+        return {(part, ref) for part, refs in self.under(name).items() for ref in refs}
+
+    def having(self, *states):
+        return [(ref, record) for ref, record in self.records.items() if record["state"] in states]
+
+    def checks(self):
+        return [getattr(self, name) for name in dir(self) if name.startswith("check_")]
+
+    def check_every_key_is_listed(self):
+        assert not {name.split(":")[0].split(".")[0] for name in self.keys} - set(KEYS)
+
+    def check_each_pending_record_is_in_one_place(self):
+        places = Counter(r for kind in ("fresh", "retry", "line") for _, r in self.members(kind))
+        for _, turn, ref in self.leases:
+            if ref in self.records and self.records[ref]["turn"] == int(turn):
+                places[ref] += 1
+        assert places == Counter(ref for ref, _ in self.having("pending"))
+
+    def check_each_line_has_a_head(self):
+        heads = {line: ref.decode() for line, ref in self.keys.get("line_heads", {}).items()}
+        assert set(self.under("line")) <= set(heads)
+        leased = {ref for *_, ref in self.leases}
+        assert all(self.records[r]["state"] == "pending" or r in leased for r in heads.values())
+        lines = self.members("line")
+        for ref, record in self.having("pending"):
+            if "ordering_key" in record:
+                line = f"{record['lane']}|{record['ordering_key']}"
+                assert ((line, ref) in lines) == ("in_line" in record) == (heads[line] != ref)
+
+    def check_ended_records_are_indexed(self):
+        expiring = {ref for ref, _ in self.having("delivered", "discarded")}
+        assert set(self.keys.get("expiring", ())) == expiring
+        assert set(self.keys.get("dead", ())) == {ref for ref, _ in self.having("dead")}
+        expected = set()
+        for ref, record in self.having("dead"):
+            last = record.get("attempts", [{"status_class": "none"}])[-1]
+            expected |= {(f"{by}:{record[by]}", ref) for by in ("lane", "job") if by in record}
+            expected.add((f"incident:{record['incident']}", ref))
+            expected.add((f"class:{last['status_class']}", ref))
+        assert self.members("dead") == expected
+        fallen = {ref for _, ref in self.members("fallen") if ref}
+        assert fallen == {ref for ref, record in self.having("dead") if "place" in record}
+
+    def check_each_payload_is_held_once(self):
+        live = [record for _, record in self.having("pending", "dead") if "digest" in record]
+        users = Counter(f"{record['event_id']}|{record['digest']}" for record in live)
+        assert set(self.under("body")) == set(users)
+        shares = {
+            k.split("body:", 1)[1]: int(n) for k, n in self.keys.get("body_shares", {}).items()
+        }
+        assert shares == {name: count - 1 for name, count in users.items() if count > 1}
+
+    def check_lanes_count_their_records(self):
+        counts = Counter((record["lane"], record["state"]) for record in self.records.values())
+        assert {lane for lane, _ in counts} <= set(self.lanes)
+        for name, lane in self.lanes.items():
+            assert lane["accepted"] == sum(lane[state] for state in STATES)
+            assert lane["kept"] == sum(counts[name, state] for state in STATES)
+            assert (lane["pending"], lane["dead"]) == (
+                counts[name, "pending"],
+                counts[name, "dead"],
+            )
+            assert lane["in_flight"] == sum(leased == name for leased, *_ in self.leases)
+            for kind in ("fresh", "retry"):
+                assert lane[kind] == len(self.keys.get(f"{kind}:{name}", ()))
+
+    def check_lanes_with_work_are_scheduled(self):
+        lanes = self.lanes.items()
+        waiting = {n: x for n, x in lanes if x["fresh"] + x["retry"] and "paused" not in x}
+        assert self.members("oldest") == {(x["queue"], n) for n, x in waiting.items()}
+        ready = {(x["queue"], n) for n, x in waiting.items() if "full" not in x}
+        assert self.members("ready") == ready
+        assert all(lane["in_flight"] for _, lane in lanes if "full" in lane)
+
+    def check_totals_add_up(self):
+        totals = Counter({field: int(n) for field, n in self.keys.get("totals", {}).items()})
+        for queue in {field.split(":")[0] for field in totals if ":" in field}:
+            assert totals[f"{queue}:accepted"] == sum(totals[f"{queue}:{s}"] for s in STATES)
+            for state in ("pending", "dead"):
+                in_lanes = sum(x[state] for x in self.lanes.values() if x["queue"] == queue)
+                assert totals[f"{queue}:{state}"] == in_lanes
+
+    def check_jobs_count_their_records(self):
+        jobbed = {ref: record for ref, record in self.records.items() if "job" in record}
+        assert self.members("job_events") == {(r["job"], ref) for ref, r in jobbed.items()}
+        jobs = self.under("job")
+        stored = Counter({(job, s): int(n) for job, row in jobs.items() for s, n in row.items()})
+        assert stored == Counter((record["job"], record["state"]) for record in jobbed.values())
+
+    def check_incidents_count_their_letters(self):
+        incidents = {id: _unpack(packed) for id, packed in self.under("incident").items()}
+        members = Counter(r["incident"] for r in self.records.values() if "incident" in r)
+        members.update(i["storm"] for i in incidents.values() if i["open"] and "storm" in i)
+        members.update(id for id, i in incidents.items() if i["open"] and "detail" in i)
+        assert Counter({id: incident["open"] for id, incident in incidents.items()}) == members
+        assert set(self.keys.get("open_incidents", ())) == set(members)
+        assert {id.decode() for id in self.keys.get("gathering", {}).values()} <= set(members)
