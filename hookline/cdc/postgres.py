@@ -1,5 +1,6 @@
 """Connections to PostgreSQL whose rows are ready to be documents, and errors in safe words."""
 
+import re
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -75,7 +76,7 @@ def document_adapters() -> AdaptersMap:
 def connect(url: str, setting: str, **options: str) -> Connection:
     """In autocommit mode. Raises SettingsError or psycopg.Error."""
     try:
-        given = conninfo_to_dict(url)
+        given = conninfo_to_dict(re.sub(r"^(\w+)\+\w+://", r"\1://", url))  # SQLAlchemy's driver
         # An unescaped @ or / moves part of the password to a place that errors quote.
         if "://" in url and any("@" in str(given.get(key)) for key in ("host", "port", "dbname")):
             raise ValueError

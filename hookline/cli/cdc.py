@@ -35,7 +35,8 @@ def command(index: str, setup: bool, drop: bool, wait: bool, yes: bool) -> None:
         raise click.UsageError("Pass only one of --setup, --drop and --wait.")
     if setup:
         _report(slots.set_up(source.Source(index)), "It was set up already.")
-        say(f"Workers now follow it. For earlier rows, run `hookline reconcile {index} --apply`.")
+        say("From now on PostgreSQL keeps WAL until `hookline worker` or `hookline up` reads it.")
+        say(f"To load earlier rows, run `hookline reconcile {index} --apply`.")
     elif drop:
         found = source.Source(index)
         confirm(f"Drop the slot {found.slot_name}, and the changes that wait in it?", yes)

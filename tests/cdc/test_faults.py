@@ -38,7 +38,7 @@ def test_a_full_backlog_holds_the_slot_until_there_is_room(shop, monkeypatch, ca
     try:
         eventually(lambda: "3 pending events" in caplog.text)
         assert not shop.has_confirmed(position)
-        changing.discard(sorted(reading.waiting(shop.lane, "fresh", 0, 3)))
+        changing.discard(reading.waiting(shop.lane, "fresh", 0, 3), even_pending=True)
         assert [change.id for change in shop.queued()] == ["4", "5"]
     finally:
         stop.set()

@@ -94,8 +94,8 @@ def test_webhooks_for_the_same_rows_interleave_and_never_tie(shop, index, start_
                 "DO UPDATE SET version = excluded.version, price = excluded.price",
                 *(id, version, step),
             )
-            # Not how the row spells it.
-            event = {"product": {"id": id, "version": version, "price": str(step)}}
+            # Not the row's content: it lacks `notes`, and has a field of its own.
+            event = {"product": {"id": id, "version": version, "price": step, "url": "/p"}}
         late.append(signed(event, f"event-{step}"))
         while late and (chance.random() < 0.5 or step == 399):
             assert receive("shop", *late.pop(chance.randrange(len(late)))).status == 202

@@ -19,7 +19,7 @@ def found():
 
 def test_the_sql_in_each_error_is_all_that_a_plain_role_needs(shop):
     shop.sql("CREATE TABLE products (id int PRIMARY KEY, version int); CREATE ROLE plain LOGIN")
-    shop.url = shop.url.replace("postgres@", "plain@")
+    shop.url = shop.url.replace("://postgres@", "+psycopg://plain@")
     shop.configure()
     statements = []
     while (result := shop.run("--setup")).returncode and len(statements) < 4:
