@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from prometheus_client.core import Metric
 
 from hookline.ledger import reading
-from hookline.ledger.connect import reaching_redis
 from hookline.ledger.keys import key
-from hookline.ledger.leasing import LEASE_TIME
 from hookline.ledger.records import Lane, Queue
 from hookline.metrics.families import counter, gauge, histogram
+from hookline.operations.incidents import count_open_incidents
+from hookline.operations.overview import EVENT_QUEUES, live_workers
 from hookline.pipeline.outcome import StatusClass
 
-_EVENT_QUEUES = (Queue.WEBHOOKS, Queue.INDEXES, Queue.HANDLERS)
 #: The ledger rounds durations up to a power of two, so only these bounds are exact.
 _SECONDS = [2**power / 1000 for power in range(18)]
 _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 20, 50)
@@ -38,14 +37,14 @@ def _counters(stats: dict[str, int], totals: dict[Queue, dict[str, int]]) -> Ite
         "attempts",
         "Attempts, by what they met.",
         ["queue", "status_class"],
-        [(q, c, stats.get(f"tally:{q}:{c}", 0)) for q in _EVENT_QUEUES for c in StatusClass],
+        [(q, c, stats.get(f"tally:{q}:{c}", 0)) for q in EVENT_QUEUES for c in StatusClass],
     )
     for name, tally, help in (
         ("deaths", "died", "Times that a delivery became a dead letter."),
         ("duplicates", "duplicate", "Repeats of an event id that dedup caught."),
         ("dedup_misses", "repeat", "Repeats that only the version guard caught."),
     ):
-        rows = [(q, stats.get(f"tally:{q}:{tally}", 0)) for q in _EVENT_QUEUES]
+        rows = [(q, stats.get(f"tally:{q}:{tally}", 0)) for q in EVENT_QUEUES]
         yield counter(name, help, ["queue"], rows)
 
 
@@ -58,9 +57,9 @@ def _histograms(stats: dict[str, int]) -> Iterator[Metric]:
         "attempt_duration_seconds",
         "How long attempts took. On the indexes queue, an attempt is an index write.",
         _SECONDS,
-        {q: (counts("time", q, 1000), stats.get(f"time_sum:{q}", 0) / 1000) for q in _EVENT_QUEUES},
+        {q: (counts("time", q, 1000), stats.get(f"time_sum:{q}", 0) / 1000) for q in EVENT_QUEUES},
     )
-    depths = {queue: counts("depth", queue, 1) for queue in _EVENT_QUEUES}
+    depths = {queue: counts("depth", queue, 1) for queue in EVENT_QUEUES}
     yield histogram(
         "retry_depth",
         "Attempts that a delivery had used when it was delivered or died.",
@@ -82,7 +81,7 @@ def _gauges(
         "dead_letters",
         "Dead letters that are neither replayed nor discarded.",
         ["queue"],
-        [(queue, totals[queue]["dead"]) for queue in _EVENT_QUEUES],
+        [(queue, totals[queue]["dead"]) for queue in EVENT_QUEUES],
     )
     due = {queue: dict(reading.oldest_due(queue)).values() for queue in Queue}
     yield gauge(
@@ -91,9 +90,7 @@ def _gauges(
         ["queue"],
         [(queue, (now - min([now, *times])) / 1000) for queue, times in due.items()],
     )
-    with reaching_redis() as redis:
-        workers = redis.zcount(key("workers"), now - LEASE_TIME, "+inf")
-        incidents = redis.zcard(key("open_incidents"))
+    workers, incidents = len(live_workers(now)), count_open_incidents()
     for name, number, help in (
         ("workers", workers, "Worker processes seen in the last ten seconds."),
         ("open_incidents", incidents, "Unresolved incidents."),

@@ -1,0 +1,1 @@
+"""The views. Each module lists its own in ROUTES."""
