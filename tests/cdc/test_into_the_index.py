@@ -2,37 +2,22 @@
 
 import random
 import sys
-from uuid import uuid4
 
 import pytest
-import urllib3
 
-from hookline import settings
 from hookline.drift import review
 from hookline.inbound import receive
 from hookline.ledger import reading
-from hookline.search.content import unstamped
-from tests.support.inbound import drained, sender_toml, signed
+from tests.support.inbound import drained, signed
+from tests.support.shop_events import Catalogue, delete, update
 from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def index(opensearch):
-    """Its settings, with a sender that feeds it too."""
-    name = f"cdc-{uuid4().hex[:12]}"
-    yield sender_toml(extra='index = "products"') + (
-        f'[indexes.products]\nurl = "{opensearch.url}"\nname = "{name}"\nid = "product.id"\n'
-        'version = "product.version"\ndocument = "product"\ndeleted = "deleted"\n'
-    )
-    urllib3.request("DELETE", f"{opensearch.url}/{name}", timeout=60)
-
-
-def documents():
-    index = settings.current().indexes["products"]
-    url = f"{index.url.reveal()}/{index.name}"
-    urllib3.request("POST", f"{url}/_refresh", timeout=60)
-    hits = urllib3.request("GET", f"{url}/_search?size=10000", timeout=60).json()["hits"]["hits"]
-    return {hit["_id"]: unstamped(hit["_source"]) for hit in hits}
+def catalogue(opensearch):
+    catalogue = Catalogue(opensearch.url)
+    yield catalogue
+    catalogue.call("DELETE", "")
 
 
 def table(shop):
@@ -46,10 +31,10 @@ def settled(shop):
 
 
 def test_a_follower_killed_mid_transaction_is_replaced_and_nothing_is_lost_or_doubled(
-    shop, index, start_worker
+    shop, catalogue, start_worker
 ):
     rows = 6000
-    first = shop.set_up(index=index).follow()
+    first = shop.set_up(index=catalogue.toml()).follow()
     shop.follow(until="standing by")
     shop.sql("INSERT INTO products SELECT n, 1, n FROM generate_series(1, %s) n", rows)
     eventually(lambda: (lane := reading.lane(shop.lane)) and lane.pending, interval=0.001)
@@ -61,33 +46,33 @@ def test_a_follower_killed_mid_transaction_is_replaced_and_nothing_is_lost_or_do
     lane = settled(shop)
     assert (lane.delivered, lane.dead) == (rows + 100, 0)
     assert lane.tally["duplicate"]
-    assert documents() == table(shop)
+    assert catalogue.documents() == table(shop)
 
 
-def test_hookline_worker_follows_and_large_unchanged_columns_stay(shop, index):
+def test_hookline_worker_follows_and_large_unchanged_columns_stay(shop, catalogue):
     large = random.Random(1).randbytes(100_000).hex(" ")
     argv = [sys.executable, "-m", "hookline", "worker", "--processes", "1"]
-    worker = shop.set_up(index=index).follow(argv=argv)
+    worker = shop.set_up(index=catalogue.toml()).follow(argv=argv)
     shop.sql("INSERT INTO products VALUES ('a', 1, 1, %s), ('b', 1, 1, '')", large)
     shop.sql("UPDATE products SET version = 2, price = 2")
     shop.sql("UPDATE products SET id = 'c' WHERE id = 'b'")
 
     settled(shop)
-    assert documents() == table(shop)
-    assert documents()["a"]["notes"] == large
+    assert catalogue.documents() == table(shop)
+    assert catalogue.documents()["a"]["notes"] == large
     assert worker.stop() == 0
 
 
-def test_webhooks_for_the_same_rows_interleave_and_never_tie(shop, index, start_worker):
+def test_webhooks_for_the_same_rows_interleave_and_never_tie(shop, catalogue, start_worker):
     chance, versions, late = random.Random(5), {}, []
-    shop.set_up(index=index).follow()
+    shop.set_up(index=catalogue.toml()).follow()
     start_worker()
     for step in range(400):
         id = f"p{chance.randrange(40)}"
         versions[id] = version = versions.get(id, 0) + 1
         if chance.random() < 0.2:
             shop.sql("DELETE FROM products WHERE id = %s", id)
-            event = {"product": {"id": id, "version": version}, "deleted": True}
+            event = delete(id, version)
         else:
             shop.sql(
                 "INSERT INTO products VALUES (%s, %s, %s) ON CONFLICT (id) "
@@ -95,18 +80,18 @@ def test_webhooks_for_the_same_rows_interleave_and_never_tie(shop, index, start_
                 *(id, version, step),
             )
             # Not the row's content: it lacks `notes`, and has a field of its own.
-            event = {"product": {"id": id, "version": version, "price": step, "url": "/p"}}
+            event = update(id, version, price=step, url="/p")
         late.append(signed(event, f"event-{step}"))
         while late and (chance.random() < 0.5 or step == 399):
             assert receive("shop", *late.pop(chance.randrange(len(late)))).status == 202
 
     captured, received = settled(shop), drained("sender:shop")
     assert (captured.dead, received.dead) == (0, 0)
-    assert documents() == table(shop)
+    assert catalogue.documents() == table(shop)
 
 
-def test_the_last_of_several_updates_at_one_version_wins(shop, index, start_worker):
-    shop.set_up("id text, version timestamptz, price int", index=index).follow()
+def test_the_last_of_several_updates_at_one_version_wins(shop, catalogue, start_worker):
+    shop.set_up("id text, version timestamptz, price int", index=catalogue.toml()).follow()
     start_worker(), start_worker()
     with shop.db.transaction():
         shop.sql("INSERT INTO products SELECT n, now(), 1 FROM generate_series(1, 300) n")
@@ -114,11 +99,11 @@ def test_the_last_of_several_updates_at_one_version_wins(shop, index, start_work
         shop.sql("UPDATE products SET price = 1, version = now()")
 
     assert settled(shop).dead == 0
-    assert [document["price"] for document in documents().values()] == [1] * 300
+    assert [document["price"] for document in catalogue.documents().values()] == [1] * 300
 
 
-def test_a_row_created_again_at_a_lower_version_waits_for_review(shop, index, start_worker):
-    shop.set_up(index=index).follow()
+def test_a_row_created_again_at_a_lower_version_waits_for_review(shop, catalogue, start_worker):
+    shop.set_up(index=catalogue.toml()).follow()
     start_worker()
     shop.sql("INSERT INTO products VALUES ('a', 5); DELETE FROM products")
     settled(shop)
@@ -126,8 +111,8 @@ def test_a_row_created_again_at_a_lower_version_waits_for_review(shop, index, st
     settled(shop)
 
     [item] = review.list_items().items
-    assert (item.kind, documents()) == ("ahead", {})
+    assert (item.kind, catalogue.documents()) == ("ahead", {})
     review.resolve(item.ref, "incoming", review.get_item(item.ref).token)
     shop.sql("UPDATE products SET version = 2")
     settled(shop)
-    assert documents() == table(shop)
+    assert catalogue.documents() == table(shop)
