@@ -3,7 +3,7 @@
 from itertools import count
 
 #: By name: how many bars, and the minutes in each.
-SPANS = {"1h": (60, 1), "6h": (72, 5), "24h": (72, 20)}
+SPANS = {"15m": (15, 1), "1h": (60, 1), "6h": (72, 5), "24h": (72, 20)}
 
 
 def axis_top(highest: int) -> int:

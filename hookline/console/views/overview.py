@@ -21,7 +21,7 @@ def overview(visit: Visit) -> Response:
         minutes=minutes,
         periods=periods,
         throughput_top=axis_top(max(p.sent + p.processed for p in periods)),
-        failure_top=axis_top(max(p.failed + p.died for p in periods)),
+        failure_top=axis_top(max(max(p.failed, p.died) for p in periods)),
     )
 
 
