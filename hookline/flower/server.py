@@ -42,8 +42,7 @@ class _Guarded(Flower):  # type: ignore[misc]
     broker_uri = "Hookline's ledger in Redis"
 
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
-        revoke = f"{_prefix()}/api/task/revoke/"
-        if why := refusal(request, has_login=_has_login(), revoke_path=revoke):
+        if why := refusal(request, has_login=_has_login(), prefix=_prefix()):
             return self.get_handler_delegate(request, _Refuse, {"why": why})
         return super().find_handler(request, **kwargs)
 
