@@ -8,6 +8,9 @@ import pytest
 from hookline.drift import review
 from hookline.inbound import receive
 from hookline.ledger import reading
+from hookline.search.change import Change
+from hookline.search.engine import CONFLICT, Write
+from hookline.search.writer import writer_for
 from tests.support.inbound import drained, signed
 from tests.support.shop_events import Catalogue, delete, update
 from tests.support.waiting import eventually
@@ -116,3 +119,18 @@ def test_a_row_created_again_at_a_lower_version_waits_for_review(shop, catalogue
     shop.sql("UPDATE products SET version = 2")
     settled(shop)
     assert catalogue.documents() == table(shop)
+
+
+def test_a_slow_worker_cannot_put_an_earlier_row_over_a_later_one(configure, catalogue):
+    configure(catalogue.toml())
+    writer = writer_for("products")
+    first, second, third = (
+        Change("a", 7, {"price": n}, sender="cdc:products", delivery_id=str(n)) for n in (1, 2, 3)
+    )
+    writer.write([first])
+    seen = writer.reader.get(["a"])["a"]
+    writer.write([third])
+
+    assert writer.send([Write(second, seen)]) == [CONFLICT]
+    assert writer.write([second])[0].reason == "stale"
+    assert catalogue.documents() == {"a": {"price": 3}}
