@@ -12,6 +12,8 @@ from hookline.search.content import unstamped
 from tests.support.console import MARKUP, click
 from tests.support.inbound import ended, sender_toml, signed
 
+TRUTH = {"id": "p1", "version": 9, "title": "from the source"}
+
 
 def arrive(delivery_id, version, title):
     product = {"id": "p1", "version": version, "title": title, "price": 5}
@@ -24,21 +26,25 @@ def stored(index_url):
 
 
 @pytest.fixture
-def tie(configure, opensearch, start_worker, start_console, page):
+def tie(configure, opensearch, start_worker, start_console, page, tmp_path):
     """The URL of an index with a tie, whose item is open in the browser."""
     name = f"console-{uuid4().hex}"
-    configure(f"""{sender_toml(extra='index = "products"')}
+    settings = f"""{sender_toml(extra='index = "products"')}
         [indexes.products]
         url = "{opensearch.url}"
         name = "{name}"
         id = "product.id"
         version = "product.version"
         document = "product"
-    """)
+    """
+    configure(settings)
     requests.put(f"{opensearch.url}/{name}").raise_for_status()
     start_worker()
     arrive("d1", 7, "navy sweater")
     arrive("d2", 7, f"{MARKUP} sweater")
+    # Only now, or the worker would settle the tie from the source by itself.
+    (tmp_path / "truth.py").write_text(f"def fetch(id):\n    return {TRUTH}\n")
+    configure(settings + 'fetch = "truth:fetch"')
     page.goto(f"{start_console().url}/review")
     page.get_by_role("link", name="p1").click()
     yield f"{opensearch.url}/{name}"
@@ -84,3 +90,9 @@ def test_a_choice_is_refused_once_the_document_has_moved_on(tie, page):
     expect(page.locator("main")).to_contain_text("Settled")
     assert stored(tie)["title"] == "newest"
     assert reading.record("sender:shop|d2").state == "discarded"
+
+
+def test_refetching_stores_what_the_source_holds(tie, page):
+    click(page, "Refetch from the source")
+    expect(page.locator("main")).to_contain_text("Settled")
+    assert stored(tie) == TRUTH
