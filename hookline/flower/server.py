@@ -1,6 +1,7 @@
 """Flower on Hookline's Celery app, with the ledger's queue lengths and a guard in front."""
 
 import asyncio
+from pathlib import Path
 from typing import Any
 
 from flower import command, urls
@@ -8,6 +9,7 @@ from flower.app import Flower
 from flower.views import BaseHandler
 from tornado.httputil import HTTPServerRequest
 from tornado.options import options
+from tornado.template import Loader, Template
 from tornado.web import RequestHandler
 
 from hookline.errors import HooklineError, SettingsError
@@ -23,6 +25,15 @@ class _Ledger:
     async def queues(self, _: object) -> list[dict[str, Any]]:
         lengths = await asyncio.to_thread(reading.queue_lengths)
         return [{"name": queue.value, "messages": count} for queue, count in lengths.items()]
+
+
+class _Templates(Loader):
+    """Revoke puts the task id into a URL as it is, where a "?" would cut it to another event's."""
+
+    def _create_template(self, name: str) -> Template:
+        text = Path(self.root, name).read_text("utf-8")
+        text = text.replace('"d-none">{{ task.uuid }}', '"d-none">{{ url_escape(task.uuid) }}')
+        return Template(text, name=name, loader=self)
 
 
 class _Refuse(RequestHandler):
@@ -87,7 +98,8 @@ def listen(host: str, port: int) -> tuple[Flower, str]:
     BaseHandler.unauthenticated_api = True
     BaseHandler.set_default_headers = _set_headers
     app.set_default()
-    flower = _Guarded(capp=app, options=options, **urls.settings)
+    templates = _Templates(urls.settings["template_path"])
+    flower = _Guarded(capp=app, options=options, template_loader=templates, **urls.settings)
     try:
         port = flower.start_http_server()
     except OSError as error:
