@@ -6,20 +6,16 @@ import signal
 
 import pytest
 
-from hookline import StoreUnavailable, app, send_many, send_webhook
+from hookline import StoreUnavailable, send_many, send_webhook
 from hookline.ledger import reading
 from hookline.ledger.keys import key
 from hookline.testing.receiver import Reply
 from hookline.worker.launch import gevent_command
 from tests.faults.launcher import command
+from tests.resilience.control import answers_ping
 from tests.support.sentinel import replicating, sentinel_group
 from tests.support.waiting import eventually
 from tests.support.workers import PLAIN_CELERY
-
-
-def pings():
-    with app.connection() as connection:
-        return app.control.ping(timeout=1, limit=1, connection=connection)
 
 
 @pytest.mark.skipif(not shutil.which("faketime"), reason="faketime is not installed")
@@ -45,7 +41,7 @@ def test_a_password_and_tls_serve_jobs_workers_and_control(deploy, own_redis, st
     deploy(own_redis(password="p@ss:w/rd#", tls=True).url)
     worker = start_worker()
     assert send_webhook.delay("shop", bytes(100_000)).get(30).state == "delivered"
-    eventually(pings)
+    eventually(answers_ping)
     assert worker.stop() == 0 and "w/rd" not in worker.output
 
 
@@ -72,7 +68,7 @@ def test_a_failover_loses_nothing_that_a_replica_confirmed(
         eventually(lambda: reading.lane("shop").delivered == 500)
         assert {request.event_id for request in receiver.requests} == set(ids)
         assert send_webhook.delay("shop", "later").get(30).state == "delivered"
-        eventually(pings)
+        eventually(answers_ping)
         assert worker.stop() == 0
 
 

@@ -8,12 +8,13 @@ from collections import Counter
 
 import pytest
 
-from hookline import app, send_many, send_webhook
+from hookline import send_many, send_webhook
 from hookline.ledger import reading
 from hookline.ledger.records import Queue
 from hookline.testing.receiver import HANG, Reply
 from hookline.transport.feeder import PLENTY_BYTES
 from tests.faults.launcher import command
+from tests.resilience.control import answers_ping
 from tests.support.waiting import eventually
 from tests.support.workers import PLAIN_CELERY
 
@@ -36,17 +37,12 @@ def gate(receiver):
     gate.set()
 
 
-def answers_ping():
-    with app.connection() as connection:
-        return app.control.ping(timeout=1, limit=1, connection=connection)
-
-
 def test_a_killed_workers_event_moves_within_20_seconds_by_default(deploy, receiver, start_worker):
-    deploy()
+    deploy(rest="timeout = 120")
     receiver.script("/shop", HANG, 200)
     doomed, sent = start_worker(), send_webhook.delay("shop", 1)
     receiver.wait_for(1)
-    start_worker(wait=False)
+    start_worker()
     doomed.kill()
     killed_at = time.time()
     assert [attempt.status_class for attempt in sent.get(60).attempts] == ["unknown", "success"]
