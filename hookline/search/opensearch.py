@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from hookline.pipeline.outcome import Outcome, StatusClass
-from hookline.search.change import Document, InvalidChange
+from hookline.search.change import CAPTURED, Document, InvalidChange
 from hookline.search.content import STAMP, digest, encode, unstamped
 from hookline.search.engine import (
     CONFLICT,
@@ -227,6 +227,8 @@ def _lines(write: Write, stamped: bool) -> bytes:
                 guard = b',"version":%d,"version_type":"external_gte"' % version
         elif version > seen.engine_version if seen else not write.blocked:
             guard = b',"version":%d,"version_type":"external"' % version
+        elif change.sender.startswith(CAPTURED):
+            pass  # external_gte would let an earlier row of this version replace a later one
         elif seen and version == seen.version == seen.engine_version:
             guard = b',"version":%d,"version_type":"external_gte"' % version
     # An external version cannot guard a vector, nor get past a higher `_version` of the engine's.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from hookline.pipeline.outcome import Outcome, StatusClass
-from hookline.search.change import Change, Document, InvalidChange, Version
+from hookline.search.change import CAPTURED, Change, Document, InvalidChange, Version
 from hookline.search.engine import Stored, refused
 from hookline.search.versions import Order, compare, covers, join
 
@@ -105,6 +105,12 @@ class Plan:
         ours, theirs = change.document or {}, live.document or {}
         same = digest(ours) == digest(theirs)
         if order is Order.EQUAL:
+            place, held = _place_in_stream(change), _place_in_stream(live)
+            if place != held and not win_ties:
+                if place < held:
+                    return REPEAT if same else STALE
+                self._store(change)  # even if it is the same: its stamp must outrank earlier ones
+                return APPLIED
             if same:
                 return REPEAT
             if not win_ties:
@@ -132,3 +138,8 @@ class Plan:
                 order = compare(result.version, change.version)
                 if order is Order.DOMINATES or (result.deleted and order is Order.EQUAL):
                     self.verdicts[position] = STALE
+
+
+def _place_in_stream(side: Change | Stored) -> str:
+    """Settles a tie: a captured row beats an event, and a later capture an earlier one."""
+    return (side.delivery_id or "") if (side.sender or "").startswith(CAPTURED) else ""

@@ -1,6 +1,7 @@
 """Reading an index, with each document's version as its source counts it."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from hookline.errors import SettingsError
 from hookline.search.engine import Engine, Stored
@@ -28,9 +29,13 @@ class Reader:
             fields = None
         elif version and version.path:
             fields = version.path[:1]
-        for page in self._engine.scan(fields):
-            self._find_versions(page, audited)
-            yield from page
+        pages = self._engine.scan(fields)
+        with ThreadPoolExecutor(1) as ahead:  # the engine finds a page while we work on the last
+            coming = ahead.submit(next, pages, None)
+            while (page := coming.result()) is not None:
+                coming = ahead.submit(next, pages, None)
+                self._find_versions(page, audited)
+                yield from page
 
     def duplicates(self, id: str) -> list[Stored]:
         """Documents under other ids that say they are the entity `id`."""

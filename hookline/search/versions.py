@@ -41,6 +41,8 @@ def parse_version(value: object, unit: str | None = None, zone: tzinfo = UTC) ->
     if type(value) is int and unit is None:
         return _in_range(value)
     if isinstance(value, str):
+        if unit is None and len(value) < 20 and value.isdecimal():  # as every stamp has it
+            return _in_range(int(value))
         return _from_text(value.strip().upper(), unit, zone)
     if isinstance(value, datetime):
         return _from_time(value, zone)

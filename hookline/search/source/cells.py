@@ -10,7 +10,8 @@ from hookline.settings.source import ColumnType
 
 #: How exports spell a missing value in a column that is not text.
 NULLS = frozenset({"", "\\n", "null", "none", "nan", "na", "n/a", "#n/a"})
-PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE]-\d{1,3})?", re.ASCII)
+#: Spreadsheets cut long numbers down to the likes of 1.23457E+11, so those do not count.
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?((E-|e[+-])\d{1,3}|E\+0?\d)?", re.ASCII)
 
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)

@@ -7,7 +7,6 @@ from typing import Any
 
 from hookline import settings
 from hookline.errors import SettingsError
-from hookline.search import content
 from hookline.search.change import Document
 from hookline.search.source.cells import reader_of
 from hookline.search.source.errors import SourceError
@@ -81,25 +80,22 @@ class SqlSource:
 
     @contextmanager
     def _postgres(self, rest: str, query: str, value: str | None) -> Iterator[Any]:
+        from hookline.cdc.postgres import connect  # first: it says what to install
+
+        # isort: split
+        import psycopg
+
+        patience = max(2, round(self._timeout))
         try:
-            import psycopg
-            from psycopg.types.json import set_json_loads
-        except ImportError:
-            raise SettingsError(
-                f"{self._table} needs psycopg: pip install 'hookline[postgres]'"
-            ) from None
-        try:
-            patience = max(2, round(self._timeout))
-            connection = psycopg.connect(f"postgresql://{rest}", connect_timeout=patience)
+            url, setting = f"postgresql://{rest}", f"{self._table}.url"
+            connection = connect(url, setting, connect_timeout=str(patience))
         except psycopg.Error:  # whose text quotes parts of the URL
             raise SourceError(
                 f"cannot connect to PostgreSQL; check that it is up, and {self._table}.url"
             ) from None
         try:
             with closing(connection):
-                connection.read_only = True
-                set_json_loads(content.decode, connection)
-                connection.execute("SET LOCAL TIME ZONE 'UTC'")
+                connection.autocommit, connection.read_only = False, True
                 if value is not None:
                     connection.execute(f"SET LOCAL statement_timeout = {patience * 1000}")
                     # A bare literal takes the column's type, so the column's index is used.
