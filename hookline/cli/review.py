@@ -184,10 +184,8 @@ def _print(shown: Shown) -> None:
     if shown.overtaken:
         say(Styled("The index has a later version by now.", "yellow"))
     name = item.event_id if _names_one(item.event_id) else item.ref
-    flags = " | ".join(_FLAGS[choice] for choice in shown.choices)
-    say(
-        Styled(f"hookline review resolve {shlex.quote(name)} --token {shown.token} {flags}", "cyan")
-    )
+    say(Styled(f"hookline review resolve {shlex.quote(name)} --token {shown.token}", "cyan"))
+    say("  with one of: ", ", ".join(_FLAGS[choice] for choice in shown.choices))
 
 
 def _names_one(event_id: str) -> bool:

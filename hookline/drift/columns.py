@@ -14,6 +14,7 @@ from hookline.settings.source import ColumnType
 _DRESSED_NUMBER = re.compile(
     r"[-−(]?[$€£¥]?\s?[-−]?(\d{1,3}([,.'’\s]\d{3})+|0|[1-9]\d*)([.,]\d+)?([eE]\+\d+)?\s?[$€£¥%]?\)?"
 )
+_FAILED_SUM = re.compile(r"#[A-Z/0]+[!?]|-?inf(inity)?", re.IGNORECASE)
 
 
 def known_types(samples: Sequence[Document]) -> dict[str, ColumnType]:
@@ -80,4 +81,4 @@ def _kind_of(cell: str) -> ColumnType | None:
         except ValueError:
             return "text"
         return "json"
-    return None if _DRESSED_NUMBER.fullmatch(cell) else "text"
+    return None if _DRESSED_NUMBER.fullmatch(cell) or _FAILED_SUM.fullmatch(cell) else "text"

@@ -107,7 +107,7 @@ class CsvExport:
                     if self._id is not None:
                         cells[self._id] = self._checked_id(line, cells[self._id].strip())
                     if self._version is not None:
-                        cells[self._version] = cells[self._version].strip()
+                        cells[self._version] = _checked_version(line, cells[self._version].strip())
                     yield line, cells
                 line = self._start + reader.line_num + 1
         except csv.Error as error:
@@ -142,6 +142,14 @@ class CsvExport:
                 f"remove the line or, {ids.TRUST}"
             )
         return id
+
+
+def _checked_version(line: int, version: str) -> str:
+    if "E+" in version.upper():
+        raise SourceError(
+            f"line {line}: the version {quoted(version)} may have lost digits; export it in full"
+        )
+    return version
 
 
 def _loosely(name: str) -> str:

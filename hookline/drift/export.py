@@ -85,6 +85,7 @@ def _json_lines(file: IO[str]) -> Iterator[tuple[int, Any]]:
             fix = "jq -c '.[]'" if listed else "jq -c ."
             raise SourceError(
                 f"line {number}: {quoted(line.strip())} is not one whole JSON object; write one "
-                f"document a line, as `{fix}` does, and check that the file is not cut short"
+                f"document a line, as `{fix}` does, with null for NaN, and check that the file "
+                "is not cut short"
             )
         yield number, row

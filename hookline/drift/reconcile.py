@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from hookline import settings
-from hookline.drift.report import Report
+from hookline.drift.report import KINDS, Report
 from hookline.drift.run import Progress, Run, no_progress
 from hookline.drift.sources import Given, Reading
 from hookline.operations import audit
@@ -59,6 +59,7 @@ def reconcile(
             run.go()
         finally:
             detail |= {"written": report.written, "deleted": report.deleted}
+    report.examples.sort(key=lambda example: (KINDS.index(example.kind), example.id))
     report.finished_at = datetime.now(UTC)
     report.remaining = report.found - report.written - report.deleted
     report.in_sync = not (report.remaining or report.problems)

@@ -68,6 +68,8 @@ def test_the_index_and_then_the_user_overrule_the_cells(bench, cli):
         ("id,version\n1,2\nTotal,2\n", "line 3: the id 'Total'"),
         ("id,version\n1,2\n,2\n", "line 3: the row has no id"),
         ("id,version\n1,01/02/2027\n", "line 2: version is '01/02/2027'"),
+        ("id,version\n1,1.2E+04\n", "line 2: the version '1.2E.04' may have lost digits"),
+        ("id,version,price\n1,2,3\n2,2,#DIV/0!\n", "line 3: price is '#DIV/0!'"),
         ("id;version\n1;1.000\n", "line 2: version is '1.000', which could be a fraction"),
         ('id,version,price\n1,2,"1,234"\n', "line 2: price is '1,234'.*--type price=number"),
         ("id,version,name\n1,2,a\n007,2", "line 3: '007,2' has 2 of 3 cells"),
@@ -101,6 +103,8 @@ def test_the_latest_of_several_rows_counts(bench):
     assert versions(bench.writer()) == {"a": 3}
 
 
-@pytest.mark.parametrize("text", ["1234.5", "1,234.5", "1.234,5", "1 234,5", "1'234.5", "1234,5"])
+@pytest.mark.parametrize(
+    "text", ["1.2345E+03", "1234.5", "1,234.5", "1.234,5", "1 234,5", "1'234.5", "1234,5"]
+)
 def test_a_number_with_one_possible_meaning_is_read(text):
     assert number(text) == 1234.5
