@@ -7,7 +7,7 @@ from threading import Event
 import click
 
 from hookline.cli.output import confirm, say, yes_option
-from hookline.worker.logs import log_as_json
+from hookline.logs import log_as_json
 
 
 @click.command()

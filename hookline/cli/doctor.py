@@ -4,8 +4,8 @@ import sys
 
 import click
 
+from hookline import doctor
 from hookline.cli.output import Styled, counted, json_option, print_json, say, table
-from hookline.operations import doctor
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 

@@ -11,8 +11,8 @@ from hookline.cli.output import Styled, say
 from hookline.errors import HooklineError
 from hookline.local.redis_server import PrivateRedis
 from hookline.local.supervisor import Child, supervise
+from hookline.logs import log_as_json
 from hookline.worker.launch import default_processes, workers
-from hookline.worker.logs import log_as_json
 
 _LOOPBACK = "127.0.0.1"
 _CONSOLE_PORT = 8470

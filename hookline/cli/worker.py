@@ -5,8 +5,8 @@ import sys
 import click
 
 from hookline.local.supervisor import supervise
+from hookline.logs import log_as_json
 from hookline.worker.launch import default_processes, workers
-from hookline.worker.logs import log_as_json
 
 
 @click.command()

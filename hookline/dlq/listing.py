@@ -19,18 +19,26 @@ class Letters(msgspec.Struct):
 
 
 def list_letters(
-    where: Filter | None = None, *, limit: int = 50, cursor: int | None = None
+    where: Filter | None = None,
+    *,
+    limit: int = 50,
+    cursor: int | None = None,
+    reach: int | None = None,
 ) -> Letters:
-    """Newest first. Deaths and replays between two pages make no letter repeat or go missing."""
+    """Newest first. Deaths and replays between two pages make no letter repeat or go missing.
+
+    `reach` bounds the letters examined, so a page may be short, or empty, and still have a next.
+    """
     search = Search(where or Filter())
+    stopped_at = search.stop_after(reach, cursor) if reach else None
     walk = search.walk(newest_first=True, after=cursor, stride=min(limit + 1, 1000))
     found = list(islice(walk, limit + 1))
     records = reading.records(ref for ref, _ in found[:limit])
     more = len(found) > limit
     return Letters(
         letters=describe([record for record in records if record.state is State.DEAD]),
-        next_cursor=found[limit - 1][1] if more else None,
-        total=search.total if more or cursor else len(found),
+        next_cursor=found[limit - 1][1] if more else stopped_at,
+        total=search.total if more or cursor or stopped_at else len(found),
     )
 
 

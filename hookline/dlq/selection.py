@@ -104,6 +104,15 @@ class Search:
             yield from found
             low, high = (low, last - 1) if newest_first else (last + 1, high)
 
+    def stop_after(self, reach: int, after: int | None) -> int | None:
+        """Ends a newest-first walk once it has examined `reach` letters. Returns where, if so."""
+        high = self._high if after is None else min(self._high, after - 1)
+        last = [] if self._refs else _slice(self._indexes[0], self._low, high, True, 2, reach - 1)
+        if len(last) < 2:
+            return None
+        self._low = last[0][1]
+        return self._low
+
     def count(self) -> int:
         return sum(1 for _ in self.walk()) if self.total is None else self.total
 
@@ -135,11 +144,13 @@ def _microseconds(time: datetime) -> int:
     return round(time.timestamp() * 1_000_000)
 
 
-def _slice(index: str, low: int, high: int, newest_first: bool, count: int) -> list[Found]:
+def _slice(
+    index: str, low: int, high: int, newest_first: bool, count: int, skip: int = 0
+) -> list[Found]:
     start, end = (high, low) if newest_first else (low, high)
     with reaching_redis() as redis:
         rows: Any = redis.zrange(
-            index, start, end, newest_first, withscores=True, byscore=True, offset=0, num=count
+            index, start, end, newest_first, withscores=True, byscore=True, offset=skip, num=count
         )
     return [(ref.decode(), int(score)) for ref, score in rows]
 

@@ -13,7 +13,7 @@ from hookline import settings
 from hookline.errors import SettingsError
 from hookline.inbound.asgi import app
 from hookline.ledger import journal
-from hookline.worker.logs import TransitionWriter, log_as_json
+from hookline.logs import TransitionWriter, log_as_json
 
 logger = logging.getLogger("hookline.inbound")
 

@@ -1,12 +1,12 @@
 """What operators do, for the command line, the console and Python. Nothing here prints.
 
-`hookline.operations.audit` and `hookline.operations.doctor` are modules of their own, and
-`hookline.dlq` has the dead letters.
+The audit trail is `hookline.operations.audit`, the dead letters are in `hookline.dlq`, and the
+checks are in `hookline.doctor`.
 """
 
 from hookline.operations.controls import Flushed, PauseState, erase, flush, pause, resume
 from hookline.operations.deliveries import AttemptMade, Delivery, History, payload, show
-from hookline.operations.health import DestinationHealth, Health, SenderHealth
+from hookline.operations.health import DestinationHealth, Health, SenderHealth, health_of
 from hookline.operations.incidents import IncidentSummary, get_incident, list_incidents
 from hookline.operations.jobs import Counts, job_counts, job_events, wait
 from hookline.operations.overview import Status, status
@@ -28,6 +28,7 @@ __all__ = [
     "erase",
     "flush",
     "get_incident",
+    "health_of",
     "job_counts",
     "job_events",
     "list_incidents",

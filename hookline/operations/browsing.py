@@ -6,18 +6,16 @@ from typing import Literal
 import msgspec
 
 from hookline.errors import InvalidDestination, NotFound
-from hookline.inbound.refusals import Refusal, refusal_counts
+from hookline.inbound.refusals import Refusal
 from hookline.ledger import reading
 from hookline.ledger.connect import reaching_redis
 from hookline.ledger.journal import as_time
 from hookline.ledger.keys import key
-from hookline.ledger.records import PAGES_LANE, Lane, Queue
+from hookline.ledger.records import PAGES_LANE
 from hookline.operations.deliveries import Delivery, TurnedAway, describe, show
 from hookline.operations.health import (
     DestinationHealth,
     SenderHealth,
-    _sender,
-    _shared,
     health_by_lane,
 )
 from hookline.operations.incidents import IncidentSummary, get_incident, list_incidents
@@ -55,14 +53,6 @@ def health_page(limit: int, offset: int) -> tuple[list[DestinationHealth], list[
     """Some destinations and all senders, worst first, and how many destinations exist."""
     destinations, senders, count = health_by_lane(reading.now(), offset + limit)
     return destinations[offset:], senders, count
-
-
-def health_of(lane: str) -> DestinationHealth:
-    """For a sender's lane, a SenderHealth."""
-    now, state = reading.now(), reading.lane(lane) or Lane(name=lane, queue=Queue.WEBHOOKS)
-    if lane.startswith(SENDER):
-        return _sender(state, refusal_counts(), now)
-    return DestinationHealth(name=lane, **_shared(state, now))
 
 
 def waiting(lane: str, limit: int) -> list[Delivery]:

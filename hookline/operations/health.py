@@ -82,6 +82,14 @@ def health_by_lane(
     return shown, senders, len(outbound)
 
 
+def health_of(lane: str) -> DestinationHealth:
+    """For a sender's lane, a SenderHealth."""
+    now, state = reading.now(), reading.lane(lane) or Lane(name=lane, queue=Queue.WEBHOOKS)
+    if lane.startswith(SENDER):
+        return _sender(state, refusal_counts(), now)
+    return DestinationHealth(name=lane, **_shared(state, now))
+
+
 def overdue_seconds(due_at: int | None, now: int) -> float:
     return max(now - due_at, 0) / 1000 if due_at else 0.0
 

@@ -5,11 +5,10 @@ import inspect
 import queue
 import threading
 
-from celery.utils.imports import import_from_cwd, symbol_by_name
-
 from hookline.paging import base
 from hookline.paging.base import PagerError
 from hookline.paging.page import Page
+from hookline.settings.code import load_function
 
 
 class FunctionPager:
@@ -39,7 +38,7 @@ class FunctionPager:
         # Only an exception's type is passed on. Its text may hold a URL or a token.
         failed = "cannot be imported:"
         try:
-            function = symbol_by_name(self._function_name, imp=import_from_cwd)
+            function = load_function(self._function_name, "paging.callable")
             failed = "raised"
             if inspect.iscoroutine(result := function(page, action)):
                 asyncio.run(result)

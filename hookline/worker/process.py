@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import resource
 import socket
@@ -9,13 +10,20 @@ import sys
 from collections.abc import Sequence
 
 from celery import signals
+from celery.apps import worker as celery_worker
 
 from hookline import settings
 from hookline.errors import SettingsError
 from hookline.ledger import journal
+from hookline.logs import STDOUT, JsonFormatter, TransitionWriter, log_as_json
 from hookline.tasks.app import app
 from hookline.tracing.switch import spans
-from hookline.worker.logs import TransitionWriter, log_as_json
+
+
+def _say(message: str, *_: object) -> None:
+    """Celery's shutdown notices. They come from a signal handler, where `logging` may deadlock."""
+    record = logging.LogRecord("celery.worker", logging.INFO, "", 0, message, None, None)
+    celery_worker._original_os_write(STDOUT, f"{JsonFormatter().format(record)}\n".encode())
 
 
 def run(pool: str, slots: int, queues: Sequence[str]) -> int:
@@ -25,6 +33,7 @@ def run(pool: str, slots: int, queues: Sequence[str]) -> int:
         print(error, file=sys.stderr)
         return os.EX_CONFIG
     signals.setup_logging.connect(lambda **_: log_as_json(), weak=False)
+    celery_worker.safe_say = _say
     # Each slot may hold a socket, and kept-alive connections hold more.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

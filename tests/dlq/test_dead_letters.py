@@ -42,10 +42,10 @@ def numbered(count):
     return [f"e{n}" for n in range(count)]
 
 
-def listed(where=None, limit=7):
+def listed(where=None, limit=7, reach=None):
     ids, cursor = [], None
     while True:
-        page = dlq.list_letters(where, limit=limit, cursor=cursor)
+        page = dlq.list_letters(where, limit=limit, cursor=cursor, reach=reach)
         ids += [letter.event_id for letter in page.letters]
         if (cursor := page.next_cursor) is None:
             return ids
@@ -60,6 +60,17 @@ def test_pages_neither_repeat_nor_skip_while_letters_come_and_go():
     second = dlq.list_letters(limit=20, cursor=first.next_cursor)
     assert [d.event_id for d in first.letters + second.letters] == numbered(30)[::-1]
     assert second.next_cursor is None
+
+
+def test_a_page_of_bounded_reach_may_be_empty_but_none_is_missed():
+    kill(["wanted"], source_job="a")
+    kill(numbered(10), source_job="b")
+    kill(numbered(20), "crm", source_job="a")
+    where = Filter(destination="billing", job="a")
+    first = dlq.list_letters(where, reach=4)
+    assert (first.letters, first.total) == ([], None)
+    assert listed(where, reach=4) == ["wanted"]
+    assert listed(reach=4) == listed()
 
 
 def test_any_mix_of_filters_finds_what_a_plain_search_would():

@@ -1,5 +1,4 @@
-from hookline import send_many
-from hookline.operations import doctor
+from hookline import doctor, send_many
 from tests.support.pager_standins import SentryStandIn
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually, free_port

@@ -19,7 +19,7 @@ def destinations(visit: Visit) -> Response:
 
 def destination(visit: Visit) -> Response:
     lane = lane_named(visit.text("name"))
-    health = browsing.health_of(lane)
+    health = operations.health_of(lane)
     is_sender = isinstance(health, operations.SenderHealth)
     return render(
         "destination",

@@ -23,7 +23,7 @@ def incident(visit: Visit) -> Response:
     return render(
         "incident",
         incident=found,
-        health=browsing.health_of(found.destination),
+        health=operations.health_of(found.destination),
         letters=dlq.list_letters(dlq.Filter(incident=found.id), limit=10),
     )
 

@@ -10,6 +10,8 @@ from hookline.console.visit import Visit, redirect, route
 from hookline.dlq.selection import CLASSES
 from hookline.errors import InvalidDestination, NotFound
 
+#: Letters examined for one page. Two filters may each match many, and together none.
+REACH = 10_000
 _NAMES = ("destination", "status_class", "job", "incident")
 
 
@@ -33,7 +35,7 @@ def _filter(visit: Visit, refs: list[str] | None = None) -> dlq.Filter:
 def letters(visit: Visit) -> Response:
     cursor, mistake = visit.number("cursor"), None
     try:
-        found = dlq.list_letters(_filter(visit), limit=PAGE, cursor=cursor)
+        found = dlq.list_letters(_filter(visit), limit=PAGE, cursor=cursor, reach=REACH)
     except (NotFound, InvalidDestination) as error:
         found, mistake = dlq.Letters([], None, 0), str(error)
     return render(

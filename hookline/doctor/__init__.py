@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hookline import settings
 from hookline.cdc import checks as cdc_checks
+from hookline.doctor import running_checks, settings_checks
 from hookline.drift import checks as drift_checks
 from hookline.errors import HooklineError, SettingsError, StoreUnavailable
 from hookline.ledger.calls import new_token
 from hookline.ledger.records import Alarm
-from hookline.operations import audit, running_checks, settings_checks
+from hookline.operations import audit
 from hookline.operations.finding import Finding
 
 Check = Callable[[], Iterable[Finding]]

@@ -1,4 +1,4 @@
-"""A worker's output: one JSON object a line, on standard output."""
+"""The output of a worker, a receiver or a supervisor: one JSON object a line, on standard output."""
 
 import logging
 import os
@@ -8,11 +8,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 import msgspec
-from celery.apps import worker as celery_worker
 
 from hookline.ledger import journal
 
-_STDOUT = 1
+STDOUT = 1
 _encode = msgspec.json.Encoder().encode
 
 
@@ -29,16 +28,9 @@ class JsonFormatter(logging.Formatter):
         return _encode(entry).decode()
 
 
-def _say(message: str, *_: object) -> None:
-    """Celery's shutdown notices. They come from a signal handler, where `logging` may deadlock."""
-    record = logging.LogRecord("celery.worker", logging.INFO, "", 0, message, None, None)
-    celery_worker._original_os_write(_STDOUT, f"{JsonFormatter().format(record)}\n".encode())
-
-
 def log_as_json() -> None:
     """Whatever else is printed, as by a user's handler, goes to standard error."""
     sys.stdout = sys.stderr
-    celery_worker.safe_say = _say
     logging.captureWarnings(True)
     handler = logging.StreamHandler(sys.__stdout__)
     handler.setFormatter(JsonFormatter())
@@ -65,4 +57,4 @@ class TransitionWriter:
     def flush(self) -> None:
         lines, self._lines = self._lines, bytearray()
         if lines:
-            os.write(_STDOUT, lines)
+            os.write(STDOUT, lines)

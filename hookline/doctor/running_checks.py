@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from hookline import settings
+from hookline.doctor.settings_checks import some
 from hookline.ledger import reading
 from hookline.ledger.connect import reaching_redis
 from hookline.ledger.records import PAGES_LANE, Queue
 from hookline.operations.finding import Finding
 from hookline.operations.health import overdue_seconds
 from hookline.operations.overview import EVENT_QUEUES, live_workers, queue_statuses
-from hookline.operations.settings_checks import some
 from hookline.settings.values import format_duration
 from hookline.targets.lookup import queue_of
 from hookline.tasks.alarms import stall_reason
