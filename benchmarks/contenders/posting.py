@@ -26,7 +26,7 @@ def session() -> "requests.Session":
         # One context for all connections: by default each would load the CA file again.
         context = ssl.create_default_context(cafile=ca_file)
         adapter.init_poolmanager(1, SLOTS, ssl_context=context)
-        adapter.cert_verify = lambda *_: None  # type: ignore[method-assign,assignment]
+        adapter.cert_verify = lambda *_: None  # type: ignore[method-assign]
     session.mount("http://", adapter)
     session.mount("https://", adapter)
     return session

@@ -56,8 +56,15 @@ class Rig(ExitStack):
     def start(self, argv: list[str]) -> psutil.Process:
         """Starts a process that lives until the round ends, with its output in a file."""
         with (self.dir / f"{len(self.children)}.log").open("wb") as log:
+            # A group, not a session: Linux may share the cores out equally among sessions.
             child = subprocess.Popen(
-                argv, cwd=self.dir, env=self.env, stdout=log, stderr=log, start_new_session=True
+                argv,
+                cwd=self.dir,
+                env=self.env,
+                stdout=log,
+                stderr=log,
+                stdin=subprocess.DEVNULL,
+                process_group=0,
             )
         self.children.append(child)
         self.callback(_kill, child)

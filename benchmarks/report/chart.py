@@ -8,7 +8,7 @@ from benchmarks.harness.results import Results
 from benchmarks.report.tables import number
 
 TEXT, OURS, PEER = "#767f8a", "#2f81f7", "#8b949e"
-WIDTH, HEIGHT, LABELS, LONGEST, STEP, TOP = 440, 140, 125, 240, 20, 40
+WIDTH, HEIGHT, LABELS, LONGEST, STEP, TOP = 440, 140, 135, 230, 20, 40
 
 
 def _panel(results: Results, row: str, title: str) -> str:

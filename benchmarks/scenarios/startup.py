@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 
-from benchmarks.contenders import PROCESSES, program
+from benchmarks.contenders import PROCESSES, celery, program
 from benchmarks.harness.measures import Figures, Row, median_ms
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import InvalidRound, Rig
@@ -26,9 +26,10 @@ def measure(rig: Rig, contender: str) -> Figures:
     rig.configure(Receiver(rig).destinations(["d0"]))
     delay_ms = median_ms(lambda: rig.run([sys.executable, "-c", FIRST_DELAY[contender]]), TIMES)
     check_stored(rig, contender, TIMES + 1)
+    rig.redis.client().delete("celery")  # The workers below have no task of that name.
 
     # `celery status` always waits a second for more replies. A ping to one worker does not.
-    ping = program("celery", f"--broker {rig.redis.url} inspect ping --destination w0@bench")
+    ping = celery("inspect ping --destination w0@bench")
     status = program("hookline", "status") if contender == "hookline" else ping
     start_workers(rig, contender)
     rig.until(lambda: _is_up(rig, contender, status), "the workers")
