@@ -1,4 +1,4 @@
-"""The output of a worker, a receiver or a supervisor: one JSON object a line, on standard output."""
+"""The output of a worker, receiver or supervisor: one JSON object a line, on standard output."""
 
 import logging
 import os

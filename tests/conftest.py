@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 from uuid import uuid4
@@ -74,6 +75,7 @@ def _clean_surroundings(tmp_path, monkeypatch):
 
     before = variables()  # fixtures of a wider scope may have set some
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # loading a user's function adds its folder
     settings.use(None)
     yield
     monkeypatch.undo()

@@ -7,6 +7,7 @@ from hookline import settings
 from hookline.doctor.settings_checks import some
 from hookline.ledger import reading
 from hookline.ledger.connect import reaching_redis
+from hookline.ledger.durability import redis_problems, redis_risks
 from hookline.ledger.records import PAGES_LANE, Queue
 from hookline.operations.finding import Finding
 from hookline.operations.health import overdue_seconds
@@ -14,7 +15,6 @@ from hookline.operations.overview import EVENT_QUEUES, live_workers, queue_statu
 from hookline.settings.values import format_duration
 from hookline.targets.lookup import queue_of
 from hookline.tasks.alarms import stall_reason
-from hookline.worker.fitness import redis_problems, redis_risks
 
 #: Seconds for which an event may be overdue before that is worth a word.
 _LATE = 60

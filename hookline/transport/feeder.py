@@ -26,8 +26,8 @@ logger = logging.getLogger("hookline.worker")
 MOST_PER_CALL = 200
 #: Payload bytes in flight. Past the first figure, only lanes that hold less than LIGHT get more.
 PLENTY_BYTES, MOST_BYTES, LIGHT = 32 << 20, 256 << 20, 256 << 10
-#: A lane may hold this many times the slots that are still free. So however many lanes hang,
-#: some slots are left for the rest.
+#: A lane may hold this many times the slots that it leaves free, and the last slot goes only to a
+#: lane that holds none. So lanes that hang leave room for the rest.
 SHARE = 4
 #: Seconds between looks at Redis when no wake-up comes, and between renewals.
 POLL, RENEWAL = 0.5, 1.0
@@ -118,8 +118,9 @@ class Feeder:
             return POLL
         with self._counting:
             free, size = self._slots() - len(self._held), self._bytes_by_lane.total()
-            lanes = self._held_by_lane.items() if len(self._held) >= SHARE * free else ()
-            crowded = [lane for lane, held in lanes if held >= SHARE * free]
+            share = SHARE * (free - 1)
+            lanes = self._held_by_lane.items() if len(self._held) > share else ()
+            crowded = [lane for lane, held in lanes if held > share]
             if size >= PLENTY_BYTES:
                 crowded += [lane for lane, held in self._bytes_by_lane.items() if held >= LIGHT]
             is_full = free <= 0 or size >= MOST_BYTES

@@ -14,14 +14,16 @@ from celery.worker.state import maybe_shutdown
 from kombu.utils.functional import maybe_list
 from redis import AuthenticationError
 
+from hookline import settings
 from hookline.errors import SettingsError
 from hookline.ledger import changing, reading
+from hookline.ledger.durability import redis_problems
 from hookline.ledger.records import PAGES_LANE, Queue, State
 from hookline.targets.limits import publish_limits
+from hookline.targets.lookup import sections_for
 from hookline.transport.feeder import feeder
 from hookline.transport.messages import ref_in
 from hookline.worker.chores import Chores
-from hookline.worker.fitness import check_fitness
 
 logger = logging.getLogger("hookline.worker")
 
@@ -69,10 +71,9 @@ class Ledger(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, c: Any) -> None:
         if self.chores is None:
-            try:
-                check_fitness(list(c.app.amqp.queues.consume_from))
-            except SettingsError as error:
-                _refuse_to_start(error)
+            sections = sections_for(c.app.amqp.queues.consume_from)
+            if problems := redis_problems() + settings.check_secrets(settings.current(), sections):
+                _refuse_to_start("; ".join(problems))
             publish_limits()
             self.chores = Chores()
             self.chores.start()

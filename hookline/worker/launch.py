@@ -29,7 +29,7 @@ def workers(processes: int) -> list[Child]:
     # patched. There is room for every sender at once, plus what the feeder keeps free.
     wanted = sum(s.concurrency for s in settings.current().senders.values() if s.handler)
     if wanted:
-        children.append(Child("handlers", command("prefork", wanted + wanted // 4, Queue.HANDLERS)))
+        children.append(Child("handlers", command("prefork", wanted * 5 // 4 + 2, Queue.HANDLERS)))
     # With --wait, trouble in one database does not stop the workers.
     follow = [sys.executable, "-m", "hookline", "cdc", "--wait"]
     return children + [Child(f"cdc {name}", [*follow, name]) for name in settings.current().cdc]

@@ -9,6 +9,7 @@ from hookline.ledger import changing, reading
 from hookline.testing.receiver import HANG, Reply
 from hookline.worker.launch import gevent_command
 from tests.support.waiting import eventually
+from tests.support.workers import PLAIN_CELERY
 
 
 def send(destination, payloads, **options):
@@ -62,6 +63,15 @@ def test_hanging_destinations_leave_slots_for_a_healthy_one(deploy, receiver, st
     receiver.wait_for(50)
     for n in range(20):
         assert send_webhook.delay("healthy", n).get(30).tries == 1
+
+
+def test_one_hanging_destination_cannot_fill_a_plain_worker(deploy, receiver, start_worker):
+    hang = f'[destinations.hang]\nurl = "{receiver.script("/hang", HANG)}"\ntimeout = "10m"\n'
+    deploy(f'{hang}[destinations.healthy]\nurl = "{receiver.url()}"')
+    send("hang", range(10))
+    start_worker(PLAIN_CELERY)
+    receiver.wait_for(1)
+    assert all(send_webhook.delay("healthy", n).get(30) for n in range(5))
 
 
 def test_a_429_slows_the_whole_destination_until_all_is_delivered(

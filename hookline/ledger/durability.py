@@ -1,13 +1,9 @@
-"""Whether a worker may start: its secrets can be read, and Redis will keep what it is given."""
+"""Whether this Redis will keep what it is given."""
 
-from collections.abc import Collection
 from typing import Any
 
 from hookline import settings
-from hookline.errors import SettingsError
 from hookline.ledger.connect import reaching_redis
-from hookline.settings.check import check_secrets
-from hookline.targets.lookup import sections_for
 
 
 def redis_risks(info: dict[str, Any]) -> dict[str, str]:
@@ -37,8 +33,3 @@ def redis_problems() -> list[str]:
         for name, problem in redis_risks(info).items()
         if name not in settings.current().accept_risks
     ]
-
-
-def check_fitness(queues: Collection[str]) -> None:
-    if problems := redis_problems() + check_secrets(settings.current(), sections_for(queues)):
-        raise SettingsError("; ".join(problems))
