@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from hookline.cdc.postgres import Connection
 from hookline.cdc.source import Fault, Source, Table
+from hookline.search.source.postgres import Connection
 
 
 def faults(source: Source, db: Connection, table: Table) -> list[Fault]:

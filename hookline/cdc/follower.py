@@ -16,9 +16,9 @@ from hookline.errors import BacklogFull, HooklineError, SettingsError, StoreUnav
 import psycopg
 
 from hookline.cdc.keeping import keep
-from hookline.cdc.postgres import explain
 from hookline.cdc.rows import Captured, Rows, Unusable
 from hookline.cdc.stream import Stream
+from hookline.search.source.postgres import explain
 
 logger = logging.getLogger("hookline.cdc")
 

@@ -9,10 +9,10 @@ from psycopg.pq import Format
 
 from hookline.cdc import pgoutput
 from hookline.cdc.pgoutput import RowChange, Unsent, Values
-from hookline.cdc.postgres import Connection
 from hookline.cdc.source import Source, Table
 from hookline.search.change import Change, InvalidChange
 from hookline.search.expressions import Expression
+from hookline.search.source.postgres import Connection
 
 
 class Captured(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from hookline.cdc.fitness import prerequisites
-from hookline.cdc.postgres import Connection
 from hookline.cdc.source import Fault, Source, Table
+from hookline.search.source.postgres import Connection
 
 from psycopg import errors  # isort: skip  (after cdc.postgres, which says how to install it)
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from hookline import settings
-from hookline.cdc.postgres import Connection, connect, explain
 from hookline.errors import HooklineError, NotFound, SettingsError
 from hookline.search.mapping import Mapping
+from hookline.search.source.postgres import Connection, connect, explain
 
 import psycopg  # isort: skip  (after cdc.postgres, which says how to install it)
 

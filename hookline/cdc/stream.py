@@ -9,7 +9,7 @@ from psycopg import pq
 from psycopg.errors import error_from_result
 
 from hookline.cdc import pgoutput
-from hookline.cdc.postgres import Connection
+from hookline.search.source.postgres import Connection
 
 #: Seconds between reports. PostgreSQL hangs up after `wal_sender_timeout` without one.
 _REPORT_EVERY = 1.0

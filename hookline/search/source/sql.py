@@ -80,7 +80,7 @@ class SqlSource:
 
     @contextmanager
     def _postgres(self, rest: str, query: str, value: str | None) -> Iterator[Any]:
-        from hookline.cdc.postgres import connect  # first: it says what to install
+        from hookline.search.source.postgres import connect  # first: it says what to install
 
         # isort: split
         import psycopg
