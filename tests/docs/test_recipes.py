@@ -1,0 +1,119 @@
+"""The recipes, called as their users would call them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.docs.pages import blocks
+from tests.docs.world import World
+
+[CRON] = [block.content for block in blocks("docs/recipes.md", "sh")]
+AIRFLOW, DJANGO, OLD_TASK, NEW_TASK = (b.content for b in blocks("docs/recipes.md", "python"))
+
+# Calling a task runs it at once, with the run's id if it asks, and a sensor is poked until true.
+AIRFLOW_STANDIN = """
+import inspect, time
+
+def dag(**_):
+    return lambda function: function
+
+def task(**_):
+    def decorate(function):
+        wants = "run_id" in inspect.signature(function).parameters
+        context = {"run_id": "scheduled__2027-01-14T02:00:00+00:00"} if wants else {}
+        return lambda *args: function(*args, **context)
+    return decorate
+
+def sensor(**_):
+    def decorate(function):
+        def poke(*args):
+            while not function(*args):
+                time.sleep(0.02)
+        return poke
+    return decorate
+
+task.sensor = sensor
+"""
+
+DJANGO_PROJECT = """
+import django
+from django.conf import settings
+from django.db import connection, models
+
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}})
+django.setup()
+
+class Invoice(models.Model):
+    paid = models.BooleanField(default=False)
+    class Meta:
+        app_label = "shop"
+
+with connection.schema_editor() as editor:
+    editor.create_model(Invoice)
+kept, undone = Invoice.objects.create(), Invoice.objects.create()
+with transaction.atomic():
+    mark_paid(undone)
+    transaction.set_rollback(True)
+mark_paid(kept)
+mark_paid(kept)
+
+from hookline import operations
+print(operations.status().accepted)
+"""
+
+
+@pytest.fixture
+def world(request):
+    return World(request, "")
+
+
+def test_the_cron_script_sends_once_and_fails_when_the_event_is_dead(world):
+    Path("invoices.json").write_text('{"rows": 3}')
+    env = {
+        "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
+        "HOOKLINE_CONFIG": os.environ["HOOKLINE_CONFIG"],
+    }
+    world.receiver.script("/in", 401, 200)
+    script = ["sh", "-c", CRON, "notify-billing", Path("invoices.json").absolute()]
+
+    assert [subprocess.run(script, env=env, cwd="/").returncode for _ in range(3)] == [3, 0, 0]
+    assert [r.body for r in world.receiver.requests if r.path == "/in"] == [b'{"rows":3}'] * 2
+
+
+def test_the_dag_fails_on_a_dead_letter_and_a_rerun_revives_it(world):
+    Path("airflow").mkdir()
+    Path("airflow/sdk.py").write_text(AIRFLOW_STANDIN)
+    Path("airflow/__init__.py").touch()
+    world.receiver.script("/in", 401, 200)
+
+    with pytest.raises(AssertionError, match="RuntimeError: not delivered"):
+        world.python(AIRFLOW)
+    world.python(AIRFLOW)
+    assert world.receiver.effects["invoices-scheduled__2027-01-14T02:00:00+00:00"] == 1
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_AIRFLOW"), reason="TEST_AIRFLOW is not set")
+def test_the_dag_runs_in_airflow(world, tmp_path):
+    Path("dags").mkdir()
+    Path("dags/invoices.py").write_text(AIRFLOW.replace("poke_interval=60", "poke_interval=1"))
+    env = os.environ | {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW__CORE__LOAD_EXAMPLES": "false"}
+    for words in (["db", "migrate"], ["dags", "test", "nightly_invoices"]):
+        subprocess.run([os.environ["TEST_AIRFLOW"], *words], env=env, check=True)
+    [request] = world.receiver.requests
+    assert request.event_id.startswith("invoices-manual__")
+
+
+def test_django_sends_a_paid_invoice_once_and_a_rolled_back_one_never(world):
+    assert world.python(DJANGO + DJANGO_PROJECT) == "1\n"
+    assert world.receiver.wait_for(1)[0].event_id == "invoice-1-paid"
+
+
+def test_the_replaced_task_takes_the_old_ones_messages(world):
+    call = "\nnotify_billing.apply([{'rows': 3}], task_id='task-1', throw=True)\n"
+    world.python(OLD_TASK + call)
+    world.python(NEW_TASK + call * 2)
+    old, new = world.receiver.wait_for(2)
+    assert (old.body, new.body, new.event_id) == (b'{"rows": 3}', b'{"rows":3}', "task-1")
