@@ -1,12 +1,12 @@
 """What can be told of the kit without running it."""
 
-import json
 import re
 import shutil
 import subprocess
 import tomllib
 
 import pytest
+import yaml
 
 from tests.compose.stack import ROOT, copy_kit, read_services
 
@@ -14,22 +14,27 @@ SERVICES = read_services()
 
 
 def compose_client():
+    """Its command and version."""
     for client in (["docker", "compose"], ["docker-compose"]):
-        version = [*client, "version", "--short"]
         if shutil.which(client[0]):
-            answer = subprocess.run(version, capture_output=True, text=True)
-            if answer.returncode == 0 and not answer.stdout.startswith("1."):
-                return client
+            answer = subprocess.run([*client, "version", "--short"], capture_output=True, text=True)
+            if answer.returncode == 0:
+                return client, answer.stdout
     pytest.skip("there is no Compose client; the other tests read the file as YAML")
 
 
 def test_compose_refuses_the_file_before_init_and_then_reads_it_as_these_tests_do(tmp_path):
-    config = [*compose_client(), "--profile", "*", "config", "--format", "json"]
+    client, version = compose_client()
+    config = [*client, "--profile", "opensearch", "--profile", "prometheus", "config"]
     kit = copy_kit(tmp_path)
+    if version.startswith("1."):  # Debian 12's, which knows every key here but this one
+        file = kit / "compose.yaml"
+        file.write_text(file.read_text().replace("\nname: hookline\n", "\n"))
     assert b"secrets/hookline.env" in subprocess.run(config, cwd=kit, capture_output=True).stderr
 
     subprocess.run([kit / "init"], check=True)
-    theirs = json.loads(subprocess.check_output(config, cwd=kit).replace(b"$$", b"$"))["services"]
+    printed = subprocess.check_output(config, cwd=kit, text=True)
+    theirs = yaml.safe_load(printed.replace("$$", "$"))["services"]
     assert theirs.keys() == SERVICES.keys()
     for name, ours in SERVICES.items():
         assert theirs[name].get("command") == ours.get("command")
