@@ -13,6 +13,11 @@ from hookline.settings.source import ColumnType
 if TYPE_CHECKING:
     from hookline.drift.report import Report
 
+_PASS_AS_OF = (
+    "A file's date does not show when its rows were read. To have older orphans deleted, give the "
+    "time when the export began, as in --as-of 2027-01-14T09:30:00Z."
+)
+
 from_option = click.option(
     "--from",
     "export",
@@ -57,7 +62,7 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datet
     "--as-of",
     callback=_time,
     metavar="TIME",
-    help="When the export began. Default: the file's date.",
+    help="When the export began. Without it, no document that Hookline wrote is deleted.",
 )
 @click.option(
     "--type",
@@ -86,7 +91,7 @@ def command(index: str, export: Path | None, as_json: bool, **options: Any) -> N
     \b
     Examples:
       hookline reconcile products
-      hookline reconcile products --from products.csv --apply
+      hookline reconcile products --from products.csv --apply --as-of 2026-11-14T09:30:00Z
     """
     from hookline.drift.reconcile import reconcile
     from hookline.search.source.errors import SourceError
@@ -99,11 +104,11 @@ def command(index: str, export: Path | None, as_json: bool, **options: Any) -> N
     if as_json:
         output.print_json(report)
     else:
-        _print(report)
+        _print(report, dated=options["as_of"] is not None)
     raise SystemExit(0 if report.in_sync else 1)
 
 
-def _print(report: "Report") -> None:
+def _print(report: "Report", dated: bool) -> None:
     from hookline.drift.report import KINDS
     from hookline.drift.wording import version_text
 
@@ -111,7 +116,7 @@ def _print(report: "Report") -> None:
         counted(report.index_documents, "document"),
         counted(report.source_rows, "row"),
     )
-    as_of = (", as of ", report.as_of) if report.as_of else ()
+    as_of = (", as of " if dated else ", no later than ", report.as_of) if report.as_of else ()
     say(Styled(report.index, "bold"), f" has {documents}; {report.source} has {rows}", *as_of, ".")
     kinds = [kind for kind in KINDS if kind != "concurrent" or report.concurrent]
     say(", ".join(f"{getattr(report, kind):,} {kind}" for kind in kinds))
@@ -133,7 +138,7 @@ def _print(report: "Report") -> None:
     if report.spared:
         say(
             f"Left alone: {counted(report.spared, 'document')} that may be newer than the export. "
-            "Export again, or give its time with --as-of."
+            + ("Export again to judge them." if dated else _PASS_AS_OF)
         )
     if report.applied:
         say(f"Wrote {report.written:,} and deleted {report.deleted:,}.")
@@ -144,5 +149,7 @@ def _print(report: "Report") -> None:
     if report.in_sync:
         say(Styled("The index matches its source.", "green"))
     elif report.remaining:
-        hint = "" if report.applied else " Nothing was changed; --apply mends it."
+        hint = "" if report.applied else " Nothing was changed"
+        if hint:
+            hint += "; --apply mends it." if report.remaining > report.spared else "."
         say(Styled(f"Drift remains in {counted(report.remaining, 'document')}.", "yellow"), hint)

@@ -74,7 +74,7 @@ class Mender:
             stored, scanned = now.get(difference.id), difference.stored
             if kind in ("ahead", "orphaned"):
                 if (stored and stored.revision) == (scanned and scanned.revision):
-                    is_newer = self._recency and self._recency.is_newer(difference)
+                    is_newer = self._recency and self._recency.may_be_newer(difference, stored)
                     (spared if is_newer else held).append(difference)
             else:
                 drift = drift_of(difference.source_version, stored, tombstones.get(difference.id))

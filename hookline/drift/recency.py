@@ -8,6 +8,7 @@ from hookline.ledger import reading
 from hookline.ledger.calls import write
 from hookline.ledger.connect import reaching_redis
 from hookline.ledger.keys import key
+from hookline.search.engine import Stored
 from hookline.search.writer import Writer
 from hookline.settings import Index
 
@@ -18,12 +19,15 @@ _TIMELIKE = 10**14
 class Recency:
     """`as_of` is when the source was up to date, in seconds since 1970 on this machine.
 
-    `newest` is the source's latest version, given if `as_of` is only a file's date: copying an
-    old export makes that date new.
+    If it is `guessed` from a file's date, the truth is any time before: a copy gets a new date,
+    and a slow export that of its last row. `newest` is the rank of the source's latest version.
     """
 
-    def __init__(self, writer: Writer, index: Index, as_of: float, newest: int | None) -> None:
-        self._trail, self._newest = writer.trail, newest
+    def __init__(
+        self, writer: Writer, index: Index, as_of: float, guessed: bool, newest: int
+    ) -> None:
+        self._trail, self._guessed = writer.trail, guessed
+        self._latest_version = max(newest, _TIMELIKE if guessed else round(as_of * 10**6))
         age = time.time() - as_of
         self._since = reading.now() / 1000 - age  # on Redis's clock, as trails are
         with reaching_redis() as redis:
@@ -37,11 +41,14 @@ class Recency:
         elif untraced and int(untraced) / 1000 > self._since:
             self.blind = "it is older than the index's last rebuild"
 
-    def is_newer(self, difference: Difference) -> bool:
-        version, newest = difference.index_version, self._newest
-        if newest is not None and isinstance(version, int) and version > max(newest, _TIMELIKE):
+    def may_be_newer(self, difference: Difference, stored: Stored | None) -> bool:
+        version = difference.index_version
+        if isinstance(version, int) and version > self._latest_version:
             return True
         touches = self._trail.read(difference.id)
+        is_ours = touches or (stored and stored.sender is not None)
+        if self._guessed and is_ours and difference.source_version is None:
+            return True  # a delete is for good, so it takes more than a guess
         return any(t.time >= self._since and t.outcome != "stale" for t in touches)
 
 

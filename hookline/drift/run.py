@@ -115,8 +115,8 @@ class Run:
     def _act(self, comparison: Comparison, orphans: Partitioned) -> None:
         report, source, recency = self.report, self.source, None
         if source.as_of is not None:
-            newest = comparison.newest if source.as_of_is_a_guess else None
-            recency = Recency(self.writer, self.index, source.as_of, newest)
+            guessed = source.as_of_is_a_guess
+            recency = Recency(self.writer, self.index, source.as_of, guessed, comparison.newest)
         mender = Mender(self.writer, comparison, report, recency, source.is_export, self.examples)
         complete, total = not report.problems, sum(map(comparison.count, KINDS))
         try:

@@ -1,5 +1,6 @@
 """The source of one run, whichever kind it is."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -59,7 +60,8 @@ class Reading:
         self.is_export = self._export is not None
         self.as_of_is_a_guess = self.is_export and as_of is None
         if as_of is not None:
-            self.as_of = as_of.timestamp()
+            # No export began after it was saved.
+            self.as_of = min(as_of.timestamp() - source.lag, self.as_of or math.inf)
 
     def changes(self, samples: Sequence[Document]) -> Iterator[tuple[int, Change | InvalidChange]]:
         """Each row or line by number. One bad row must not stop a schedule, so it is yielded."""

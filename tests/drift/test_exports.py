@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
@@ -94,7 +95,8 @@ def test_a_doubtful_file_is_explained_and_changes_nothing(bench, text, message):
 
 def test_ids_that_only_look_alike_can_be_trusted(bench):
     index_rows(bench.writer(), row("a"), row("Bob"))
-    reconcile("products", export([row("a"), row("bob")]), apply=True, trust_ids=True)
+    file = export([row("a"), row("bob")])
+    reconcile("products", file, apply=True, trust_ids=True, as_of=datetime.now(UTC))
     assert versions(bench.writer()) == {"a": 1, "bob": 1}
 
 

@@ -2,7 +2,7 @@ import json
 import os
 import random
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -68,7 +68,10 @@ def test_the_command_exits_non_zero_while_drift_remains(bench, cli):
     file = export([*SOURCE[:3], row("ahead", 9)])
     dry = cli("reconcile", "products", "--from", file, "--json")
     assert (dry.exit_code, json.loads(dry.stdout)["remaining"]) == (1, 3)
-    assert cli("reconcile", "products", "--from", file, "--apply").exit_code == 0
+    undated = cli("reconcile", "products", "--from", file, "--apply")
+    assert (undated.exit_code, "--as-of" in undated.output) == (1, True)
+    began = datetime.now(UTC).isoformat()
+    assert cli("reconcile", "products", "--from", file, "--apply", "--as-of", began).exit_code == 0
     assert "matches its source" in cli("reconcile", "products", "--from", file).output
     assert "--from FILE" in cli("reconcile", "products").output
 
@@ -99,28 +102,45 @@ def test_an_orphan_that_is_written_just_before_its_delete_stays(any_bench):
 def test_a_document_written_after_the_export_is_left_alone(any_bench):
     writer = any_bench.writer()
     index_rows(writer, row("a"), row("old"))
-    file = export([row("a")])
+    file, began = export([row("a")]), datetime.now(UTC)
     index_rows(writer, row("a", 2), row("new"))
-    report = reconcile("products", file, apply=True)
+    os.utime(file)
+    report = reconcile("products", file, apply=True, as_of=began)
     assert versions(writer) == {"a": 2, "new": 1}
     assert (report.spared, report.reviewed) == (2, 0)
 
 
-def test_a_copied_export_spares_documents_with_later_timestamps(bench):
-    writer, old = bench.writer(), row("a", "2026-01-01T00:00:00Z")
-    index_rows(writer, old, row("new", "2026-06-01T00:00:00Z"))
-    assert reconcile("products", export([old]), apply=True).deleted == 0
+@pytest.mark.parametrize("trail_has_expired", [False, True])
+def test_a_copied_export_deletes_no_document_that_was_created_since(any_bench, trail_has_expired):
+    writer, rows = any_bench.writer(), [row("a"), row("missing")]
+    index_rows(writer, row("a"))
+    writer.write([writer.mapping.from_row(row("new"), "shop", "e")], trail=not trail_has_expired)
+    report = reconcile("products", export(rows), apply=True)
+    assert versions(writer) == {"a": 1, "missing": 1, "new": 1}
+    assert (report.spared, report.in_sync) == (1, False)
+
+
+def test_another_indexers_orphan_is_deleted_unless_its_timestamp_is_later(bench):
+    old = row("a", "2026-01-01T00:00:00Z")
+    for seeded in (old, row("gone", "2025-01-01T00:00:00Z"), row("new", "2026-06-01T00:00:00Z")):
+        bench.seed(seeded["id"], seeded)
+    assert reconcile("products", export([old]), apply=True).deleted == 1
+    before_new = datetime(2026, 5, 1, tzinfo=UTC)
+    bench.writer(trail_ttl="36500d")
+    report = reconcile("products", export([old]), apply=True, as_of=before_new)
+    assert (report.deleted, report.spared) == (0, 1)
     assert reconcile("products", export([old]), apply=True, as_of=datetime.now(UTC)).deleted == 1
 
 
 @pytest.mark.parametrize("cause", ["trail_ttl", "rebuild"])
 def test_an_export_deletes_nothing_if_later_writes_left_no_trail(bench, cause, monkeypatch):
     monkeypatch.setattr(mending, "MANY", 1)
-    file = export([row("a")])
+    file, began = export([row("a")]), datetime.now(UTC)
     if cause == "trail_ttl":
-        os.utime(file, (0, time.time() - 8 * 86400))
+        began -= timedelta(days=8)
+    time.sleep(0.02)
     reconcile("products", lambda: [row("a"), row("b")], apply=True)
-    report = reconcile("products", file, apply=True)
+    report = reconcile("products", file, apply=True, as_of=began)
     assert cause in report.problems[0]
     assert versions(bench.writer()) == {"a": 1, "b": 1}
 
