@@ -1,7 +1,7 @@
 """The endpoint as an ASGI app, to serve alone or to mount in FastAPI or Starlette."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
 from typing import Any
 
 from hookline.async_batcher import AsyncBatcher
@@ -12,18 +12,15 @@ from hookline.inbound.endpoint import DEADLINE, store_briefly, take
 from hookline.inbound.gate import Gate, declared_length, gate_for
 from hookline.inbound.refusals import unsaved
 from hookline.inbound.replies import Reply
-from hookline.inbound.room import Room
+from hookline.inbound.uploads import take_large
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-#: A longer body is read only once there is room for all of it, and is verified off the loop.
+#: A longer body is gathered on disk, and verified off the loop.
 SMALL_BODY = 128 * 1024
-#: Seconds that a large body may wait for room, and then take to arrive.
-ROOM_WAIT, UPLOAD_TIME = 8, 60
 
-_room = Room(128 * 2**20)
 _store = AsyncBatcher(store_briefly, most=200, timeout=DEADLINE)
 
 
@@ -75,51 +72,37 @@ async def _post(gate: Gate, headers: Headers, receive: Receive) -> Reply:
     declared = declared_length(headers)
     if declared and declared > gate.max_body:
         return gate.too_large(headers)
-    start = bytearray()
-    if not await _read(receive, start, min(SMALL_BODY, gate.max_body)):
-        return await _post_large(gate, headers, receive, start, declared or gate.max_body)
-    body = bytes(start)
-    if len(body) > gate.max_body:
+    start, is_whole = await _read(receive, min(SMALL_BODY, gate.max_body))
+    if len(start) > gate.max_body:
         return gate.too_large(headers)
-    if len(body) > SMALL_BODY:  # a host's middleware had read it all already
-        return await asyncio.to_thread(take, gate, headers, body)
-    entry = gate.admit(headers, body)
+    if not is_whole:
+        return await take_large(gate, headers, start, _chunks(receive))
+    if len(start) > SMALL_BODY:  # it came in one piece, as after a host's middleware
+        return await asyncio.to_thread(take, gate, headers, start)
+    entry = gate.admit(headers, start)
     if isinstance(entry, Reply):
         return entry
     try:
-        return gate.reply(entry, await _store((entry, body)))
+        return gate.reply(entry, await _store((entry, start)))
     except (StoreUnavailable, TimeoutError):
         return gate.reply(entry, None)
 
 
-async def _post_large(
-    gate: Gate, headers: Headers, receive: Receive, gathered: bytearray, size: int
-) -> Reply:
-    if len(gathered) > gate.max_body:
-        return gate.too_large(headers)
-    if not await _room.take(size, patience=ROOM_WAIT):
-        return gate.too_busy(headers)
-    try:
-        async with asyncio.timeout(UPLOAD_TIME):
-            await _read(receive, gathered, gate.max_body)
-        if len(gathered) > gate.max_body:
-            return gate.too_large(headers)
-        body = bytes(gathered)
-        gathered.clear()
-        return await asyncio.to_thread(take, gate, headers, body)
-    except TimeoutError:
-        return gate.reject(408, f"the body took more than {UPLOAD_TIME}s to arrive", headers)
-    finally:
-        _room.give_back(size)
-
-
-async def _read(receive: Receive, gathered: bytearray, most: int) -> bool:
-    """Adds to `gathered` until it holds more than `most` bytes. True if that is the whole body."""
-    while len(gathered) <= most:
+async def _read(receive: Receive, most: int) -> tuple[bytes, bool]:
+    """Reads until it has more than `most` bytes. True if they are the whole body."""
+    gathered, more = bytearray(), True
+    while more and len(gathered) <= most:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise _Disconnected
         gathered += message.get("body", b"")
-        if not message.get("more_body"):
-            return True
-    return False
+        more = message.get("more_body", False)
+    return bytes(gathered), not more
+
+
+async def _chunks(receive: Receive) -> AsyncIterator[bytes]:
+    """None is empty but the last."""
+    is_last = False
+    while not is_last:
+        chunk, is_last = await _read(receive, 0)
+        yield chunk

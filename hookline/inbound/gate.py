@@ -83,7 +83,9 @@ class Gate:
         return self.reject(413, f"the body is larger than {self.max_body:,} bytes", headers)
 
     def too_busy(self, headers: Headers) -> Reply:
-        reason = "too many large bodies are on their way in"
+        return self.defer("too many large bodies are on their way in", headers)
+
+    def defer(self, reason: str, headers: Headers) -> Reply:
         unsaved.add(self.name, "deferred", reason, self._identifier.claimed_id(headers))
         return replies.later(reason)
 

@@ -5,6 +5,7 @@ import signal
 import socket
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -110,6 +111,17 @@ def test_many_large_bodies_at_once_take_bounded_memory(configure, start_receiver
             peak = max(peak, process.memory_info().rss)
     assert {post.result().status for post in posts} <= {401, 503}
     assert 40_000_000 < peak < 450_000_000  # of 800 MB sent
+
+
+def test_uploads_that_stall_leave_room_for_a_large_event(configure, start_receiver):
+    configure(sender_toml())
+    server = start_receiver()
+    head = b"POST /hooks/shop HTTP/1.1\r\nHost: x\r\nContent-Length: 25000000\r\n\r\n"
+    with ExitStack() as stack:
+        for _ in range(8):
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            stalled.sendall(head + b"1" * 20_000_000)
+        assert server.post(*signed({"text": "x" * 20_000_000}, "d1")).status == 202
 
 
 def test_requests_are_deferred_while_redis_hangs(configure, start_receiver, tmp_path):
