@@ -1,6 +1,7 @@
 """`hookline reconcile` of 1,000,000 documents against an export, beside a bare scan."""
 
 import time
+from functools import partial
 
 import msgspec
 
@@ -9,17 +10,19 @@ from benchmarks.harness.engine import Index
 from benchmarks.harness.events import document
 from benchmarks.harness.measures import Figures, Row
 from benchmarks.harness.rig import InvalidRound, Rig, http
-from hookline.search.opensearch import SCAN_PAGE
+from hookline.search.opensearch_hits import SCAN_PAGE
 
 
 def _scan(index: Index) -> int:
     """Reads each document's id and version, and does nothing with them."""
     query = {"size": SCAN_PAGE, "sort": ["_doc"], "_source": ["version"]}
-    reply, count = http.post(f"{index.url}/_search?scroll=1m", json=query), 0
+    # As Hookline does. Left to itself, requests has the engine spend time on gzip.
+    post = partial(http.post, headers={"accept-encoding": "identity"})
+    reply, count = post(f"{index.url}/_search?scroll=1m", json=query), 0
     while hits := (page := msgspec.json.decode(reply.content))["hits"]["hits"]:
         count += len(hits)
         cursor = {"scroll": "1m", "scroll_id": page["_scroll_id"]}
-        reply = http.post(f"{index.engine}/_search/scroll", json=cursor)
+        reply = post(f"{index.engine}/_search/scroll", json=cursor)
     return count
 
 

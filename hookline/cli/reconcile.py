@@ -1,5 +1,7 @@
 """`hookline reconcile`"""
 
+import gc
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -93,6 +95,8 @@ def command(index: str, export: Path | None, as_json: bool, **options: Any) -> N
       hookline reconcile products
       hookline reconcile products --from products.csv --apply --as-of 2026-11-14T09:30:00Z
     """
+    gc.set_threshold(200_000)  # rows come and go in millions, and make no cycles
+    sys.setswitchinterval(0.0002)  # or the thread that asks for the next page waits for ours
     from hookline.drift.reconcile import reconcile
     from hookline.search.source.errors import SourceError
 

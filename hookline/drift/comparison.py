@@ -1,13 +1,13 @@
 """Joining an index with its source by id, in whatever order either comes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from hookline.drift.report import KINDS, Kind
 from hookline.drift.spill import PARTS, Blobs, Partitioned
 from hookline.search import content
-from hookline.search.change import Change, Document, Version
+from hookline.search.change import Change, Document, InvalidChange, Version
 from hookline.search.engine import Stored
 from hookline.search.versions import Order, compare, covers, rank
 
@@ -61,20 +61,35 @@ class Comparison:
         #: Two rows that give one id and version to different documents.
         self.clash: tuple[int, int] | None = None
 
-    def add_stored(self, s: Stored) -> None:
-        self.index.add((s.id, (s.version, s.engine_version, s.seq_no, s.primary_term)))
+    def add_stored(self, page: Sequence[Stored]) -> None:
+        self.index.extend(
+            [(s.id, (s.version, s.engine_version, s.seq_no, s.primary_term)) for s in page]
+        )
 
-    def add_row(self, change: Change, row: int) -> None:
-        place = self._documents.add(content.encode(change.document))
-        self.source.add((change.id, change.version, place, row))
+    def add_rows(
+        self, rows: Iterable[tuple[int, Change | InvalidChange]]
+    ) -> list[tuple[int, InvalidChange]]:
+        """Returns those that are unusable."""
+        usable, unusable = [], []
+        keep, encode = self._documents.add, content.encode
+        for row, change in rows:
+            try:
+                if isinstance(change, InvalidChange):
+                    raise change
+                usable.append((change.id, change.version, keep(encode(change.document)), row))
+            except InvalidChange as error:
+                unusable.append((row, error))
+        self.source.extend(usable)
+        return unusable
 
     def join(self) -> Iterator[int]:
         """Finds the differences. Yields the number of parts that are done."""
         for part in range(PARTS):
             index, tombstones = dict(self.index.part(part)), dict(self.tombstones.part(part))
-            for id, version, place, row in self._latest_rows(part):
+            rows = self._latest_rows(part)
+            self.newest = max([self.newest, *(rank(row[1]) for row in rows)])
+            for id, version, place, row in rows:
                 scanned, tombstone = index.pop(id, None), tombstones.get(id)
-                self.newest = max(self.newest, rank(version))
                 if scanned:
                     self.shared += 1
                     if scanned[0] == version and tombstone is None:

@@ -99,9 +99,11 @@ class CsvExport:
         width, line = max(self._names) + 1, self._start + 1
         # A first column with no name is the row number that pandas and R add.
         unnamed = [place for place in range(1, width) if place not in self._names]
+        header = self._header[1:]
         try:
             for cells in reader:
-                if "".join(cells).strip().strip("\x1a") and cells[1:] != self._header[1:]:
+                is_filled = (cells and cells[0].isalnum()) or "".join(cells).strip().strip("\x1a")
+                if is_filled and cells[1:] != header:
                     if len(cells) != width or unnamed:
                         self._check_width(line, cells, width, unnamed)
                     if self._id is not None:
@@ -129,7 +131,9 @@ class CsvExport:
                 )
 
     def _checked_id(self, line: int, id: str) -> str:
-        if id.isdigit() or self._trust_ids:
+        if id[-1:].isdigit() and (id[0].isalpha() or id.isdigit()):  # as most are, and quickly
+            return id
+        if self._trust_ids:
             return id
         if ids.looks_reformatted(id):
             raise SourceError(

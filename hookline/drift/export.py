@@ -33,7 +33,7 @@ class Export:
         """Each with its line. `samples` are documents of the index, whose types CSV cells take."""
         path = self._path
         try:
-            with path.open(encoding="utf-8-sig", newline="") as file:
+            with path.open(buffering=2**20, encoding="utf-8-sig", newline="") as file:
                 for line, row in self._rows(file, samples):
                     try:
                         yield line, self._mapping.from_row(row)

@@ -1,13 +1,14 @@
 """One reconciliation, from the scan to the last write.
 
-The index is scanned before the source is read. Whatever the scan saw had happened in the source
+The index is scanned before a live source is read. Whatever the scan saw had happened in the source
 by then, so a document that the source then lacks, or has an older version of, is real drift and
 no live event. An export is older than the scan, which `Recency` makes up for.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Literal
 
 from hookline.drift import ids
@@ -20,7 +21,7 @@ from hookline.drift.report import KINDS, Kind, Report
 from hookline.drift.sources import Reading
 from hookline.drift.spill import PARTS, Partitioned
 from hookline.errors import StoreUnavailable
-from hookline.search.change import InvalidChange
+from hookline.search.change import Change, InvalidChange
 from hookline.search.engine import EngineFailure
 from hookline.search.source.errors import SourceError
 from hookline.search.writer import Writer
@@ -52,42 +53,41 @@ class Run:
     def go(self) -> None:
         with ExitStack() as stack:
             comparison = Comparison(stack)
-            self._read_source(comparison, self._scan_index(comparison))
+            self._read_both_sides(comparison)
             with self.progress("Comparing", PARTS) as advance:
                 for done in comparison.join():
                     advance(done)
             self._doubt_the_source(comparison)
             self._act(comparison, Partitioned(stack, 1))
 
-    def _scan_index(self, comparison: Comparison) -> list[str]:
-        """Returns the ids of a few documents."""
-        samples = []
-        with self.progress("Scanning the index", None) as advance:
-            for count, stored in enumerate(self.writer.reader.scan()):
-                comparison.add_stored(stored)
-                if count < _SAMPLES:
-                    samples.append(stored.id)
-                elif count % _STEP == 0:
-                    advance(count)
+    def _read_both_sides(self, comparison: Comparison) -> None:
+        reader, report = self.writer.reader, self.report
+        with self.progress("Scanning the index", None) as advance, closing(reader.pages()) as pages:
+            first = next(pages, [])
+            samples = reader.get([stored.id for stored in first[:_SAMPLES]])
+            rows = self.source.changes([stored.document for stored in samples.values()])
+            for page in chain([first], pages):
+                comparison.add_stored(page)
+                if self.source.is_export:  # older than the scan anyway, so it fills the waits
+                    self._add_rows(comparison, islice(rows, len(page)))
+                advance(comparison.index.count)
         for tombstone in self.writer.tombstones.scan():
             comparison.tombstones.add(tombstone)
-        self.report.index_documents = comparison.index.count
-        return samples
-
-    def _read_source(self, comparison: Comparison, sample_ids: list[str]) -> None:
-        samples = [stored.document for stored in self.writer.reader.get(sample_ids).values()]
-        report, count = self.report, 0
+        report.index_documents = comparison.index.count
         with self.progress("Reading the source", comparison.index.count or None) as advance:
-            for count, (row, change) in enumerate(self.source.changes(samples), 1):
-                try:
-                    if isinstance(change, InvalidChange):
-                        raise change
-                    comparison.add_row(change, row)
-                except InvalidChange as error:
-                    report.complain(f"row {row} of the source was left out: {error}")
-                if count % _STEP == 0:
-                    advance(count)
-        report.source_rows = count
+            while self._add_rows(comparison, islice(rows, _STEP)):
+                advance(report.source_rows)
+
+    def _add_rows(
+        self, comparison: Comparison, rows: Iterator[tuple[int, Change | InvalidChange]]
+    ) -> int:
+        before = comparison.source.count
+        unusable = comparison.add_rows(rows)
+        for row, error in unusable:
+            self.report.complain(f"row {row} of the source was left out: {error}")
+        count = comparison.source.count - before + len(unusable)
+        self.report.source_rows += count
+        return count
 
     def _doubt_the_source(self, comparison: Comparison) -> None:
         """Any problem found here rules out deletions. In a file, it rules out writes too."""

@@ -64,7 +64,10 @@ class Reading:
             self.as_of = min(as_of.timestamp() - source.lag, self.as_of or math.inf)
 
     def changes(self, samples: Sequence[Document]) -> Iterator[tuple[int, Change | InvalidChange]]:
-        """Each row or line by number. One bad row must not stop a schedule, so it is yielded."""
+        """Each row or line by number. One bad row must not stop a schedule, so it is yielded.
+
+        Nothing is read until the first is asked for.
+        """
         return self._export.changes(samples) if self._export else self._live_changes()
 
     def has_after_all(self, id: str) -> bool:

@@ -2,14 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from typing import IO, Any
 
 import msgspec
 
 PARTS = 256
 _HELD = 20_000
+_decode = msgspec.msgpack.Decoder().decode
 
 
 def scratch_file(stack: ExitStack) -> IO[bytes]:
@@ -36,23 +38,28 @@ class Partitioned:
     """Tuples that start with an id. An id is in the same part of each, so parts join one by one."""
 
     def __init__(self, stack: ExitStack, parts: int = PARTS) -> None:
-        self.count = 0
+        self.count = self._spilled = 0
         self._blobs, self._parts = Blobs(stack), parts
         self._held: list[list[Any]] = [[] for _ in range(parts)]
         self._places: list[list[tuple[int, int]]] = [[] for _ in range(parts)]
 
     def add(self, row: tuple[Any, ...]) -> None:
-        self._held[hash(row[0]) % self._parts].append(row)
-        self.count += 1
-        if self.count % _HELD == 0:
+        self.extend((row,))
+
+    def extend(self, rows: Sequence[tuple[Any, ...]]) -> None:
+        parts, count = self._held, self._parts
+        for row in rows:
+            parts[hash(row[0]) % count].append(row)
+        self.count += len(rows)
+        if self.count - self._spilled >= _HELD:
+            self._spilled = self.count
             for held, places in zip(self._held, self._places, strict=True):
                 places.append(self._blobs.add(msgspec.msgpack.encode(held)))
                 held.clear()
 
     def part(self, number: int) -> Iterator[Any]:
-        for place in self._places[number]:
-            yield from msgspec.msgpack.decode(self._blobs.read(*place))
-        yield from self._held[number]
+        spilled = (_decode(self._blobs.read(*place)) for place in self._places[number])
+        return chain(chain.from_iterable(spilled), self._held[number])
 
     def __iter__(self) -> Iterator[Any]:
         for number in range(self._parts):

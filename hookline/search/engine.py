@@ -12,7 +12,7 @@ from hookline.search.content import STAMP
 from hookline.search.versions import parse_version
 
 
-class Stored(msgspec.Struct):
+class Stored(msgspec.Struct, gc=False):
     """A document as it was read. A scan leaves `document` incomplete."""
 
     id: str
@@ -36,7 +36,8 @@ class Stored(msgspec.Struct):
 
     def take_stamp(self) -> "Stored":
         """Move the stamp out of the document and into the fields above."""
-        stamp = self.document.pop(STAMP, None)
+        if (stamp := self.document.pop(STAMP, None)) is None:
+            return self
         try:
             self.version = parse_version(stamp["version"])
             self.sender, self.delivery_id = stamp.get("sender"), stamp.get("delivery_id")

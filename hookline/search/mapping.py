@@ -24,6 +24,7 @@ class Mapping:
 
     def __init__(self, name: str, index: Index) -> None:
         self._table = table = f"indexes.{name}"
+        self._a_row = f"{table}, a source row"
         self._unit = index.version_unit
         try:
             zone = index.version_timezone
@@ -87,7 +88,7 @@ class Mapping:
                 f"{self._table} does not show where a source row has its id and version; "
                 "set `row_id` and `row_version`"
             )
-        document = _read_document(row, f"{self._table}, a source row")
+        document = row if type(row) is dict else _read_document(row, self._a_row)
         return Change(
             _read_id(self.row_id(document), self.row_id),
             self._read_version(self.row_version(document), self.row_version),
@@ -134,8 +135,10 @@ class Mapping:
 
 def _read_id(value: object, where: object) -> str:
     if isinstance(value, str):
+        if value.isascii() and 0 < len(value) <= MAX_ID_BYTES:
+            return value
         text = value
-    elif isinstance(value, Integral | UUID) and not isinstance(value, bool):
+    elif type(value) is int or (isinstance(value, Integral | UUID) and not isinstance(value, bool)):
         text = str(value)
     elif isinstance(value, float | Decimal) and _is_exactly_whole(value):
         text = str(int(value))

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.search import opensearch_hits
 from hookline.search.change import CAPTURED, Document, InvalidChange
 from hookline.search.content import STAMP, digest, encode, unstamped
 from hookline.search.engine import (
@@ -15,7 +16,6 @@ from hookline.search.engine import (
     STAMP_REFUSED,
     WRITTEN,
     EngineFailure,
-    IncompleteScan,
     Stored,
     Write,
     refused,
@@ -26,9 +26,7 @@ from hookline.search.opensearch_client import OpenSearchClient, failure, item_fa
 from hookline.settings import Index
 
 MAX_BULK_BYTES = 10 * 2**20
-SCAN_PAGE = 2000
 _MAPPING_LIFETIME = 60  # seconds until the mapping is looked at again
-_REVISION = {"version": True, "seq_no_primary_term": True}
 
 
 class OpenSearch:
@@ -113,42 +111,10 @@ class OpenSearch:
         return answers
 
     def scan(self, fields: Sequence[str] | None) -> Iterator[list[Stored]]:
-        try:
-            self._call("POST", f"{self._path}/_refresh")
-        except EngineFailure as error:
-            if error.outcome.reason == "no index":
-                return
-            if error.outcome.status != 403:  # without that right, the scan is a refresh behind
-                raise
-        source = True if fields is None else [STAMP, *fields]
-        query = {"size": SCAN_PAGE, "sort": ["_doc"], "_source": source, "track_total_hits": True}
-        reply = self._call("POST", f"{self._path}/_search?scroll=10m", encode(query | _REVISION))
-        cursor = reply.get("_scroll_id")
-        try:
-            with _expecting_an_engine():
-                left = reply["hits"]["total"]["value"]
-            while True:
-                page = _hits(reply)
-                left -= len(page)
-                yield page
-                if left <= 0:
-                    return
-                if not page:
-                    raise IncompleteScan(f"it ended {left} documents short")
-                try:
-                    body = encode({"scroll": "10m", "scroll_id": cursor})
-                    reply = self._call("POST", "/_search/scroll", body)
-                except EngineFailure as error:
-                    raise IncompleteScan(str(error)) from None
-                cursor = reply.get("_scroll_id", cursor)
-        finally:
-            with suppress(EngineFailure):
-                self._call("DELETE", "/_search/scroll", encode({"scroll_id": [cursor]}))
+        return opensearch_hits.scan(self._client, fields)
 
     def find(self, path: Sequence[str], value: str) -> list[Stored]:
-        match = {"query": value, "fields": [".".join(path)], "type": "phrase", "lenient": True}
-        body = encode({"size": 200, "query": {"multi_match": match}} | _REVISION)
-        return _hits(self._call("POST", f"{self._path}/_search?ignore_unavailable=true", body))
+        return opensearch_hits.find(self._client, path, value)
 
     def _make_room_for_stamps(self) -> bool:
         """Left to dynamic mapping, a stamp's words would match the user's own queries."""
@@ -251,16 +217,6 @@ def _stored(hit: dict[str, Any]) -> Stored:
     return Stored(
         hit["_id"], hit.get("_source", {}), hit["_version"], hit["_seq_no"], hit["_primary_term"]
     ).take_stamp()
-
-
-def _hits(reply: dict[str, Any]) -> list[Stored]:
-    with _expecting_an_engine():
-        shards = reply["_shards"]
-        if reply.get("timed_out") or reply.get("terminated_early") is True:
-            raise IncompleteScan("the search was cut short")
-        if shards["successful"] < shards["total"]:
-            raise IncompleteScan(f"{shards['successful']} of {shards['total']} shards answered")
-        return [_stored(hit) for hit in reply["hits"]["hits"]]
 
 
 @contextmanager

@@ -54,6 +54,12 @@ class OpenSearchClient:
         self, method: str, path: str, body: bytes | None = None, kind: str = "json"
     ) -> dict[str, Any]:
         """The reply to a request that succeeded as a whole."""
+        if (reply := _object_in(self.fetch(method, path, body, kind))) is None:
+            raise unreadable_reply()
+        return reply
+
+    def fetch(self, method: str, path: str, body: bytes | None = None, kind: str = "json") -> bytes:
+        """As `call`, for a caller that decodes the reply itself."""
         try:
             response = request(
                 method,
@@ -71,12 +77,8 @@ class OpenSearchClient:
         if isinstance(response, Outcome):
             # Without a connection, no document can be at fault.
             raise EngineFailure(replace(response, outage=response.no_effect))
-        try:
-            reply = decode(response.body)
-        except InvalidChange:
-            reply = None
         if response.status >= 300:
-            error = reply.get("error") if isinstance(reply, dict) else None
+            error = (_object_in(response.body) or {}).get("error")
             outcome, usual = failure(response.status, error), response.outcome()
             raise EngineFailure(
                 replace(
@@ -87,9 +89,15 @@ class OpenSearchClient:
                     outage=outcome.outage or response.status in (502, 503),
                 )
             )
-        if not isinstance(reply, dict):
-            raise unreadable_reply()
-        return reply
+        return response.body
+
+
+def _object_in(body: bytes) -> dict[str, Any] | None:
+    try:
+        reply = decode(body)
+    except InvalidChange:
+        return None
+    return reply if isinstance(reply, dict) else None
 
 
 def failure(status: int, error: object) -> Outcome:

@@ -1,7 +1,9 @@
 """Reading an index, with each document's version as its source counts it."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 from hookline.errors import SettingsError
 from hookline.search.engine import Engine, Stored
@@ -23,6 +25,10 @@ class Reader:
 
     def scan(self) -> Iterator[Stored]:
         """Every id, with its version and revision. Raises IncompleteScan rather than miss any."""
+        return chain.from_iterable(self.pages())
+
+    def pages(self) -> Generator[list[Stored], None, None]:
+        """As `scan`, a page at a time."""
         audited, version = self._stamps.in_use(), self._mapping.row_version
         fields: list[str] | None = []
         if audited or (version and not version.path):
@@ -30,12 +36,12 @@ class Reader:
         elif version and version.path:
             fields = version.path[:1]
         pages = self._engine.scan(fields)
-        with ThreadPoolExecutor(1) as ahead:  # the engine finds a page while we work on the last
-            coming = ahead.submit(next, pages, None)
-            while (page := coming.result()) is not None:
-                coming = ahead.submit(next, pages, None)
+        with ThreadPoolExecutor(1) as ahead:  # the engine finds pages while we work on the last
+            coming = deque(ahead.submit(next, pages, None) for _ in range(2))
+            while (page := coming.popleft().result()) is not None:
+                coming.append(ahead.submit(next, pages, None))
                 self._find_versions(page, audited)
-                yield from page
+                yield page
 
     def duplicates(self, id: str) -> list[Stored]:
         """Documents under other ids that say they are the entity `id`."""

@@ -38,8 +38,8 @@ class Order(Enum):
 
 def parse_version(value: object, unit: str | None = None, zone: tzinfo = UTC) -> Version:
     """`unit` makes a number a time since 1970. `zone` is for timestamps that name none."""
-    if type(value) is int and unit is None:
-        return _in_range(value)
+    if type(value) is int and unit is None and 0 <= value <= MAX_VERSION:
+        return value
     if isinstance(value, str):
         if unit is None and len(value) < 20 and value.isdecimal():  # as every stamp has it
             return _in_range(int(value))

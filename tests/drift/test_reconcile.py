@@ -9,7 +9,7 @@ import pytest
 from hookline.drift import mending, review, spill
 from hookline.drift.reconcile import reconcile
 from hookline.operations import audit
-from hookline.search import opensearch
+from hookline.search import opensearch_hits
 from hookline.search.engine import IncompleteScan
 from hookline.search.source.errors import SourceError
 from tests.support.catalogue import drift, export, index_rows, remove, row, versions
@@ -185,7 +185,7 @@ def test_an_empty_source_deletes_nothing(bench, cli, text):
 
 
 def test_an_incomplete_scan_of_the_index_changes_nothing(proxied, monkeypatch):
-    monkeypatch.setattr(opensearch, "SCAN_PAGE", 2)
+    monkeypatch.setattr(opensearch_hits, "SCAN_PAGE", 2)
     writer = drifted(proxied)
     proxied.server.intercept = lambda method, path, body: path == "/_search/scroll" and (404, {})
     with pytest.raises(IncompleteScan):

@@ -11,7 +11,7 @@ import pytest
 from hookline.ledger.connect import client
 from hookline.ledger.keys import key
 from hookline.pipeline.outcome import StatusClass
-from hookline.search import opensearch, opensearch_client
+from hookline.search import opensearch_client, opensearch_hits
 from hookline.search.engine import IncompleteScan
 from hookline.search.writer import writer_for
 from tests.support.changes import delete, name_of, one_by_one, reasons, stored, update
@@ -172,7 +172,7 @@ def test_a_batch_costs_two_requests_whatever_its_size(proxied):
     ],
 )
 def test_a_scan_that_misses_documents_fails(proxied, monkeypatch, spoil):
-    monkeypatch.setattr(opensearch, "SCAN_PAGE", 2)
+    monkeypatch.setattr(opensearch_hits, "SCAN_PAGE", 2)
     writer, server = proxied.writer(), proxied.server
     writer.write([update(1, id=str(n)) for n in range(5)])
     server.intercept = lambda method, path, body: (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from hookline.search.content import decode, exact_number
@@ -23,6 +24,8 @@ _GROUPED = re.compile(
 
 def number(text: str, decimal_commas: bool = False) -> int | float | Decimal:
     """`decimal_commas` says that the file may come from where 1.234 is over a thousand."""
+    if text.isdigit() and text.isascii() and text[0] != "0" and len(text) < 20:
+        return int(text)
     text = text.removeprefix("+").replace("−", "-")
     if _EITHER_WAY.fullmatch(text) and (decimal_commas or "," in text):
         raise ValueError("could be a fraction or thousands; export numbers as 1234.5")
@@ -61,4 +64,5 @@ def reader_of(kind: ColumnType, decimal_commas: bool = False) -> Callable[[str],
             return number(text, decimal_commas)
         return _boolean(text) if kind == "boolean" else _json(text)
 
-    return read
+    # Most columns repeat a few values. Lists and objects must not be shared between documents.
+    return read if kind == "json" else lru_cache(1024)(read)
