@@ -1,13 +1,11 @@
 """Who may ask the console for anything, and what a browser may do with the answer."""
 
-from ipaddress import ip_address
-from urllib.parse import urlsplit
-
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hookline.console.login import Login
+from hookline.flower.loopback import is_local_request
 
 HEALTH_PATH = "/healthz"
 
@@ -21,13 +19,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 class Guard:
@@ -50,24 +41,17 @@ class Guard:
         if self._login and not self._login.accepts(headers.get("authorization", "")):
             challenge = {"WWW-Authenticate": 'Basic realm="Hookline", charset="UTF-8"'}
             return PlainTextResponse("Log in to use the console.", 401, challenge)
-        # A site can point its own name at 127.0.0.1, but the browser sends it no login of ours.
-        if not self._login and not _names_loopback(headers.get("host", "")):
+        # With a login any name will do: a browser gives ours to no other site.
+        if not self._login and not is_local_request(headers.get("host", ""), headers):
             return PlainTextResponse(
                 "With no login, the console answers only as localhost. To reach it by another "
-                "name, start it with --login.",
+                "name or through a proxy, start it with --login.",
                 403,
             )
         if scope["method"] not in ("GET", "HEAD") and not _from_our_page(headers):
             return PlainTextResponse("Refused: this did not come from the console's own page.", 403)
         scope["user"] = self._login.user if self._login else None
         return None
-
-
-def _names_loopback(host: str) -> bool:
-    try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False
 
 
 def _from_our_page(headers: Headers) -> bool:

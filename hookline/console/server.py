@@ -5,9 +5,9 @@ import socket
 import uvicorn
 
 from hookline.console.app import create_app
-from hookline.console.guard import is_loopback
 from hookline.console.login import Login
 from hookline.errors import HooklineError, SettingsError
+from hookline.flower.loopback import is_loopback
 
 
 def listen(host: str, port: int, login: Login | None) -> socket.socket:

@@ -1,22 +1,15 @@
 """Which requests Flower may answer."""
 
-from contextlib import suppress
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from tornado.httputil import HTTPServerRequest
 
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host.strip("[]")).is_loopback
-    return host == "localhost"
+from hookline.flower.loopback import is_local_request
 
 
 def refusal(request: HTTPServerRequest, *, has_login: bool, prefix: str) -> str | None:
-    # Another site's name that resolves to this machine would let its pages read the answers.
-    if not has_login and not is_loopback(request.host_name):
-        return "Without a login, Flower answers only as localhost."
+    if not has_login and not is_local_request(request.host, request.headers):
+        return "Without a login, Flower answers only as localhost, and through no proxy."
     if request.method in ("GET", "HEAD"):
         return None
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")

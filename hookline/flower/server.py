@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from flower import command, urls
+from flower.api.control import TaskRevoke
 from flower.app import Flower
 from flower.views import BaseHandler
 from tornado.httputil import HTTPServerRequest
@@ -13,7 +14,9 @@ from tornado.template import Loader, Template
 from tornado.web import RequestHandler
 
 from hookline.errors import HooklineError, SettingsError
-from hookline.flower.guard import is_loopback, refusal
+from hookline.flower import revoking
+from hookline.flower.guard import refusal
+from hookline.flower.loopback import is_loopback
 from hookline.ledger import reading
 from hookline.ledger.connect import client
 from hookline.tasks.app import app
@@ -97,6 +100,7 @@ def listen(host: str, port: int) -> tuple[Flower, str]:
     # The Revoke button needs the API. Flower's own switch for it also lets in every other site.
     BaseHandler.unauthenticated_api = True
     BaseHandler.set_default_headers = _set_headers
+    TaskRevoke.post = revoking.post
     app.set_default()
     templates = _Templates(urls.settings["template_path"])
     flower = _Guarded(capp=app, options=options, template_loader=templates, **urls.settings)

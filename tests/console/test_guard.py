@@ -74,6 +74,12 @@ def test_without_a_login_it_answers_only_to_loopback_names(console):
         assert console.get("/metrics", headers={"Host": host}).status_code == 403
 
 
+def test_without_a_login_a_proxy_on_this_machine_does_not_publish_it(console):
+    for header in ("Forwarded", "X-Forwarded-For", "X-Real-IP"):
+        refusal = console.get("/", headers={header: "203.0.113.9"})
+        assert (refusal.status_code, "--login" in refusal.text) == (403, True)
+
+
 def test_only_its_own_pages_can_change_anything(console):
     for headers in (
         {},

@@ -102,16 +102,36 @@ def test_flower_shows_the_truth_and_nothing_private_and_revokes(
         assert lengths(address)["webhooks"] == 199
 
 
+def test_revoke_reports_success_only_when_the_delivery_is_discarded(
+    configure, receiver, start_worker, start_flower
+):
+    configure(f'[destinations.a]\nurl = "{receiver.url()}"')
+    address = start_flower()
+
+    def revoke(sent):
+        return requests.post(f"{address}/api/task/revoke/{sent.id}~a~1").status_code, sent.state
+
+    waiting = send_webhook.apply_async(("a", 1), countdown=3600)
+    assert revoke(waiting) == (503, "pending")
+    read_only = start_flower(FLOWER_READ_ONLY="true")
+    assert requests.post(f"{read_only}/api/task/revoke/e").status_code == 403
+    start_worker()
+    (delivered := send_webhook.delay("a", 2)).get(30)
+    assert revoke(delivered) == (409, "delivered")
+    assert revoke(waiting) == (200, "discarded")
+
+
 def test_without_a_login_other_sites_can_neither_read_nor_act(configure, start_flower):
     configure()
     address = start_flower()
     assert address.startswith("http://127.0.0.1:")
     revoke = f"{address}/api/task/revoke/e"
     assert "Access-Control-Allow-Origin" not in requests.get(f"{address}/api/tasks").headers
-    assert requests.get(address, headers={"Host": "other.invalid"}).status_code == 403
+    for headers in ({"Host": "other.invalid"}, {"X-Forwarded-For": "203.0.113.9"}):
+        assert requests.get(address, headers=headers).status_code == 403
     for headers in ({"Origin": "http://other.invalid"}, {"Sec-Fetch-Site": "same-site"}):
         assert requests.post(revoke, headers=headers).status_code == 403
-    assert requests.post(revoke, headers={"Origin": address}).status_code == 200
+    assert "no worker" in requests.post(revoke, headers={"Origin": address}).text
     sending = requests.post(f"{address}/api/task/async-apply/hookline.send_webhook", json={})
     assert (sending.status_code, "only look and revoke" in sending.text) == (403, True)
 
@@ -129,7 +149,7 @@ def test_a_login_and_a_url_prefix_work(configure, start_flower):
     address = start_flower(FLOWER_BASIC_AUTH="ops:pass", FLOWER_URL_PREFIX="flower")
     assert requests.get(f"{address}/broker").status_code == 401
     assert requests.post(f"{address}/api/task/revoke/e").status_code == 401
-    assert requests.post(f"{address}/api/task/revoke/e", auth=("ops", "pass")).status_code == 200
+    assert "no worker" in requests.post(f"{address}/api/task/revoke/e", auth=("ops", "pass")).text
     assert lengths(address, auth=("ops", "pass"), headers={"Host": "ops.invalid"})["webhooks"] == 0
 
 
