@@ -55,8 +55,7 @@ class Added(msgspec.Struct, dict=True):
         return self._built[0]
 
 
-def build(fields: dict[str, Any]) -> AddedDestination:
-    """Reads no file and no variable, whatever the fields say."""
+def check_keys(fields: dict[str, Any]) -> None:
     for name in fields:
         if name in _OPERATORS_ONLY:
             raise InvalidDestination(f"{name} is only for a destination in the settings file")
@@ -64,6 +63,11 @@ def build(fields: dict[str, Any]) -> AddedDestination:
             near = nearest(name, Destination.model_fields)
             hint = f'; did you mean "{near}"?' if near else ""
             raise InvalidDestination(f"{key_text((name,))}: unknown key{hint}")
+
+
+def build(fields: dict[str, Any]) -> AddedDestination:
+    """Reads no file and no variable, whatever the fields say."""
+    check_keys(fields)
     try:
         destination = AddedDestination.model_validate(fields)
     except ValidationError as error:

@@ -111,6 +111,8 @@ def test_a_host_name_that_leads_to_a_private_address_is_not_reached(
         ({"timeuot": 1}, 'did you mean "timeout"'),
         ({"timeout": object()}, "only text"),
         ({"concurrency": 0}, "concurrency"),
+        ({"concurrency": 10**30}, "concurrency"),
+        ({"max_backlog": 2**63}, "max_backlog"),
         ({"name": "sender:shop"}, "a name is"),
         ({"name": "ours"}, "edit it there"),
     ],
@@ -121,6 +123,17 @@ def test_what_a_customer_may_not_set_is_refused(configure, fields, complaint):
         destinations.add(**{"name": "c", "url": URL} | fields)
     assert "private-path" not in str(caught.value)
     assert destinations.list_all() == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [({"ratelimit": None}, 'did you mean "rate_limit"'), ({"secret": "abc"}, "rotate_secret")],
+)
+def test_a_change_that_would_do_nothing_is_refused(configure, fields, complaint):
+    configure()
+    destinations.add("c", URL, rate_limit=5)
+    with pytest.raises(InvalidDestination, match=complaint):
+        destinations.change("c", **fields)
 
 
 def test_changes_made_together_are_all_kept(configure):
