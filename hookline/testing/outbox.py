@@ -8,6 +8,7 @@ from typing import Any
 from hookline.ledger.accepting import Accepted, Answer, Entry
 from hookline.ledger.records import Envelope, Record, State
 from hookline.sending.fan_out import TYPE_HEADER
+from hookline.sending.prepare import prepare
 
 
 @dataclass
@@ -37,6 +38,11 @@ class SentEvent:
         return json.loads(self.body)
 
 
+def _check_exists(destination: str) -> None:
+    """Otherwise `assert not outbox.to("biling")` could never fail."""
+    prepare(destination, None)
+
+
 class Outbox(Sequence[SentEvent]):
     """The events that were accepted, in order. Each counts as delivered at once."""
 
@@ -53,14 +59,20 @@ class Outbox(Sequence[SentEvent]):
     def __len__(self) -> int:
         return len(self._events)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | Outbox) and list(self) == list(other)
+
     def __repr__(self) -> str:
         return f"Outbox({list(self)})"
 
     def to(self, destination: str) -> list[SentEvent]:
-        return [event for event in self if event.destination == destination]
+        if not (found := [event for event in self if event.destination == destination]):
+            _check_exists(destination)
+        return found
 
     def fail(self, destination: str) -> None:
         """Later events for this destination are refused by its receiver, so `.get()` raises."""
+        _check_exists(destination)
         self._failing.add(destination)
 
     def clear(self) -> None:

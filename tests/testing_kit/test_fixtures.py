@@ -45,6 +45,14 @@ def test_the_real_checks_apply(hookline_outbox):
         send_webhook.delay("billing", 2, event_id="e")
     assert len(hookline_outbox) == 1
 
+def test_an_assertion_about_nothing_can_fail(hookline_outbox):
+    assert hookline_outbox == [] == hookline_outbox.to("billing")
+    for misspelt in (hookline_outbox.to, hookline_outbox.fail):
+        with pytest.raises(hookline.InvalidDestination, match="billing"):
+            misspelt("biling")
+    send_webhook.delay("billing", 1)
+    assert hookline_outbox != []
+
 def test_a_refusal(hookline_outbox):
     hookline_outbox.fail("billing")
     with pytest.raises(hookline.DeliveryFailed):
@@ -109,7 +117,7 @@ def run_users_tests(pytester, monkeypatch):
 
 def test_a_users_tests_run_with_no_redis_and_no_secrets(run_users_tests):
     result = run_users_tests(USERS_TESTS)
-    result.assert_outcomes(passed=6, failed=1)
+    result.assert_outcomes(passed=7, failed=1)
     result.stdout.fnmatch_lines(["FAILED*test_a_wrong_expectation_fails*"])
 
 
