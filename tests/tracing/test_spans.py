@@ -1,6 +1,7 @@
 """The collector is a stand-in: a local HTTP server whose requests are read as OTLP protobuf."""
 
 import asyncio
+import json
 
 import pytest
 from opentelemetry import baggage, context
@@ -12,6 +13,16 @@ from hookline.ledger import reading
 from hookline.testing import Reply, ScriptedReceiver
 from hookline.tracing.switch import spans
 from tests.support.workers import PLAIN_CELERY
+
+HOSTS_TRACING = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+
+provider = TracerProvider()
+provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=open("spans.json", "a"))))
+trace.set_tracer_provider(provider)
+"""
 
 tracer = TracerProvider(shutdown_on_exit=False).get_tracer("job")
 
@@ -55,6 +66,24 @@ def test_each_attempt_is_a_span_in_the_trace_of_the_job(configure, receiver, sta
         assert int.from_bytes(span.parent_span_id) == job.context.span_id
         assert attributes(span) == {k: v for k, v in line.items() if v is not None and k != "time"}
     assert not any(request.headers["traceparent"] for request in receiver.requests)
+
+
+def test_spans_go_to_the_hosts_own_provider_if_it_has_one(
+    configure, receiver, start_worker, tmp_path
+):
+    configure(f'[destinations.a]\nurl = "{receiver.url()}"')
+    (tmp_path / "hosts_tracing.py").write_text(HOSTS_TRACING)
+    env = {"PYTHONPATH": str(tmp_path), "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url("/collector")}
+    worker = start_worker([*PLAIN_CELERY, "--include=hosts_tracing"], env)
+    with tracer.start_as_current_span("nightly") as job:
+        sent = send_webhook.delay("a", 1)
+    sent.get(30)
+    assert worker.stop() == 0
+
+    span = json.loads((tmp_path / "spans.json").read_text())
+    assert (span["attributes"]["event_id"], span["attributes"]["status"]) == (sent.id, 200)
+    assert int(span["parent_id"], 16) == job.context.span_id
+    assert [request.path for request in receiver.requests] == ["/"]
 
 
 def test_every_way_of_sending_keeps_the_trace_and_leaves_the_baggage(configure):
