@@ -31,7 +31,7 @@ _HOMES = {
     "publish": "hookline.sending.fan_out",
     "app": "hookline.tasks.app",
     "send_many": "hookline.sending.enqueue",
-    "send_webhook": "hookline.tasks.send_webhook",
+    "send_webhook": "hookline.sending.calls",
 }
 
 __all__ = [

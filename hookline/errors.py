@@ -1,4 +1,4 @@
-"""Every error that Hookline raises at its callers. No message holds a payload, secret or URL path."""
+"""Every error that Hookline raises. No message holds a payload, a secret or a URL's path."""
 
 
 class HooklineError(Exception):

@@ -44,6 +44,7 @@ class Rig(ExitStack):
         self.redis = self.enter_context(server)
         self.children: list[subprocess.Popen[bytes]] = []
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("HOOKLINE_")}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or start-up would be mostly compiling
         self.env |= {"PYTHONPATH": str(ROOT), "BENCH_REDIS": self.redis.url}
         self.configure("")
 

@@ -40,6 +40,7 @@ class Backlog:
     appendfsync: str = "everysec"
     #: In place of TIMED, the same for every contender.
     timed: int = 0
+    least_concurrency: int = 1
 
     def __call__(self, rig: Rig, contender: str) -> Figures:
         receiver = self.prepare(rig)
@@ -55,7 +56,7 @@ class Backlog:
     def prepare(self, rig: Rig) -> Receiver:
         receiver = Receiver(rig, self.latency, self.fail_every, self.tls)
         names = (f"d{n}" for n in range(self.destinations))
-        share = f"concurrency = {max(IN_FLIGHT // self.destinations, 1)}"
+        share = f"concurrency = {max(IN_FLIGHT // self.destinations, self.least_concurrency)}"
         policy = retry_policy(RETRY_WAIT) if self.fail_every else ""
         rig.configure(policy + receiver.destinations(names, share))
         return receiver
@@ -92,6 +93,11 @@ class Backlog:
         }
 
 
+def _of_any_size(destinations: int) -> Backlog:
+    """The same 100,000 events and default limits, however many destinations share them."""
+    return Backlog(destinations=destinations, timed=86_000, least_concurrency=100)
+
+
 ALL = list(NAMES)
 ROWS = [
     Row("deliveries", "1 KB, 50 ms, HTTP, 1 destination", ALL, Backlog()),
@@ -103,11 +109,8 @@ ROWS = [
     Row("deliveries-spread", "1,000 destinations", ALL, Backlog(destinations=1000)),
     Row("deliveries-failing", "20% of answers are 500", ALL, Backlog(fail_every=5)),
     Row("deliveries-always", "appendfsync always", ALL[:-1], Backlog(appendfsync="always")),
-    Row("destinations-10", "10 destinations", ["hookline"], Backlog(destinations=10, timed=20_000)),
-    Row(
-        "destinations-10000",
-        "10,000 destinations",
-        ["hookline"],
-        Backlog(destinations=10_000, timed=20_000),
+    *(
+        Row(f"destinations-{n}", f"{n:,} destinations", ["hookline"], _of_any_size(n))
+        for n in (10, 10_000)
     ),
 ]

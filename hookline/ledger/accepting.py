@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -77,9 +77,9 @@ def accept(
     *,
     stop_at_refusal: bool = False,
     token: str | None = None,
-    patience: float = 2.0,
+    **options: Any,
 ) -> Accepted:
-    """Stores up to a few hundred events in one round trip."""
+    """Stores up to a few hundred events in one round trip. `options` are `Script`'s."""
     token = token or new_token()
     staging: list[Command] = []
     bodies, last_body, last_id = [], None, ""
@@ -102,10 +102,10 @@ def accept(
         "worker_silence": WORKER_SILENCE,
     }
     replicas = settings.current().wait_for_replicas
-    reply = _accept.run(args, *bodies, before=staging, replicas=replicas, patience=patience)
+    reply = _accept.run(args, *bodies, before=staging, replicas=replicas, **options)
     answers, unattended = [_ANSWERS[answer] for answer in reply[1:]], bool(reply[0])
     if len(answers) < len(events) and not (stop_at_refusal and answers[-1] in _REFUSALS):
         rest = events[len(answers) :]
-        more = accept(rest, stop_at_refusal=stop_at_refusal, token=f"{token}+", patience=patience)
+        more = accept(rest, stop_at_refusal=stop_at_refusal, token=f"{token}+", **options)
         return Accepted(answers + more.answers, unattended or more.unattended)
     return Accepted(answers, unattended)

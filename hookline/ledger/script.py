@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -48,9 +48,11 @@ class Script:
         before: Sequence[Command] = (),
         replicas: int = 0,
         patience: float = 2.0,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Any:
         """The script's reply, from one round trip that also runs the `before` commands.
 
+        `meanwhile` is called while Redis works, once for each try.
         Raises StoreUnavailable if Redis stays away for `patience` seconds.
         """
         commands = [*before, ("EVALSHA", self._sha, 0, *args)]
@@ -59,7 +61,7 @@ class Script:
         give_up, pause = time.monotonic() + patience, 0.0
         while True:
             try:
-                replies = _exchange(commands)
+                replies = _exchange(commands, meanwhile)
                 break
             except NoScriptError:
                 commands[len(before)] = ("EVAL", self.source, 0, *args)
@@ -75,7 +77,7 @@ class Script:
         return replies[len(before)]
 
 
-def _exchange(commands: Sequence[Command]) -> list[Any]:
+def _exchange(commands: Sequence[Command], meanwhile: Callable[[], object] | None) -> list[Any]:
     current = client()
     try:
         owner, connection = _idle.pop()
@@ -89,6 +91,8 @@ def _exchange(commands: Sequence[Command]) -> list[Any]:
             connection.connect()
         packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
         connection.send_packed_command(packed, check_health=False)
+        if meanwhile:
+            meanwhile()
         replies = [connection.read_response() for _ in commands]
     except BaseException as error:
         connection.disconnect()

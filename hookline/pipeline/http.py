@@ -18,7 +18,6 @@ from hookline.pipeline.wire.failure import Failure
 from hookline.pipeline.wire.route import Route
 
 _FRAMING = frozenset({"host", "content-length", "transfer-encoding"})
-_KEEP_ALIVE = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +79,7 @@ def request_by(
         prepared.headers.setdefault("Authorization", login)
     prepared.prepare_body(body, None)
     try:
-        got = adapter_for(route, _KEEP_ALIVE, max_bytes).send(prepared, timeout=timeout)
+        got = adapter_for(route, max_bytes).send(prepared, timeout=timeout)
     except Failure as failure:
         return failure.outcome(ms_since(started))
     return Response(got.status_code, got.headers, got.raw.read(), ms_since(started))

@@ -1,8 +1,8 @@
 """What is worked out once for an endpoint, so that an attempt only has to sign and send."""
 
+import sys
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import partial
 
 from hookline.errors import InvalidEvent, SettingsError
 from hookline.pipeline.addresses import Network
@@ -10,6 +10,7 @@ from hookline.pipeline.classify import classify
 from hookline.pipeline.headers import check_headers, header_lines
 from hookline.pipeline.http import proxy_url
 from hookline.pipeline.oauth2 import Tokens, tokens_for
+from hookline.pipeline.outcome import StatusClass
 from hookline.pipeline.sign import signing_key
 from hookline.pipeline.wire.adapter import DEFAULT_HEADERS, adapter_for
 from hookline.pipeline.wire.route import Route
@@ -21,6 +22,10 @@ _MAX_PREPARED = 20_000
 
 
 class Prepared:
+    __slots__ = (
+        "adapter", "allow_networks", "endpoint", "headers", "keys", "lines", "secrets", "tokens",
+    )  # fmt: skip
+
     def __init__(self, endpoint: Endpoint, allow_networks: tuple[Network, ...] | None) -> None:
         self.endpoint = endpoint  # While it is held here, no other object can take its id.
         self.allow_networks = allow_networks
@@ -30,20 +35,23 @@ class Prepared:
             self.headers = check_headers({k: v.reveal() for k, v in endpoint.headers.items()})
         except InvalidEvent as error:
             raise SettingsError(f"headers: {error}") from None
-        self.lines = header_lines(DEFAULT_HEADERS, self.headers)
+        self.lines = sys.intern(header_lines(DEFAULT_HEADERS, self.headers))
         self.secrets = [*secrets, *self.headers.values()]
-        self.classify = partial(
-            classify,
-            success_statuses=endpoint.success_statuses,
-            retry_statuses=endpoint.retry_statuses,
-            dead_statuses=endpoint.dead_statuses,
-        )
         route = _route(endpoint, allow_networks)
-        self.adapter = adapter_for(route, endpoint.concurrency, MAX_RESPONSE_BYTES)
+        self.adapter = adapter_for(route, MAX_RESPONSE_BYTES)
         self.tokens: Tokens | None = None
         if isinstance(endpoint, Destination) and (client := endpoint.oauth2):
             login = client.client_id.reveal(), client.client_secret.reveal()
             self.tokens = tokens_for(route, client.token_url.reveal(), *login, client.scope)
+
+    def classify(self, status: int, *, has_retry_after: bool = False) -> StatusClass:
+        return classify(
+            status,
+            has_retry_after=has_retry_after,
+            success_statuses=self.endpoint.success_statuses,
+            retry_statuses=self.endpoint.retry_statuses,
+            dead_statuses=self.endpoint.dead_statuses,
+        )
 
 
 def _route(endpoint: Endpoint, allow_networks: tuple[Network, ...] | None) -> Route:

@@ -29,9 +29,11 @@ def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:
 
 def enqueue_all(events: Iterable[Prepared]) -> list[str]:
     stored: list[str] = []
+    upcoming = _ReadAhead(batches(events))
     try:
-        for batch in batches(events):
-            for (entry, _), answer in zip(batch, store(batch, stop_at_refusal=True), strict=False):
+        while batch := upcoming.take():
+            answers = store(batch, stop_at_refusal=True, meanwhile=upcoming.read)
+            for (entry, _), answer in zip(batch, answers, strict=False):
                 if refusal := refusal_of(entry, answer):
                     raise refusal
                 stored.append(entry.event_id)
@@ -40,6 +42,28 @@ def enqueue_all(events: Iterable[Prepared]) -> list[str]:
         message = f"stored the first {len(stored)} events, then stopped: {why}"
         raise PartialSend(message, stored) from error
     return stored
+
+
+class _ReadAhead:
+    """Lets the next batch be encoded while Redis stores this one. An error waits for its turn."""
+
+    def __init__(self, source: Iterator[Sequence[Prepared]]) -> None:
+        self._source = source
+        self._next: Sequence[Prepared] | Exception | None = None
+
+    def read(self) -> Sequence[Prepared] | Exception:
+        if self._next is None:
+            try:
+                self._next = next(self._source, ())
+            except Exception as error:
+                self._next = error
+        return self._next
+
+    def take(self) -> Sequence[Prepared]:
+        batch, self._next = self.read(), None
+        if isinstance(batch, Exception):
+            raise batch
+        return batch
 
 
 def _prepare_dict(event: Mapping[str, Any]) -> Prepared:

@@ -1,6 +1,7 @@
 """The one door into the ledger, for outbound and inbound events. It notices what no worker can."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from hookline.errors import StoreUnavailable
 from hookline.ledger import journal
@@ -8,17 +9,10 @@ from hookline.ledger.accepting import Answer, Entry, accept
 from hookline.tasks import alarms
 
 
-def store(
-    events: Sequence[tuple[Entry, bytes]],
-    *,
-    stop_at_refusal: bool = False,
-    token: str | None = None,
-    patience: float = 2.0,
-) -> list[Answer]:
+def store(events: Sequence[tuple[Entry, bytes]], **options: Any) -> list[Answer]:
+    """`options` are those of `accept`."""
     try:
-        answers, unattended = accept(
-            events, stop_at_refusal=stop_at_refusal, token=token, patience=patience
-        )
+        answers, unattended = accept(events, **options)
     except StoreUnavailable as error:
         alarms.cannot_store(error)
         raise

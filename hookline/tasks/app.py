@@ -37,7 +37,6 @@ app.config_from_object(
     {
         "imports": [
             "hookline.tasks.send_webhook",
-            "hookline.tasks.posting",
             "hookline.tasks.process_event",
             "hookline.tasks.dead_letter",
         ],

@@ -1,79 +1,44 @@
-"""`send_webhook`: queued with `.delay()`, and run by a worker once for each attempt."""
+"""`send_webhook`: one attempt at a webhook. It signs and POSTs by the settings of this moment."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
-from functools import partial
-from typing import Any, Unpack
-
-from hookline.errors import InvalidEvent
-from hookline.sending.enqueue import enqueue
-from hookline.sending.prepare import Options, Prepared, postpone, prepare
-from hookline.sending.result import Sent
+from hookline import settings
+from hookline.ledger.leasing import Lease
+from hookline.ledger.records import Envelope
+from hookline.pipeline.outcome import Outcome
+from hookline.pipeline.post import post
+from hookline.sending import foreign
+from hookline.sending.calls import Calls
+from hookline.settings import Destination, Endpoint
+from hookline.tasks.attempt import attempt
 from hookline.tasks.base import LedgerTask, ledger_task
 
-# Celery options that promise something the ledger does not do. The rest only steer a broker.
-_UNSUPPORTED = ("link", "link_error", "chain", "chord", "expires")
+_EMPTY = Envelope()
 
 
-def _send(event: Prepared) -> Sent:
-    enqueue(event)
-    return Sent.of(event[0])
-
-
-class WebhookTask(LedgerTask):
-    def delay(self, destination: str, payload: object, **options: Unpack[Options]) -> Sent:
-        """Stores and queues an event. Once this returns, the event cannot be lost."""
-        return _send(prepare(destination, payload, **options))
-
-    async def adelay(self, destination: str, payload: object, **options: Unpack[Options]) -> Sent:
-        """`delay`, without blocking the event loop. Calls made together share a round trip."""
-        from hookline.sending.awaiting import enqueue_soon  # asyncio is slow to import
-
-        return await enqueue_soon(partial(prepare, destination, payload, **options))
-
-    def apply_async(
-        self,
-        args: Sequence[Any] | None = None,
-        kwargs: Mapping[str, Any] | None = None,
-        task_id: str | None = None,
-        *,
-        countdown: float | timedelta | None = None,
-        eta: datetime | None = None,
-        **options: Any,
-    ) -> Sent:
-        """`delay(*args, **kwargs)`, first due after `countdown` seconds or at `eta`."""
-        for name in _UNSUPPORTED:
-            if options.get(name):
-                raise InvalidEvent(f"send_webhook does not take {name}; wait with .get() instead")
-        event = prepare(*args or (), **{"event_id": task_id, **(kwargs or {})})
-        postpone(event[0], countdown, eta)
-        return _send(event)
-
-    def delay_on_commit(
-        self,
-        destination: str,
-        payload: object,
-        *,
-        using: str | None = None,
-        **options: Unpack[Options],
-    ) -> str:
-        """For Django: checks the event now, and queues it if the transaction commits.
-
-        Returns the event id.
-        """
-        from django.db import transaction
-
-        event = prepare(destination, payload, **options)
-        transaction.on_commit(partial(enqueue, event), using=using)
-        return event[0].event_id
+class WebhookTask(Calls, LedgerTask):
+    """`.delay()` stores an event in the ledger, and publishes no Celery message."""
 
 
 def _run(self: WebhookTask, *shown: object, **_: object) -> str:
     """The arguments are only for Flower and `inspect` to show. The request carries the lease."""
-    # Imported here, so that a process that only enqueues never loads the HTTP client.
-    import hookline.tasks.posting as posting
+    return attempt(self, _post)
 
-    return posting.attempt_webhook(self)
+
+def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
+    record = lease.record
+    if record.lane == foreign.UNREADABLE:
+        return foreign.adopt(body)
+    envelope = record.envelope or _EMPTY
+    return post(
+        endpoint,
+        endpoint.url.reveal() if isinstance(endpoint, Destination) else envelope.url or "",
+        event_id=record.event_id,
+        body=body,
+        content_type=record.content_type,
+        headers=envelope.headers or {},
+        # Only what the operator wrote in the settings may be on a private network:
+        # a run-time destination is of a subclass.
+        allow_networks=None if type(endpoint) is Destination else settings.current().allow_networks,
+    )
 
 
 send_webhook: WebhookTask = ledger_task("send_webhook", WebhookTask)(_run)

@@ -91,7 +91,7 @@ class Shortcut:
         task, feed = self._tasks[lease.queue], self._feed
         request = _Request(lease, task, self._hostname)
         task_accepted(request)
-        task.request_stack.push(Context(id=request.id, lease=lease))
+        task.request_stack.push(Context(id=request.id, lease=lease, headers={}))
         try:
             if feed.is_wanted:
                 shown = feed.begin(lease)

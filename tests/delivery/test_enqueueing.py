@@ -139,6 +139,26 @@ def test_a_call_time_url_reaches_a_private_address_only_if_allowed(deploy, recei
     assert len(reading.deliveries_of("same")) == 2
 
 
+LAZY = """
+import sys
+from unittest import mock
+from hookline import send_webhook
+send_webhook.delay("billing", 1)
+assert "celery.app" not in sys.modules
+with mock.patch.object(send_webhook, "delay") as delay:
+    send_webhook.delay("billing", 2)
+assert delay.called
+import celery
+assert isinstance(send_webhook, celery.Task) and send_webhook.name == "hookline.send_webhook"
+send_webhook.s("billing", 3).delay()
+"""
+
+
+def test_send_webhook_is_a_celery_task_that_enqueues_without_loading_celery():
+    subprocess.run([sys.executable, "-c", LAZY], check=True)
+    assert accepted() == 2
+
+
 def test_accepting_is_logged(caplog):
     with caplog.at_level(logging.INFO, "hookline"):
         send_webhook.delay("billing", {}, event_id="a", source_job="nightly")

@@ -220,7 +220,7 @@ def test_many_attempts_at_once_each_get_their_own_answer(receiver, send):
     assert [outcome.status for outcome in outcomes] == statuses
 
 
-def test_the_pool_is_bounded_by_key_and_in_all(monkeypatch):
+def test_the_pool_is_bounded_at_any_number_of_origins(monkeypatch):
     class Idle:
         closed = False
 
@@ -229,11 +229,11 @@ def test_the_pool_is_bounded_by_key_and_in_all(monkeypatch):
 
     pool.clear()
     monkeypatch.setattr(pool, "capacity", 50)
-    for keys, kept in (["one"] * 100, 3), (range(10_000), 50):
+    for keys in ["one"] * 100, range(10_000):
         connections = [Idle() for _ in keys]
         for key, connection in zip(keys, connections, strict=True):
-            pool.give(key, connection, 3)
-        assert [c for c in connections if not c.closed] == connections[-kept:]
+            pool.give(key, connection)
+        assert [c for c in connections if not c.closed] == connections[-50:]
         pool.clear()
 
 

@@ -13,7 +13,8 @@ from hookline.ledger.keys import key
 from hookline.worker.launch import gevent_command
 from tests.support.waiting import eventually
 
-PLAIN_CELERY = [sys.executable, "-m", "celery", "-A", "hookline", "worker", "--concurrency=2"]
+# One destination can hold two of these slots.
+PLAIN_CELERY = [sys.executable, "-m", "celery", "-A", "hookline", "worker", "--concurrency=3"]
 
 
 class Worker:

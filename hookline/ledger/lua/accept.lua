@@ -1,7 +1,19 @@
 #!lua
 -- Stores and queues events. Replies with a stall warning, then an answer for each event taken.
 -- Without the allow-oom flag, a full Redis refuses this script before it writes anything.
---include base lane record waiting incident ending
+--include base lane record waiting
+
+-- Few calls need these, and defining them would take a tenth of a call's time.
+local function define_endings()
+--include incident ending
+  return {detach = detach, revive = revive, die = die, commit = commit_endings}
+end
+
+local defined
+local function endings()
+  defined = defined or define_endings()
+  return defined
+end
 
 -- A nearly full Redis may refuse or evict a large payload, and still have room for this script.
 for _, event in ipairs(args.events) do
@@ -44,20 +56,24 @@ local function accept(event, body, repeated)
   end
   if lane.pending >= event.max_backlog and not event.stillborn then return 'full' end
   if record then
-    detach(record, lane)
+    endings().detach(record, lane)
     drop_body(record)
     fill(record, event, body)
-    revive(record, lane, due_at(event))
+    endings().revive(record, lane, due_at(event))
   else
     record = {
       destination = event.destination, event_id = event.event_id, lane = event.lane,
       ordering_key = event.ordering_key,
+      -- Named now, so that Lua sizes the table once.
+      v = nil, turn = nil, created_at = nil, digest = nil, size = nil, content_type = nil,
+      accepted_by = nil, has_body = nil, state = nil, due_at = nil, started_at = nil, job = nil,
+      used = nil,
     }
     admit(record, lane)
     fill(record, event, body)
     if event.stillborn then
       remember(record, event.stillborn.outcome, 0)
-      die(record, lane, event.stillborn.cause)
+      endings().die(record, lane, event.stillborn.cause)
     else
       start(record, lane, due_at(event))
     end
@@ -86,5 +102,5 @@ for _, event in ipairs(args.events) do
   if event.staged then call('DEL', event.staged) end
 end
 if unattended(args.events[1].queue) then reply[1] = 1 end
-commit_endings()
+if defined then defined.commit() else commit() end
 return reply

@@ -5,6 +5,8 @@
 --include base lane record
 
 local RAMP_STEP, PACE_LIFE, RATE_SLACK = 500, 600000, 100
+-- Records in a lane's turn, at least: reading and writing a lane costs as much as a delivery does.
+local SHORTEST_TURN = 8
 local reply, leases, bytes = {now, 0}, {}, 0
 
 local function has_room() return bytes < args.bytes and (#leases == 0 or not has_run_long()) end
@@ -71,6 +73,7 @@ local function serve(name, most)
   lane.retry_turn = #retry > 0 and not lane.retry_turn or nil
 
   lane.in_flight, lane.served_at = lane.in_flight + taken, now
+  lane.backlogged = taken >= most or nil
   lane.gate = rate < math.huge and gate + taken * 1000 / rate or nil
   if lane.open_until then lane.probes = (lane.probes or 0) + taken end
   if lane.in_flight >= concurrency then
@@ -110,7 +113,8 @@ else
   local ready = lanes_ready(now, args.count)
   for i, entry in ipairs(ready) do
     if #leases >= args.count or not has_room() then break end
-    serve(entry[1], math.ceil((args.count - #leases) / (#ready - i + 1)))
+    local left = args.count - #leases
+    serve(entry[1], min(max(math.ceil(left / (#ready - i + 1)), SHORTEST_TURN), left))
   end
 end
 

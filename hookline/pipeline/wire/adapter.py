@@ -26,10 +26,9 @@ _ONE_WRITE = 262144  # Bytes. Below this, copying the body costs less than a sec
 class Adapter(BaseAdapter):
     """`send` is the interface of requests. `exchange` is beneath it, for callers in a hurry."""
 
-    def __init__(self, route: Route, keep_alive: int, max_response_bytes: int) -> None:
+    def __init__(self, route: Route, max_response_bytes: int) -> None:
         super().__init__()
         self._route = route
-        self._keep_alive = keep_alive
         self._max_bytes = max_response_bytes
 
     def send(  # type: ignore[override]  # TLS and proxies are the route's, not the call's.
@@ -106,7 +105,7 @@ class Adapter(BaseAdapter):
             if not watchdog.release(fd):
                 answer.complete = False
             if sent_whole and answer.complete and answer.reusable:
-                pool.give(key, connection, self._keep_alive)
+                pool.give(key, connection)
             else:
                 connection.close()
         return answer
@@ -116,7 +115,9 @@ def _write(sock: socket.socket, head: bytes, body: bytes) -> bool:
     """False if the receiver closed first. It may still have answered, as with a 413."""
     try:
         if len(body) < _ONE_WRITE:
-            sock.sendall(head + body)
+            # One `send` nearly always takes it all, and gevent's `sendall` costs a second call.
+            if (sent := sock.send(whole := head + body)) < len(whole):
+                sock.sendall(whole[sent:])
         else:
             sock.sendall(head)
             sock.sendall(body)
@@ -126,6 +127,6 @@ def _write(sock: socket.socket, head: bytes, body: bytes) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def adapter_for(route: Route, keep_alive: int, max_response_bytes: int) -> Adapter:
+def adapter_for(route: Route, max_response_bytes: int) -> Adapter:
     """Connections are pooled by adapter, so they outlive a reload of the settings."""
-    return Adapter(route, keep_alive, max_response_bytes)
+    return Adapter(route, max_response_bytes)

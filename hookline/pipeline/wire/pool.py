@@ -41,16 +41,14 @@ class Pool:
         connection.close()
         return None
 
-    def give(self, key: Hashable, connection: Connection, most: int) -> None:
-        """Keep the connection, unless the key has `most` already."""
+    def give(self, key: Hashable, connection: Connection) -> None:
+        """Keep the connection, in place of the oldest if that is stale or the pool is full."""
         now = time.monotonic()
         with self._lock:
-            idle = self._by_key.setdefault(key, {})
-            idle[connection] = None
+            self._by_key.setdefault(key, {})[connection] = None
             self._by_age[connection] = key, now + MAX_IDLE_TIME
-            oldest = next(iter(idle if len(idle) > most else self._by_age))
-            has_room = len(idle) <= most and len(self._by_age) <= self.capacity
-            if has_room and self._by_age[oldest][1] > now:
+            oldest = next(iter(self._by_age))
+            if len(self._by_age) <= self.capacity and self._by_age[oldest][1] > now:
                 return
             key, _ = self._by_age.pop(oldest)
             del self._by_key[key][oldest]

@@ -49,12 +49,25 @@ local function first_due(name, lane, set, cache)
   return lane[cache]
 end
 
-local function rank(set, name, old, new)
+-- Writes about lanes are gathered, so that a script that meets many lanes makes few calls.
+local gathered, soonest_by_queue = {ZADD = {}, ZREM = {}, HSET = {}}, {}
+
+local function gather(command, name, first, second)
+  local row = gathered[command][name]
+  if not row then row = {command, name}; gathered[command][name] = row end
+  row[#row + 1] = first
+  row[#row + 1] = second
+end
+
+local function rank(set, queue, name, old, new)
   if new == old then return end
-  if new then call('ZADD', set, new, name) else call('ZREM', set, name) end
+  if new then gather('ZADD', key(set, queue), new, name) else gather('ZREM', key(set, queue), name) end
 end
 
 -- A lane that was just served goes behind those that were not: this is what makes turns fair.
+-- One that its last turn emptied gets a head start, so it never waits for a round of backlogs.
+local HEAD_START = 10000
+
 local function schedule(name, lane)
   local fresh = first_due(name, lane, 'fresh', 'fresh_due')
   local retry = first_due(name, lane, 'retry', 'retry_due')
@@ -62,14 +75,15 @@ local function schedule(name, lane)
   if not lane.paused and (fresh or retry) then
     oldest = max(min(fresh or retry, retry or fresh), lane.resumed_at or 0)
     if not lane.full then
-      at = max(oldest, lane.served_at or 0, lane.gate or 0, lane.held_until or 0,
-        lane.open_until or 0)
+      at = max(oldest, lane.served_at or 0)
+      if at <= now and not lane.backlogged then at = at - HEAD_START end
+      at = max(at, lane.gate or 0, lane.held_until or 0, lane.open_until or 0)
     end
   end
-  rank(key('oldest', lane.queue), name, lane.oldest, oldest)
-  rank(key('ready', lane.queue), name, lane.ready_at, at)
+  rank('oldest', lane.queue, name, lane.oldest, oldest)
+  rank('ready', lane.queue, name, lane.ready_at, at)
   if at and (not lane.ready_at or at < lane.ready_at) then
-    call('PUBLISH', key('wake', lane.queue), max(at - now, 0))
+    soonest_by_queue[lane.queue] = min(soonest_by_queue[lane.queue] or at, at)
   end
   lane.oldest, lane.ready_at = oldest, at
 end
@@ -82,8 +96,12 @@ local function commit()
       call('HDEL', key('lanes'), name)
       call('SREM', key('breakers'), name)
     else
-      call('HSET', key('lanes'), name, pack(lane))
+      gather('HSET', key('lanes'), name, pack(lane))
     end
   end
+  for _, rows in pairs(gathered) do
+    for _, row in pairs(rows) do call(unpack(row)) end
+  end
+  for queue, at in pairs(soonest_by_queue) do call('PUBLISH', key('wake', queue), max(at - now, 0)) end
   save_counters()
 end
