@@ -77,6 +77,10 @@ class _Commands(click.Group):
 
             click.echo("Error: " + "\n".join(map(safe, str(error).split("\n"))), err=True)
             sys.exit(os.EX_CONFIG if isinstance(error, SettingsError) else 1)
+        except UnicodeEncodeError as error:
+            if error.reason != "surrogates not allowed":
+                raise
+            ctx.fail("An argument is not UTF-8; check the terminal's encoding.")
 
 
 @click.group(

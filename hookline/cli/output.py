@@ -16,6 +16,7 @@ import msgspec
 
 from hookline.cli.layout import NARROWEST, Column, lay_out, paint
 from hookline.paging.page import one_line
+from hookline.paging.wording import counted as counted
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -41,10 +42,6 @@ def safe(value: object) -> str:
         return f"{value:,}"
     text = "-" if value is None else str(value)
     return text if text.isprintable() else one_line(text, 10 * len(text))
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def say(*parts: object, err: bool = False) -> None:

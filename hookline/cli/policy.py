@@ -21,7 +21,7 @@ DOES_NOT_FIT = 3
 def command(name: str, deadline: float | None, timeout: float | None, as_json: bool) -> None:
     """Print a retry policy's schedule, and the longest time from an event falling due to its page.
 
-    NAME is a policy, a destination or a sender. The times assume that workers keep up.
+    NAME is a policy, a destination, a sender or a URL. The times assume that workers keep up.
 
     \b
     Examples:

@@ -1,6 +1,7 @@
 """`hookline send`."""
 
 import os
+import re
 import sys
 from typing import Any, BinaryIO
 
@@ -17,6 +18,9 @@ from hookline.operations.deliveries import describe
 from hookline.operations.overview import live_workers
 from hookline.sending.enqueue import enqueue
 from hookline.sending.prepare import postpone, prepare
+
+# A mistyped file name must not be delivered as the payload.
+_FILE_NAME = re.compile(r"[\w~./-]+\.[A-Za-z]\w{1,6}")
 
 
 @click.command()
@@ -73,6 +77,8 @@ def _read(payload: str | None, file: BinaryIO | None) -> tuple[bytes, str]:
     if file and payload is not None:
         raise click.UsageError("Give PAYLOAD or --file, not both.")
     if payload is not None and payload != "-":
+        if _FILE_NAME.fullmatch(payload) and not os.path.isfile(payload):
+            raise InvalidPayload(f"there is no file {payload}; to send that as text, pipe it in")
         # A stray file that is called "5" or "{}" must not take the place of that JSON.
         if payload[:1] in '{["' or payload.isdigit() or not os.path.isfile(payload):
             return os.fsencode(payload), "the payload"

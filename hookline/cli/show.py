@@ -1,6 +1,5 @@
 """`hookline show`."""
 
-import shlex
 import sys
 
 import click
@@ -11,7 +10,7 @@ from hookline.errors import NotFound
 from hookline.ledger.records import State
 from hookline.operations import AttemptMade, Delivery, audit
 from hookline.operations.deliveries import records_of
-from hookline.operations.names import lane_named
+from hookline.paging import wording
 from hookline.settings.values import format_duration
 
 _STYLES = {"delivered": "green", "pending": "yellow", "dead": "red", "discarded": "dim"}
@@ -35,9 +34,8 @@ def command(event_id: str, destination: str | None, payload: bool, as_json: bool
     """
     if payload:
         return _print_payload(event_id, destination)
-    history = operations.show(event_id)
-    lane = destination and lane_named(destination)
-    deliveries = [d for d in history.deliveries if not lane or d.destination == lane]
+    history = operations.show(event_id, destination)
+    deliveries = history.deliveries
     if as_json:
         print_json(deliveries)
     else:
@@ -48,16 +46,13 @@ def command(event_id: str, destination: str | None, payload: bool, as_json: bool
     for refusal in history.refusals[-10:]:
         what = Styled(refusal.kind, "red")
         say(refusal.at, "  ", refusal.sender, "  ", what, ": ", refusal.reason, err=as_json)
-    if not history.deliveries:
-        raise NotFound(f"{event_id} came, but was turned away; have its sender redeliver it")
     if not deliveries:
-        raise NotFound(f"{event_id} was not sent to {lane}")
+        raise NotFound(f"{event_id} came, but was turned away; have its sender redeliver it")
     return None
 
 
 def met(attempt: AttemptMade) -> str:
-    """Such as "server 503" or "transport timeout"."""
-    return f"{attempt.status_class} {attempt.status or attempt.reason or ''}".rstrip()
+    return wording.met(attempt.status_class, attempt.status, attempt.reason)
 
 
 def _draw(delivery: Delivery) -> None:
@@ -92,10 +87,8 @@ def _draw(delivery: Delivery) -> None:
 
 
 def _remedy(letter: Delivery) -> Styled:
-    if letter.cause == "review":
-        return Styled("hookline review", "cyan")
     chosen = ["--destination", letter.destination, "--id", letter.event_id]
-    return Styled(shlex.join(["hookline", "dlq", "replay", *chosen]), "cyan")
+    return Styled(wording.command_for(letter.cause, *chosen), "cyan")
 
 
 def _attempt_row(attempt: AttemptMade) -> list[object]:

@@ -8,11 +8,12 @@ import click
 
 from hookline import settings
 from hookline.cli.output import Styled, say
+from hookline.cli.worker import processes_option
 from hookline.errors import HooklineError
 from hookline.local.redis_server import PrivateRedis
 from hookline.local.supervisor import Child, supervise
 from hookline.logs import log_as_json
-from hookline.worker.launch import default_processes, workers
+from hookline.worker.launch import workers
 
 _LOOPBACK = "127.0.0.1"
 _CONSOLE_PORT = 8470
@@ -32,13 +33,7 @@ _PORT = click.IntRange(1, 65535)
     metavar="PORT",
     help=f"On loopback. Default: {_CONSOLE_PORT}, or a free port if that is taken.",
 )
-@click.option(
-    "--processes",
-    type=click.IntRange(1, 256),
-    default=default_processes,
-    metavar="N",
-    help="Worker processes. Default: one for each core, up to 4.",
-)
+@processes_option
 def command(port: int, host: str, console_port: int | None, processes: int) -> None:
     """Run workers, the console and, if there are senders, their endpoints.
 

@@ -62,7 +62,7 @@ def command(
         say("Time ran out. The pending events stay queued.", err=True)
         sys.exit(TIMED_OUT)
     if counts.dead:
-        look = ["dlq", "list", "--job", job] if job else ["show", event_id[0]]
-        say(f"See `{shlex.join(['hookline', *look])}`.", err=True)
+        look = ["--job", job] if job else event_id
+        say(f"See `{shlex.join(['hookline', 'dlq', 'list', *look])}`.", err=True)
     if counts.dead or counts.discarded:
         sys.exit(NOT_DELIVERED)

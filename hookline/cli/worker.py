@@ -8,15 +8,17 @@ from hookline.local.supervisor import supervise
 from hookline.logs import log_as_json
 from hookline.worker.launch import default_processes, workers
 
-
-@click.command()
-@click.option(
+processes_option = click.option(
     "--processes",
     type=click.IntRange(1, 256),
     default=default_processes,
     metavar="N",
     help="Worker processes. The default is one for each core, up to 4.",
 )
+
+
+@click.command()
+@processes_option
 def command(processes: int) -> None:
     """Run tuned Celery workers on every queue, and start them again if they crash.
 

@@ -12,7 +12,7 @@ from hookline.ledger.keys import key
 from hookline.operations.deliveries import records_of
 from hookline.operations.incidents import get_incident
 from hookline.operations.jobs import job_counts
-from hookline.operations.names import lane_named
+from hookline.operations.names import lane_named, one_url
 from hookline.pipeline.outcome import StatusClass
 
 #: What a letter's last attempt met. "none" is for one that died untried.
@@ -27,7 +27,7 @@ Found = tuple[str, int]
 class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A letter must meet every condition that is set. With none, all letters do."""
 
-    #: A destination, a URL or its origin, or a sender.
+    #: A destination, a sender, one call-time URL, or the origin of many.
     destination: str | None = None
     status_class: str | None = None
     job: str | None = None
@@ -55,10 +55,11 @@ class Search:
 
     def __init__(self, where: Filter) -> None:
         lane = None if where.destination is None else lane_named(where.destination)
+        self._url = one_url(where.destination or "")
         #: For the audit trail: it holds no URL but an origin.
         self.shown = msgspec.structs.replace(
             where,
-            destination=lane,
+            destination=f"{lane} {self._url}" if self._url else lane,
             through=None,
             event_ids=where.event_ids and where.event_ids[:100],
             refs=where.refs and where.refs[:100],
@@ -81,13 +82,18 @@ class Search:
         self._indexes = [index for _, index in ranked]
         #: How many match, where that is known without a walk.
         self.total: int | None = None
-        if self._refs is None and all(size == everything for size, _ in ranked[1:]):
+        by_index = self._refs is None and self._url is None
+        if by_index and all(size == everything for size, _ in ranked[1:]):
             self.total = ranked[0][0]
 
     def walk(
         self, *, newest_first: bool = False, after: int | None = None, stride: int = _STRIDE
     ) -> Iterator[Found]:
         """Letters may be replayed or discarded meanwhile: the walk goes by score, not by rank."""
+        start = f"{self._url}|" if self._url else ""
+        return (f for f in self._walk(newest_first, after, stride) if f[0].startswith(start))
+
+    def _walk(self, newest_first: bool, after: int | None, stride: int) -> Iterator[Found]:
         low, high = self._low, self._high
         if after is not None:
             low, high = (low, min(high, after - 1)) if newest_first else (max(low, after + 1), high)

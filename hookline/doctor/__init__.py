@@ -11,6 +11,7 @@ from hookline.ledger.calls import new_token
 from hookline.ledger.records import Alarm
 from hookline.operations import audit
 from hookline.operations.finding import Finding
+from hookline.settings.shapes import nearest
 
 Check = Callable[[], Iterable[Finding]]
 
@@ -57,9 +58,20 @@ def send_test_page(owner: str | None = None, *, actor: str | None = None) -> Fin
 
     who = actor or audit.this_user()
     try:
+        if owner is not None and owner not in (owners := _owners()):
+            # It would go to the default pagers, and pass for a test of that owner's.
+            why = f"there is no owner {owner[:100]!r}; the nearest is {nearest(owner, owners)!r}"
+            return Finding("test page", "problem", why, "Name an owner from the settings.")
         pagers = terminal_hook(Alarm("test", f"sent by {who}", new_token(), owner))
     except HooklineError as error:
         return Finding("test page", "problem", str(error), "Correct that pager in [paging].")
     if pagers == ["log"]:
         return Finding("test page", "problem", "it went only to the log", settings_checks.ADD_PAGER)
     return Finding("test page", "ok", f"accepted by {', '.join(pagers)}; see that it arrives")
+
+
+def _owners() -> set[str]:
+    now = settings.current()
+    targets = [now.urls, *now.destinations.values(), *now.senders.values()]
+    named = [target.owner for target in targets] + [index.owner for index in now.indexes.values()]
+    return {now.paging.owner, *now.paging.owners, *filter(None, named)}

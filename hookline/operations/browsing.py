@@ -44,7 +44,7 @@ def search(text: str) -> list[Kind]:
     ):
         kinds.append("destination")
     elif "://" in text:
-        with suppress(InvalidDestination):
+        with suppress(InvalidDestination, NotFound):
             kinds += ["destination"] if reading.lane(lane_named(text)) else []
     return kinds
 

@@ -10,7 +10,7 @@ from hookline.inbound.refusals import refusals_for
 from hookline.ledger import reading
 from hookline.ledger.journal import as_time
 from hookline.ledger.records import Attempt, Lane, Record, State
-from hookline.operations.names import lane_named
+from hookline.operations.names import lane_named, one_url, sent_to
 from hookline.pipeline.advice import advise
 from hookline.pipeline.outcome import StatusClass
 from hookline.settings.values import format_duration
@@ -77,14 +77,15 @@ class History(msgspec.Struct):
     refusals: list[TurnedAway]
 
 
-def show(event_id: str) -> History:
+def show(event_id: str, destination: str | None = None) -> History:
     """Raises NotFound if the event was neither accepted nor turned away."""
     event_id = _as_stored(event_id)
     refusals = [
         TurnedAway(r.sender, as_time(r.at), r.kind, r.reason) for r in refusals_for(event_id)
     ]
-    records = reading.deliveries_of(event_id) if refusals else records_of(event_id)
-    return History(describe(records), refusals)
+    if refusals and not reading.deliveries_of(event_id):
+        return History([], refusals)
+    return History(describe(records_of(event_id, destination)), refusals)
 
 
 def payload(ref: str) -> bytes | None:
@@ -100,9 +101,9 @@ def records_of(event_id: str, destination: str | None = None) -> list[Record]:
         raise NotFound(
             f"there is no event {event_id[:200]!r}: it never came, or it ended over {kept} ago"
         )
-    lane = destination and lane_named(destination)
-    if lane and not (records := [record for record in records if record.lane == lane]):
-        raise NotFound(f"{event_id} was not sent to {lane}")
+    if destination is not None and not (records := sent_to(destination, records)):
+        which = "that URL at " if one_url(destination) else ""
+        raise NotFound(f"{event_id} was not sent to {which}{lane_named(destination)}")
     return records
 
 

@@ -11,6 +11,7 @@ from hookline.ledger.journal import as_time
 from hookline.ledger.keys import key
 from hookline.ledger.records import Incident
 from hookline.operations.deliveries import optional_time
+from hookline.paging.wording import command_for
 from hookline.pipeline.advice import advise
 from hookline.targets.lookup import owner_of, target_of
 
@@ -69,12 +70,8 @@ def _summaries(incidents: list[Incident]) -> list[IncidentSummary]:
     for incident, fields in zip(incidents, pages, strict=True):
         example = examples.get(incident.example or "")
         whose, next_action = advise(incident.cause, example.last_attempt if example else None)
-        command = f"hookline dlq replay --incident {incident.id}"
-        if incident.cause == "review":
-            command = "hookline review"
-        elif not incident.lane:
+        if not incident.lane:
             next_action = incident.detail or "Look for one cause behind all of its incidents."
-            command = "hookline doctor"
         summaries.append(
             IncidentSummary(
                 id=incident.id,
@@ -88,7 +85,7 @@ def _summaries(incidents: list[Incident]) -> list[IncidentSummary]:
                 owner=owner_of(target_of(incident.lane) if incident.lane else None),
                 whose=whose if incident.lane else None,
                 next_action=next_action,
-                command=command,
+                command=command_for(incident.cause, "--incident", incident.id),
                 event_id=example.event_id if example else None,
                 source_job=example.job if example else None,
                 storm=incident.storm,

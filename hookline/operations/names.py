@@ -1,9 +1,11 @@
 """From what an operator types to the lane that it means."""
 
+from contextlib import suppress
+
 from hookline import settings
-from hookline.errors import NotFound
+from hookline.errors import HooklineError, NotFound
 from hookline.ledger import reading
-from hookline.ledger.records import PAGES_LANE
+from hookline.ledger.records import PAGES_LANE, Record
 from hookline.pipeline.urls import parse_url
 from hookline.settings.shapes import nearest
 from hookline.targets.lookup import SENDER, destination_names, target_of
@@ -19,7 +21,7 @@ def lane_named(name: str) -> str:
     Where a destination and a sender share a name, the sender is "sender:NAME".
     """
     if "://" in name:
-        return parse_url(name).origin
+        return _call_time_origin(name)
     for lane in (name, SENDER + name):
         could_be_set = ":" not in lane or lane.startswith(SENDER)
         if could_be_set and (target_of(lane) or reading.lane(lane)):
@@ -30,3 +32,34 @@ def lane_named(name: str) -> str:
     near = nearest(name, (lane.removeprefix(SENDER) for lane in sorted(known)))
     hint = f"; the nearest is {near!r}" if near else f"; {settings.settings_path()} names none"
     raise NotFound(f"there is no destination or sender {name[:100]!r}{hint}")
+
+
+def _call_time_origin(url: str) -> str:
+    """A destination's URL is not its name: pausing that would hold nothing, and say that it had."""
+    origin, owners = parse_url(url).origin, []
+    if reading.lane(origin) is None:
+        for name, destination in settings.current().destinations.items():
+            with suppress(HooklineError):  # an operator's shell may lack the workers' variables
+                owners += [name] * (parse_url(destination.url.reveal()).origin == origin)
+    if owners:
+        raise NotFound(
+            f"no URL at {origin} was passed at call time; "
+            f"name the destination instead: {', '.join(owners[:5])}"
+        )
+    return origin
+
+
+def one_url(name: str) -> str | None:
+    """What records call a whole URL. None for a name or a bare origin, which mean all of a lane.
+
+    Many customers can share an origin, so naming one's URL must not discard another's events.
+    """
+    if "://" not in name:
+        return None
+    url = parse_url(name)
+    return None if url.target == "/" else f"url:{url.digest}"
+
+
+def sent_to(name: str, records: list[Record]) -> list[Record]:
+    lane, url = lane_named(name), one_url(name)
+    return [r for r in records if r.lane == lane and url in (None, r.destination)]

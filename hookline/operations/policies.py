@@ -5,6 +5,7 @@ import msgspec
 from hookline import settings
 from hookline.errors import NotFound
 from hookline.pipeline.backoff import schedule, worst_case
+from hookline.pipeline.urls import parse_url
 from hookline.settings import Policy, Target
 from hookline.settings.shapes import nearest
 from hookline.targets.lookup import SENDER, destination_named
@@ -42,11 +43,15 @@ class PolicyPreview(msgspec.Struct, kw_only=True):
 def preview_policy(
     name: str = "default", *, timeout: float | None = None, deadline: float | None = None
 ) -> PolicyPreview:
-    """`name` is a policy, or else a destination or a sender. `deadline` is the business's own."""
+    """`name` is a policy, a destination, a sender or a URL. `deadline` is the business's own."""
     now = settings.current()
-    if name in now.policies:
+    if "://" in name:
+        return preview_target(now.urls, parse_url(name).origin, timeout, deadline)
+    target = now.destinations.get(name) or now.senders.get(name.removeprefix(SENDER))
+    # A policy that is named after its destination must not hide that destination's timeout.
+    if name in now.policies and not (target and target.policy == name):
         return preview_target(Target(policy=name), None, timeout, deadline)
-    if target := destination_named(name) or now.senders.get(name.removeprefix(SENDER)):
+    if target := target or destination_named(name):
         return preview_target(target, name, timeout, deadline)
     near = nearest(name, [*now.policies, *now.destinations, *now.senders])
     raise NotFound(

@@ -8,6 +8,7 @@ from hookline.ledger import reading
 from hookline.ledger.keys import key
 from hookline.ledger.records import Alarm, Incident, Record
 from hookline.paging.page import Page
+from hookline.paging.wording import command_for, counted, met
 from hookline.pipeline.advice import advise
 from hookline.targets.lookup import owner_of, policy_of, target_of
 
@@ -34,15 +35,15 @@ def compose(trouble: Incident | Alarm) -> Page:
         id=trouble.id,
         occurrence=trouble.id,
         environment=now.environment,
+        command=command_for(trouble.cause, "--incident", trouble.id),
         link=console and f"{console.rstrip('/')}/incidents/{trouble.id}",
     )
     if trouble.cause == "storm":
         return page(
             kind="storm",
-            summary=f"{_count(trouble.count, 'more incident')} opened, past ten in ten minutes",
+            summary=f"{counted(trouble.count, 'more incident')} opened, past ten in ten minutes",
             owner=now.paging.owner,
             next_action="Look for one cause behind them all, such as the network or a deployment.",
-            command="hookline status",
         )
     return _about_letters(page, trouble)
 
@@ -51,16 +52,14 @@ def _about_letters(page: partial[Page], incident: Incident) -> Page:
     target, letter = target_of(incident.lane), _example(incident)
     last = letter.last_attempt if letter else None
     advice = advise(incident.cause, last)
-    met = f": {last.status_class} {last.status or last.reason or ''}".rstrip() if last else ""
+    why = f": {met(last.status_class, last.status, last.reason)}" if last else ""
     job = f" from {letter.job}" if letter and letter.job else ""
-    replay = f"hookline dlq replay --incident {incident.id}"
     return page(
         kind="incident",
-        summary=f"{_count(incident.open, 'dead letter')} for {incident.lane}{job}{met}",
+        summary=f"{counted(incident.open, 'dead letter')} for {incident.lane}{job}{why}",
         owner=owner_of(target),
         whose=advice.whose,
         next_action=advice.next_action,
-        command="hookline review" if incident.cause == "review" else replay,
         destination=incident.lane,
         count=incident.open,
         source_job=letter.job if letter else None,
@@ -88,8 +87,10 @@ def _condition(
 ) -> Page:
     now = settings.current()
     headline, next_action = _CONDITIONS[kind]
+    # Nothing resolves a test page, so under one key a pager would ring only for the first.
+    own = f":{occurrence}" if kind == "test" else ""
     return Page(
-        id=f"{now.key_prefix}{now.environment}:{kind}",
+        id=f"{now.key_prefix}{now.environment}:{kind}{own}",
         occurrence=occurrence,
         kind=kind,
         summary=f"{headline}: {detail}",
@@ -99,7 +100,3 @@ def _condition(
         command="hookline doctor",
         link=now.paging.console_url,
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

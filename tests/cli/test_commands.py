@@ -221,3 +221,44 @@ def test_pause_resume_erase_policy_and_doctor_report_in_words_and_json():
     assert as_json("policy", "--deadline", "45m", code=3)["fits"] is False
     assert "hookline worker" in run("doctor", code=1).stdout
     assert [f["check"] for f in as_json("doctor", code=1) if f["level"] == "problem"] == ["workers"]
+
+
+@pytest.mark.parametrize("options", [["--content-type", "text/csv"], ["--raw"], []])
+def test_a_mistyped_file_name_is_not_sent_as_the_payload(options):
+    assert "no file out/rows.csv" in run("send", "good", "out/rows.csv", *options, code=1).stderr
+    assert operations.status().accepted == 0
+    run("send", "good", "1.5e3", *options)
+
+
+def test_an_empty_or_garbled_name_is_refused_and_chooses_nothing():
+    kill(1)
+    run("erase", "e0", "--destination", "", "--yes", code=1)
+    assert "not UTF-8" in run("dlq", "discard", "--job", "\udcff", "--yes", code=2).stderr
+    assert dlq.count() == 1
+
+
+def test_pausing_a_destination_by_its_url_says_to_use_its_name(configure):
+    configure('[destinations.billing]\nurl = "https://billing.example/hooks"')
+    assert "instead: billing" in run("pause", "https://billing.example/hooks", code=1).stderr
+
+
+def test_wait_points_at_the_event_that_died_whichever_it_is():
+    kill(2)
+    run("dlq", "discard", "e0", "--yes")
+    hint = run("wait", "--id", "e0", "--id", "e1", code=3).stderr.split("`")[1]
+    assert [letter["event_id"] for letter in as_json(*hint.split()[1:])] == ["e1"]
+
+
+def test_policy_uses_the_timeout_of_a_url_and_of_a_destination_named_like_its_policy(configure):
+    configure("""
+        [urls]
+        timeout = "7s"
+        [policies.billing]
+        max_elapsed = "10m"
+        [destinations.billing]
+        url = "https://billing.example/hooks"
+        policy = "billing"
+        timeout = "2m"
+    """)
+    assert as_json("policy", "billing", "--deadline", "11m", code=3)["timeout"] == 120
+    assert as_json("policy", "https://hooks.example/x")["timeout"] == 7

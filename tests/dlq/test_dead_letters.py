@@ -258,3 +258,16 @@ def test_the_manuals_python_example_runs(start_worker, capsys):
     exec(manual.split("```python")[1].split("```")[0], {})
     assert "refused The receiver refused our credentials" in capsys.readouterr().out
     assert audit.entries()[0].actor == "key-rotation"
+
+
+def test_one_url_chooses_only_its_own_letters_and_an_origin_all_of_them():
+    ann, bob = "https://hooks.example/ann?key=CANARY", "https://hooks.example/bob"
+    send(numbered(9), ann)
+    send(numbered(9), bob)
+    operations.flush(ann, untried=True)
+    assert dlq.count(Filter(destination="https://hooks.example/")) == 18
+    assert sorted(listed(Filter(destination=ann), limit=2)) == numbered(9)
+    assert len(operations.erase("e0", ann)) == 1
+    assert dlq.discard(Filter(destination=ann)).count == 8
+    assert dlq.count(Filter(destination=bob)) == dlq.count() == 9
+    assert "CANARY" not in repr(audit.entries())

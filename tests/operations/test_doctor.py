@@ -74,3 +74,12 @@ def test_a_test_page_reaches_the_pager_and_one_that_reaches_nobody_is_a_problem(
     assert doctor.send_test_page().level == "problem"
     configure()
     assert doctor.send_test_page().level == "problem"
+
+
+def test_each_test_page_is_a_new_issue_and_a_misspelt_owner_gets_none(configure):
+    with SentryStandIn() as sentry:
+        configure(f'[urls]\nowner = "payments"\n[paging]\nsentry_dsn = "{sentry.dsn}"')
+        assert "nearest is 'payments'" in doctor.send_test_page("paymnets").summary
+        assert doctor.send_test_page("payments").level == doctor.send_test_page().level == "ok"
+        first, second = sentry.events
+        assert first["fingerprint"] != second["fingerprint"]

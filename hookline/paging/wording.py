@@ -1,0 +1,18 @@
+"""Phrases that a page shares with the commands and the console, so that they say the same."""
+
+import shlex
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def met(status_class: str, status: int | None, reason: str | None) -> str:
+    """Such as "server 503" or "transport timeout"."""
+    return f"{status_class} {status or reason or ''}".rstrip()
+
+
+def command_for(cause: str | None, *letters: str) -> str:
+    """What to run about an incident or dead letter. `letters` are the options that choose them."""
+    own = {"review": "review", "storm": "status", "stalled": "doctor"}.get(cause or "")
+    return shlex.join(["hookline", own] if own else ["hookline", "dlq", "replay", *letters])
