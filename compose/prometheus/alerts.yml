@@ -45,9 +45,10 @@ groups:
           summary: "Requests from {{ $labels.sender }} are being rejected"
           action: The sender's view in the console gives the reason. A rotated secret is the usual one.
 
+      # The self-test of the compose kit sends only when someone runs it.
       - alert: HooklineSenderSilent
         expr: |
-          time() - hookline_sender_last_accepted_timestamp_seconds > 26 * 3600
+          time() - hookline_sender_last_accepted_timestamp_seconds{sender!="selftest_loop"} > 26 * 3600
           or (
             time() - hookline_sender_last_accepted_timestamp_seconds > 2 * 3600
             and increase(hookline_sender_accepted_total[2h] offset 1d) >= 20

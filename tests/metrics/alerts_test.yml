@@ -69,11 +69,12 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="HooklineSenderRejected",sender="rotated",severity="ticket"}', value: 1}]
 
-  - name: a busy sender is silent after two hours, and a nightly one only after a day
+  - name: a busy sender is silent after two hours, a nightly one after a day, the self-test never
     interval: 5m
     input_series:
       - {series: 'hookline_sender_accepted_total{sender="busy"}', values: 0+10x360 3600x299}
       - {series: 'hookline_sender_last_accepted_timestamp_seconds{sender="busy"}', values: 0+300x360 108000x299}
+      - {series: 'hookline_sender_last_accepted_timestamp_seconds{sender="selftest_loop"}', values: 0x660}
       - {series: 'hookline_sender_accepted_total{sender="nightly"}', values: 500x287 1000x372}
       - {series: 'hookline_sender_last_accepted_timestamp_seconds{sender="nightly"}', values: 0x287 86400x372}
     promql_expr_test:
