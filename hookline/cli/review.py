@@ -170,8 +170,8 @@ def _print(shown: Shown) -> None:
         Styled(item.event_id, "bold"), f"  {item.kind}  ", where, f"  from {item.sender}, ", item.at
     )
     say(item.summary, f": {item.excerpt}" if item.excerpt else "")
-    if item.document_id is None:
-        say("Correct the index's settings and replay it, or store the document with --edit.")
+    if item.advice:
+        say(item.advice)
     else:
         rows = [(Styled("(version)", "dim"), _state(shown.index), _state(shown.incoming))]
         rows += (

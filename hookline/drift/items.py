@@ -12,6 +12,7 @@ from hookline.dlq.selection import Filter, Search
 from hookline.drift.diff import FieldDiff, diff
 from hookline.drift.events import index_of, readable_change
 from hookline.errors import NotFound
+from hookline.inbound.internal import is_internal
 from hookline.ledger import reading
 from hookline.ledger.journal import as_time
 from hookline.ledger.records import Record, State
@@ -35,9 +36,11 @@ class Item(msgspec.Struct, kw_only=True):
     index: str | None
     #: None if the event has no usable id, version or document.
     document_id: str | None
-    #: "tie", "concurrent", "mapping", "ahead" or "orphaned".
+    #: "tie", "concurrent", "mapping", "ahead", "orphaned" or "truncate".
     kind: str
     summary: str
+    #: What to do, if there are no two sides to choose from.
+    advice: str | None
     #: The engine's own words: show them only as text.
     excerpt: str | None
     at: datetime
@@ -133,7 +136,7 @@ class Case:
         allowed: dict[Choice, object] = {
             "index": change,
             "incoming": change and not overtaken,
-            "edit": self.item.index and not overtaken,
+            "edit": self.item.index and not overtaken and self.item.kind != "truncate",
             "refetch": change and self.writer.refetch,
             "discard": True,
         }
@@ -168,15 +171,25 @@ def record_named(name: str) -> Record:
     return found[0]
 
 
+def _advice(record: Record, kind: str) -> str:
+    if kind == "truncate":
+        return "Reconcile the index with --apply, and then discard this item."
+    if is_internal(record.lane):
+        return "Correct the row in the table, which sends it anew, and then discard this item."
+    return "Correct the index's settings and replay it, edit the document, or discard it."
+
+
 def _item(record: Record, change: Change | None) -> Item:
     last = record.last_attempt
+    kind = (last and last.reason) or CAUSE
     return Item(
         ref=record.ref,
         event_id=record.event_id,
         sender=record.lane.removeprefix(SENDER),
         index=index_of(record.lane),
         document_id=change.id if change else None,
-        kind=(last and last.reason) or CAUSE,
+        kind=kind,
+        advice=None if change else _advice(record, kind),
         summary="; ".join(filter(None, (last.error, last.note))) if last else "",
         excerpt=last.excerpt if last else None,
         at=as_time(record.ended_at or record.created_at),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hookline.batcher import Batcher
 from hookline.inbound.body import decode
-from hookline.inbound.internal import decode_change, is_internal
+from hookline.inbound.internal import decode_change, finding_in, is_internal
 from hookline.ledger.records import Record
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import Change, InvalidChange
@@ -39,10 +39,12 @@ def change_of(index: str, record: Record, body: bytes) -> Change | None:
 
 def write_to_index(index: str, record: Record, body: bytes) -> Outcome:
     """Returns once the engine has answered for this very event. Raises Undecodable."""
+    if finding := finding_in(record, ("ahead", "orphaned", "truncate")):
+        return finding  # replayed, but only a person may delete an orphan or drop a finding
     try:
         change = change_of(index, record, body)
     except InvalidChange as error:
-        return Outcome(
+        return finding_in(record, ("mapping",)) or Outcome(
             StatusClass.REVIEW, None, "mapping", str(error), error.excerpt, no_effect=True
         )
     return _IGNORED if change is None else _batcher(index)(change)

@@ -1,6 +1,6 @@
 """Changes that Hookline finds itself. They queue like a sender's events, with a Change as body."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Literal, get_args
 
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from hookline.errors import BacklogFull, NotFound
 from hookline.inbound.identity import showable
 from hookline.ledger.accepting import Answer, Entry
-from hookline.ledger.records import Queue
+from hookline.ledger.records import Queue, Record
+from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search import content
 from hookline.search.change import Change, InvalidChange
 from hookline.sending.store import store
@@ -24,6 +25,14 @@ _PER_CALL = 200
 
 def is_internal(lane: str) -> bool:
     return lane.startswith(_LANE_STARTS)
+
+
+def finding_in(record: Record, reasons: Collection[str]) -> Outcome | None:
+    """Why Hookline itself sent the record to review, if it did so for one of `reasons`."""
+    for attempt in record.attempts if is_internal(record.lane) else ():
+        if attempt.status_class is StatusClass.REVIEW and attempt.reason in reasons:
+            return Outcome(StatusClass.REVIEW, None, attempt.reason, attempt.error, no_effect=True)
+    return None
 
 
 def enqueue_changes(

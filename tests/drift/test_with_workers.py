@@ -14,6 +14,9 @@ from uuid import uuid4
 import psycopg
 import pytest
 
+from hookline import dlq
+from hookline.cdc.keeping import keep
+from hookline.cdc.rows import Unusable
 from hookline.drift import checks, periodic, review
 from hookline.drift.reconcile import reconcile
 from hookline.drift.trace import trace
@@ -224,3 +227,20 @@ def test_doctor_reports_an_overdue_run_and_a_sender_that_gives_up_too_soon(shop)
     assert levels() == {"index products": "ok", "reconcile products": "ok"}
     write(("HSET", key("drift", "products"), "since", reading.now() - 600_000))
     assert levels()["reconcile products"] == "problem"
+
+
+def test_a_replay_decides_nothing_that_waits_for_a_person(shop, start_worker):
+    writer = shop()
+    index_rows(writer, row("a", 9), row("orphan"))
+    reconcile("products", lambda: [row("a")], apply=True, orphans="review")
+    keep("products", [Unusable("c1", "mapping", "the version is missing", {"row": {"id": "b"}})])
+    start_worker()
+    assert dlq.replay(dlq.Filter(status_class="review")).count == 3
+    lanes = ("sender:reconcile:products", "sender:cdc:products")
+    eventually(lambda: not any(reading.lane(lane).pending for lane in lanes), timeout=60)
+    assert versions(writer) == {"a": 9, "orphan": 1}
+    eventually(lambda: review.list_items().total == 3)
+    items = {item.kind: item for item in review.list_items().items}
+    assert items.keys() == {"ahead", "orphaned", "mapping"}
+    assert items["mapping"].summary == "the version is missing"
+    assert "Correct the row in the table" in items["mapping"].advice
