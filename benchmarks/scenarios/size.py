@@ -28,7 +28,12 @@ VIEWS = [
     "/destination?name=d0",
     "/event?id=d-7",
     "/incidents",
+    "/incidents/ID",
+    "/search?q=d-7",
     "/dead-letters",
+    "/dead-letters?destination=d0&status_class=contract",
+    "/review",
+    "/audit",
     "/metrics",
 ]
 
@@ -68,8 +73,10 @@ def measure(rig: Rig, contender: str) -> Figures:
     time.sleep(1)
     for command in COMMANDS:
         figures[command] = median_ms(partial(rig.run, program("hookline", command)), 5)
+    incident = redis.zrange("hookline:open_incidents", 0, 0)[0].decode()
     for view in VIEWS:
-        figures[view] = median_ms(partial(_load, f"http://127.0.0.1:{port}{view}"), 15)
+        url = f"http://127.0.0.1:{port}{view.replace('ID', incident)}"
+        figures[view] = median_ms(partial(_load, url), 15)
     slowest = max(slowest_fill, _slowest_ms(rig))
     return figures | {"rss_mb": largest_rss_mb(workers), "slowest_ms": slowest}
 

@@ -5,7 +5,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hookline.console.login import Login
-from hookline.flower.loopback import is_local_request
+from hookline.local.loopback import is_local_request
 
 HEALTH_PATH = "/healthz"
 

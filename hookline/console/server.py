@@ -1,5 +1,6 @@
 """Listening on a port."""
 
+import signal
 import socket
 
 import uvicorn
@@ -7,7 +8,7 @@ import uvicorn
 from hookline.console.app import create_app
 from hookline.console.login import Login
 from hookline.errors import HooklineError, SettingsError
-from hookline.flower.loopback import is_loopback
+from hookline.local.loopback import is_loopback
 
 
 def listen(host: str, port: int, login: Login | None) -> socket.socket:
@@ -35,4 +36,5 @@ def serve(listener: socket.socket, login: Login | None) -> None:
         ws="none",
         timeout_graceful_shutdown=5,
     )
+    signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has stopped
     uvicorn.Server(config).run([listener])

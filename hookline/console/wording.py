@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 from markupsafe import Markup
 
+from hookline.paging.wording import counted
 from hookline.search import content
 from hookline.settings.values import format_duration
 
@@ -26,10 +27,6 @@ def cause(stored: str) -> str:
 
 def number(value: int) -> str:
     return f"{value:,}"
-
-
-def counted(value: int, noun: str, plural: str = "") -> str:
-    return f"{value:,} {noun if value == 1 else plural or noun + 's'}"
 
 
 def duration(seconds: float) -> str:

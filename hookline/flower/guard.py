@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from tornado.httputil import HTTPServerRequest
 
-from hookline.flower.loopback import is_local_request
+from hookline.local.loopback import is_local_request
 
 
 def refusal(request: HTTPServerRequest, *, has_login: bool, prefix: str) -> str | None:

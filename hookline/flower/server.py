@@ -16,9 +16,9 @@ from tornado.web import RequestHandler
 from hookline.errors import HooklineError, SettingsError
 from hookline.flower import revoking
 from hookline.flower.guard import refusal
-from hookline.flower.loopback import is_loopback
 from hookline.ledger import reading
 from hookline.ledger.connect import client
+from hookline.local.loopback import is_loopback
 from hookline.tasks.app import app
 
 

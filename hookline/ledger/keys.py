@@ -39,6 +39,7 @@ KEYS = {
     "stats": "hash: histograms of attempt time and retry depth, and tallies by queue",
     "minute": "hash per minute: queue and result -> count; expires after a day",
     "workers": "sorted set: workers, by when each was last seen",
+    "editions": "hash: worker -> a digest of the names in its settings",
     "seen": "hash: queue -> when a worker last served it",
     "turn": "string per chore: the process that is doing it; expires",
     "audit": "stream: what operators did, the latest 10,000 entries",

@@ -112,11 +112,13 @@ def lease(
     return leases, math.inf if reply[1] < 0 else reply[1] / 1000
 
 
-def renew(worker: str, queues: Collection[str], leases: Collection[bytes]) -> bool:
+def renew(
+    worker: str, queues: Collection[str], leases: Collection[bytes], edition: str = ""
+) -> bool:
     """False if Redis holds no limits, so they must be published again."""
     names = [name.decode() for name in leases]
     args = {"worker": worker, "queues": queues, "leases": names, "lease_time": LEASE_TIME}
-    return bool(_renew.run(args, patience=0.1))
+    return bool(_renew.run(args | {"edition": edition}, patience=0.1))
 
 
 def finish(results: Sequence[Result]) -> list[Record | None]:

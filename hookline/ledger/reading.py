@@ -80,6 +80,10 @@ def lanes() -> Iterator[Lane]:
                 yield decode_lane(name.decode(), packed)
 
 
+def editions() -> set[str]:
+    return {edition.decode() for edition in _command("HVALS", key("editions"))}
+
+
 def open_breakers() -> list[str]:
     return [name.decode() for name in _command("SMEMBERS", key("breakers"))]
 

@@ -126,7 +126,7 @@ def optional_time(milliseconds: int | None) -> datetime | None:
 
 def _describe(record: Record, lane: Lane | None) -> Delivery:
     target = target_of(record.lane)
-    advice = advise(record.cause, record.last_attempt) if record.cause else None
+    advice = advise(record.cause, record.last_attempt, target) if record.cause else None
     return Delivery(
         event_id=record.event_id,
         destination=record.lane,

@@ -69,7 +69,9 @@ def _summaries(incidents: list[Incident]) -> list[IncidentSummary]:
     summaries = []
     for incident, fields in zip(incidents, pages, strict=True):
         example = examples.get(incident.example or "")
-        whose, next_action = advise(incident.cause, example.last_attempt if example else None)
+        last = example.last_attempt if example else None
+        target = target_of(incident.lane) if incident.lane else None
+        whose, next_action = advise(incident.cause, last, target)
         if not incident.lane:
             next_action = incident.detail or "Look for one cause behind all of its incidents."
         summaries.append(

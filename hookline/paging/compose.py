@@ -51,7 +51,7 @@ def compose(trouble: Incident | Alarm) -> Page:
 def _about_letters(page: partial[Page], incident: Incident) -> Page:
     target, letter = target_of(incident.lane), _example(incident)
     last = letter.last_attempt if letter else None
-    advice = advise(incident.cause, last)
+    advice = advise(incident.cause, last, target)
     why = f": {met(last.status_class, last.status, last.reason)}" if last else ""
     job = f" from {letter.job}" if letter and letter.job else ""
     return page(

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from hookline.pipeline.decide import OUT_OF_BUDGET
 from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.settings import Sender, Target
 
 OURS = "ours"
 RECEIVER = "the receiver's"
@@ -84,6 +85,14 @@ _BY_CAUSE = {
         "The message could not be understood. Fix what produced it, send it again, "
         "and discard this one.",
     ),
+    "contract:undecodable": Advice(
+        "the sender's",
+        "The body is neither JSON nor a form, so a replay cannot help. "
+        "Set the sender to send JSON, and discard this one.",
+    ),
+    "contract:version": _fix(
+        OURS, "The event has no usable version", "Correct the sender's `version` or `version_unit`"
+    ),
     "contract:erased": Advice(OURS, "Its payload was erased, so it cannot be sent. Discard it."),
     "contract:rejected": _fix(
         OURS, "The handler refused the event", "Read why in its history and fix the handler"
@@ -116,6 +125,28 @@ _BY_REASON = {
     "oauth2": _fix(EITHER, "No OAuth2 token could be had", "Check token_url and its server"),
 }
 
+# These hold whatever the attempt was at.
+_BY_OWN_FAULT = {
+    "fault": _fix(OURS, "Hookline itself failed", "Find the traceback in the workers' logs"),
+    "redis": _fix(OURS, "Redis failed during the attempt", "Run `hookline doctor`"),
+    "refetch": _fix(OURS, "A tie could not be refetched", "Repair the index's `fetch` or source"),
+    "worker lost": _UNKNOWN,
+}
+
+_ENGINE_REFUSED = _fix(
+    OURS,
+    "The search engine refused the request",
+    "Read its answer in the event's history, and correct the index's `url`, `name` or credentials",
+)
+_ENGINE_FAILED = _fix(
+    OURS, "The search engine kept failing", "Check its health, disk and write blocks"
+)
+_HANDLER_FAILED = _fix(
+    OURS,
+    "The handler kept failing or ran past its `timeout`",
+    "Read why in the event's history and fix the handler",
+)
+
 _BY_CLASS = {
     StatusClass.THROTTLED: _THROTTLED,
     StatusClass.SERVER: _SERVER,
@@ -123,8 +154,15 @@ _BY_CLASS = {
 }
 
 
-def advise(cause: str, last: Outcome | None) -> Advice:
+def advise(cause: str, last: Outcome | None, target: Target | None = None) -> Advice:
     """`last` is the outcome of the last attempt, if any was made."""
+    if cause == OUT_OF_BUDGET and last and last.reason in _BY_OWN_FAULT:
+        return _BY_OWN_FAULT[last.reason]
+    if isinstance(target, Sender):
+        if cause == OUT_OF_BUDGET:
+            return _ENGINE_FAILED if target.index else _HANDLER_FAILED
+        if cause == "auth" or cause[-1].isdigit():
+            return _ENGINE_REFUSED
     if cause in _BY_CAUSE:
         return _BY_CAUSE[cause]
     if cause != OUT_OF_BUDGET:

@@ -18,8 +18,6 @@ from hookline.targets.added import FORMAT, Added, build, check_keys
 
 MAX_BYTES = 32 * 1024
 MAX_RETIRING = 10
-#: Far below what the ledger cannot encode, which would fail every destination in the same call.
-MAX_COUNT = 10**9
 #: It goes into a header. A subscription is one of these, or the start of one and a star.
 EVENT_TYPE = re.compile(r"[A-Za-z0-9_.:/-]{1,200}")
 
@@ -37,9 +35,6 @@ def vetted(fields: dict[str, Any], secret: str, retiring: dict[str, float]) -> A
     destination = build(plain)
     for key, cause in problems(entries(destination)):
         raise InvalidDestination(f"{key_text(key)}: {cause}")
-    for name in ("concurrency", "max_backlog"):
-        if getattr(destination, name) > MAX_COUNT:
-            raise InvalidDestination(f"{name}: should be at most {MAX_COUNT:,}")
     if destination.policy not in settings.current().policies:
         raise InvalidDestination(f"there is no policy {destination.policy[:100]!r}")
     for pattern in destination.events:

@@ -21,6 +21,8 @@ logger = logging.getLogger("hookline.alarms")
 DEADLINE_GRACE = 60_000
 #: Seconds without a failure before Redis counts as well again: a full one flaps.
 CALM = 300
+#: Seconds. After an outage of Redis, workers that are well need a moment to be seen again.
+SECOND_LOOK = 3
 
 _raised: Alarm | None = None
 _accepted: Alarm | None = None
@@ -78,7 +80,10 @@ def can_store() -> None:
 
 def watch_for_stall() -> None:
     """Opens or resolves the incident, and pages if there is no worker to leave that to."""
-    if incident := changing.set_condition("stalled", stall_reason()):
+    if reason := stall_reason():
+        time.sleep(SECOND_LOOK)
+        reason = stall_reason()
+    if incident := changing.set_condition("stalled", reason):
         served_at = reading.counters(key("seen")).get(Queue.DEAD_LETTER, 0)
         if reading.now() - served_at > leasing.LEASE_TIME:
             _page(incident)
@@ -92,7 +97,11 @@ def stall_reason() -> str | None:
             if due_at <= now and silence > WORKER_SILENCE:
                 ago = format_duration(silence / 1000)
                 return f"work is due on the {queue} queue, which no worker has served for {ago}"
-            if now - due_at > DEADLINE_GRACE and queue is not Queue.DEAD_LETTER:
+            if (
+                now - due_at > DEADLINE_GRACE
+                and queue is not Queue.DEAD_LETTER
+                and not _is_held(lane, now)
+            ):
                 heads = [
                     *reading.waiting(lane, "fresh", 0, 1),
                     *reading.waiting(lane, "retry", 0, 1),
@@ -100,6 +109,15 @@ def stall_reason() -> str | None:
                 if past_deadline(lane, heads, now - DEADLINE_GRACE):
                     return f"events for {lane} are past their deadline and still waiting"
     return None
+
+
+def _is_held(lane_name: str, now: int) -> bool:
+    """A long wait that the receiver asked for is no stall: the last attempts follow it."""
+    lane = reading.lane(lane_name)
+    if lane is None or lane.held_until is None:
+        return False
+    is_long = lane.held_until - (lane.failed_at or 0) > DEADLINE_GRACE
+    return is_long and now - lane.held_until < DEADLINE_GRACE
 
 
 def past_deadline(lane_name: str, refs: list[str], now: int) -> list[str]:

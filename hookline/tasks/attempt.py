@@ -4,6 +4,7 @@ import logging
 import random
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from hookline.errors import SettingsError, StoreUnavailable
@@ -12,6 +13,7 @@ from hookline.ledger.leasing import Lease
 from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Retry, decide, hold_for
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.settings import Target
+from hookline.targets.editions import workers_agree
 from hookline.targets.lookup import policy_of, reread_settings, target_of
 from hookline.tasks.base import LedgerTask
 from hookline.tracing.switch import spans
@@ -38,21 +40,22 @@ def _attempt(task: LedgerTask, lease: Lease, action: Action) -> str:
 
     outcome = _act(action, lease, target)
 
-    match decide(outcome, policy, attempt=number, elapsed=lease.elapsed(), chance=random.random()):
+    elapsed = lease.elapsed()
+    match decide(outcome, policy, attempt=number, elapsed=elapsed, chance=random.random()):
         case Retry(wait):
-            task.retry(countdown=wait, outcome=outcome, hold=hold_for(outcome, policy))
+            task.retry(countdown=wait, outcome=outcome, hold=min(hold_for(outcome, policy), wait))
         case Dead(cause):
             task.dead_letter(cause, outcome, hold=hold_for(outcome, policy))
     return task.deliver(outcome)
 
 
 def _target(task: LedgerTask, lease: Lease) -> Target | None:
+    """None if it has been removed. While that is in doubt, the event goes back untried."""
     reread_settings()
-    try:
-        return target_of(lease.record.lane)
-    except StoreUnavailable:
-        # It may be a new run-time destination. With no outcome, no attempt is spent.
-        task.retry(countdown=1)
+    with suppress(StoreUnavailable):
+        if (target := target_of(lease.record.lane)) or workers_agree():
+            return target
+    return task.retry(countdown=1)
 
 
 def _act(action: Action, lease: Lease, target: Target | None) -> Outcome:

@@ -19,6 +19,7 @@ from hookline.ledger.connect import client
 from hookline.ledger.keys import key
 from hookline.ledger.leasing import Lease
 from hookline.ledger.records import Queue
+from hookline.targets.editions import edition
 from hookline.targets.limits import publish_limits
 
 logger = logging.getLogger("hookline.worker")
@@ -173,7 +174,8 @@ class Feeder:
         failing = False
         while True:
             try:
-                if not leasing.renew(self.name, list(self._consumers), list(self._held)):
+                queues, leases = list(self._consumers), list(self._held)
+                if not leasing.renew(self.name, queues, leases, edition()):
                     publish_limits()
                 self._renewed_at, failing = time.monotonic(), False
             except Exception as error:

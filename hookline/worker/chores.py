@@ -12,6 +12,7 @@ from hookline.ledger import changing, journal, leasing
 from hookline.ledger.calls import write
 from hookline.ledger.keys import key
 from hookline.sending import foreign
+from hookline.targets.editions import workers_agree
 from hookline.targets.limits import publish_limits
 from hookline.targets.lookup import reread_settings, revision
 from hookline.tasks import alarms
@@ -53,9 +54,11 @@ class Chores:
 
     def follow_settings(self) -> None:
         reread_settings()
-        if (now := revision()) != self._applied:
+        agreed = workers_agree()
+        if (now := (revision(), agreed)) != self._applied:
             publish_limits()
-            patrol.bury_removed()
+            if agreed:
+                patrol.bury_removed()
             self._applied = now
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 import warnings
+from collections.abc import Collection
 from typing import Any, ClassVar, NoReturn
 
 from celery import bootsteps
@@ -17,10 +18,12 @@ from redis import AuthenticationError
 from hookline import settings
 from hookline.errors import SettingsError
 from hookline.ledger import changing, reading
+from hookline.ledger.connect import unavailable
 from hookline.ledger.durability import redis_problems
 from hookline.ledger.records import PAGES_LANE, Queue, State
+from hookline.operations import audit
 from hookline.targets.limits import publish_limits
-from hookline.targets.lookup import sections_for
+from hookline.targets.lookup import sections_for, target_of
 from hookline.transport.feeder import feeder
 from hookline.transport.messages import ref_in
 from hookline.worker.chores import Chores
@@ -36,6 +39,19 @@ def _refuse_to_start(why: object) -> NoReturn:
     raise WorkerShutdown(os.EX_CONFIG) from None
 
 
+def _problems(queues: Collection[str]) -> list[str]:
+    problems = redis_problems() + settings.check_secrets(settings.current(), sections_for(queues))
+    if not (path := settings.settings_path()).exists():
+        # In the wrong folder, a worker would take every destination for removed.
+        unknown = [n.name for n in reading.lanes() if n.pending and not target_of(n.name)]
+        if unknown:
+            problems.append(
+                f"there is no {path}, but Redis holds events for {unknown[0]}; "
+                "start it beside the settings file, or set HOOKLINE_CONFIG"
+            )
+    return problems
+
+
 @control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")  # type: ignore[untyped-decorator]
 def revoke(state: Any, task_id: str | list[str], **_: Any) -> Any:
     """Discard the pending deliveries that these task ids or event ids name."""
@@ -43,6 +59,9 @@ def revoke(state: Any, task_id: str | list[str], **_: Any) -> Any:
     named = reading.records(map(ref_in, ids)) + [r for id in ids for r in reading.deliveries_of(id)]
     refs = [r.ref for r in named if r.state is State.PENDING and r.lane != PAGES_LANE]
     discarded = {record.ref for record in changing.discard(refs, even_pending=True)}
+    if discarded:
+        detail = {"filter": {"refs": sorted(discarded)[:20]}, "count": len(discarded)}
+        audit.record("revoke", detail, "Celery's revoke command")
     if events := state.consumer.event_dispatcher:
         for id in (id for id in ids if ref_in(id) in discarded):
             events.send("task-revoked", uuid=id, terminated=False, signum=None, expired=False)
@@ -71,8 +90,7 @@ class Ledger(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, c: Any) -> None:
         if self.chores is None:
-            sections = sections_for(c.app.amqp.queues.consume_from)
-            if problems := redis_problems() + settings.check_secrets(settings.current(), sections):
+            if problems := _problems(c.app.amqp.queues.consume_from):
                 _refuse_to_start("; ".join(problems))
             publish_limits()
             self.chores = Chores()
@@ -109,7 +127,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             if isinstance(error, AuthenticationError) and not feeder.name:
                 _refuse_to_start(f"Redis refused the login in redis_url: {error}")
             if not interval:
-                logger.warning("waiting for Redis: %s", error)
+                logger.warning("waiting for Redis: %s", unavailable(error))
 
         try:
             conn.ensure_connection(

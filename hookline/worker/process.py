@@ -7,10 +7,12 @@ import os
 import resource
 import socket
 import sys
+import warnings
 from collections.abc import Sequence
 
 from celery import signals
 from celery.apps import worker as celery_worker
+from celery.exceptions import SecurityWarning
 
 from hookline import settings
 from hookline.errors import SettingsError
@@ -34,6 +36,8 @@ def run(pool: str, slots: int, queues: Sequence[str]) -> int:
         return os.EX_CONFIG
     signals.setup_logging.connect(lambda **_: log_as_json(), weak=False)
     celery_worker.safe_say = _say
+    # Celery warns root about pickle, which this worker never accepts.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     # Each slot may hold a socket, and kept-alive connections hold more.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

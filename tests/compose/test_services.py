@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 from base64 import b64encode
 
@@ -44,7 +43,7 @@ def test_an_event_passes_through_the_services_and_they_stop_cleanly(stack, recei
     stack.output("worker", "hookline", "send", "added", "{}", "--id", "later")
     assert receiver.wait_for(1, 60)[0].event_id == "later"
 
-    assert stack.stop("console") in (0, -signal.SIGTERM)  # uvicorn raises the signal once done
+    assert stack.stop("console") == 0
     assert [stack.stop(name) for name in ("flower", "receiver", "worker", "redis")] == [0] * 4
 
 

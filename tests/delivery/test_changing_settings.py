@@ -82,3 +82,26 @@ def test_auto_replay_follows_a_recovery_and_is_bounded(deploy, receiver, start_w
     send_webhook.delay("api", "another").get(30)
     time.sleep(2.5)
     assert (poison.state, poison.record().replays, len(pages())) == ("dead", 1, 1)
+
+
+def test_a_worker_with_other_settings_kills_nothing(
+    deploy, receiver, start_worker, tmp_path, pages
+):
+    (tmp_path / "old.toml").write_text((tmp_path / "hookline.toml").read_text())
+    deploy(f'[destinations.new]\nurl = "{receiver.url()}"')
+    start_worker()
+    later = send_webhook.apply_async(("new", "later"), countdown=4)
+    start_worker(env={"HOOKLINE_CONFIG": str(tmp_path / "old.toml")})
+    send_many({"destination": "new", "payload": n} for n in range(10))
+    assert (pages(), len(receiver.effects), later.record().tries) == ([], 11, 1)
+
+
+def test_a_worker_in_the_wrong_folder_refuses_to_start(deploy, start_worker, tmp_path):
+    now = deploy('[destinations.api]\nurl = "env:UNSET"')
+    sent = send_webhook.delay("api", 1)
+    (tmp_path / "hookline.toml").unlink()
+    env = {"HOOKLINE_REDIS_URL": now.redis_url.reveal(), "HOOKLINE_KEY_PREFIX": now.key_prefix}
+    worker = start_worker(env=env | {"HOOKLINE_CONFIG": ""}, wait=False)
+    assert worker.process.wait(60) == 78
+    assert "holds events for api" in worker.output
+    assert sent.state == "pending"

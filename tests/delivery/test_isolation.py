@@ -99,6 +99,14 @@ def test_a_429_slows_the_whole_destination_until_all_is_delivered(
     assert len(receiver.requests) < 90
 
 
+def test_a_long_retry_after_does_not_outlast_the_deadline(deploy, receiver, start_worker, pages):
+    url = receiver.script("/", Reply(429, headers={"Retry-After": "800"}))
+    deploy(f'[policies.p]\nmax_elapsed = "2s"\n[destinations.api]\nurl = "{url}"\npolicy = "p"')
+    start_worker()
+    assert send_webhook.delay("api", 1).get(30, propagate=False).cause == "budget"
+    assert len(pages()) == 1
+
+
 def test_a_breaker_holds_events_then_lets_them_back_gradually(
     deploy, receiver, start_worker, pages
 ):
@@ -211,3 +219,8 @@ def test_a_death_releases_its_key_and_is_not_replayed_once_overtaken(
     replayed = changing.replay([first.record().ref, last.record().ref])
     assert [record.event_id for record in replayed.overtaken] == [first.id]
     assert [record.event_id for record in replayed.done] == [last.id]
+
+    changing.discard([last.record().ref], even_pending=True)
+    changing.replay([first.record().ref], even_overtaken=True)
+    pages()
+    assert changing.replay([first.record().ref]).overtaken

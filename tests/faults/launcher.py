@@ -40,7 +40,7 @@ def _run(plain, slots, **changes):
     if plain:
         from celery.__main__ import main
 
-        sys.argv = ["celery", "-A", "hookline", "worker", f"--concurrency={slots or 2}"]
+        sys.argv = ["celery", "-A", "hookline", "worker", f"--concurrency={slots or 3}"]
         return main()
     from hookline.worker import launch, process
 

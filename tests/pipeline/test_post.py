@@ -170,6 +170,14 @@ def test_credentials_and_headers_are_sent_once_each_and_cookies_never(receiver, 
     assert "Cookie" not in got.headers
 
 
+def test_netrc_is_never_read(receiver, send, monkeypatch, tmp_path):
+    (tmp_path / ".netrc").write_text("default login me password mine\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / ".netrc"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    send(receiver.url())
+    assert "Authorization" not in receiver.requests[0].headers
+
+
 def test_an_event_id_cannot_add_a_header(receiver, send):
     assert send(receiver.url(), event_id="a\r\nX-Admin: 1").status_class == "contract"
     assert receiver.requests == []

@@ -3,7 +3,7 @@
 import threading
 
 from hookline import send_webhook
-from hookline.ledger import changing, reading
+from hookline.ledger import changing, leasing, reading
 from hookline.ledger.accepting import WORKER_SILENCE
 from hookline.ledger.connect import client
 from hookline.ledger.keys import key
@@ -35,6 +35,15 @@ def test_enqueueing_pages_once_when_no_worker_is_left_and_a_worker_resolves_it(
     start_worker()
     eventually(lambda: not pager.open)
     assert pager.calls == 2
+
+
+def test_a_worker_that_is_only_late_to_reconnect_is_no_stall(deploy, pager):
+    deploy()
+    send_webhook.delay("shop", 1)
+    go_unserved(Queue.WEBHOOKS)
+    threading.Timer(0.5, leasing.renew, ["worker", [Queue.WEBHOOKS], []]).start()
+    alarms.watch_for_stall()
+    assert pager.calls == 0
 
 
 def test_paused_and_future_work_is_not_stalled(deploy):

@@ -11,5 +11,9 @@ for _, lease in ipairs(args.leases) do
 end
 for _, queue in ipairs(args.queues) do call('HSET', key('seen'), queue, now) end
 call('ZADD', key('workers'), now, args.worker)
-call('ZREMRANGEBYSCORE', key('workers'), '-inf', now - args.lease_time)
+call('HSET', key('editions'), args.worker, args.edition)
+for _, gone in ipairs(call('ZRANGE', key('workers'), '-inf', now - args.lease_time, 'BYSCORE')) do
+  call('ZREM', key('workers'), gone)
+  call('HDEL', key('editions'), gone)
+end
 return call('HEXISTS', key('limits'), '*')

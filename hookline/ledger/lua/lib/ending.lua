@@ -16,6 +16,7 @@ local function detach(record, lane)
     for _, set in ipairs(dead_sets(record)) do call('ZREM', set, ref) end
     if record.ordering_key then
       local fallen = key('fallen', line_of(record))
+      record.latest_delivered = tonumber(call('ZSCORE', fallen, ''))  -- for if it dies again
       call('ZREM', fallen, ref)
       if call('ZCARD', fallen) == 1 then call('ZREM', fallen, '') end
     end
@@ -40,7 +41,11 @@ local function die(record, lane, cause)
   last_death = last_death or tonumber(call('ZRANGE', key('dead'), -1, -1, 'WITHSCORES')[2]) or 0
   last_death = max(last_death + 1, now * 1000)
   for _, set in ipairs(dead_sets(record)) do call('ZADD', set, last_death, ref_of(record)) end
-  if record.place then call('ZADD', key('fallen', line_of(record)), record.place, ref_of(record)) end
+  if record.place then
+    local fallen = key('fallen', line_of(record))
+    call('ZADD', fallen, record.place, ref_of(record))
+    if record.latest_delivered then call('ZADD', fallen, 'GT', record.latest_delivered, '') end
+  end
   tally(lane, 'died')
   count_minute(lane, 'dead')
   pass_turn(record, lane)
