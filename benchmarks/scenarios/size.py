@@ -25,7 +25,7 @@ COMMANDS = ["show d-7", "status", "dlq list"]
 VIEWS = [
     "/",
     "/destinations",
-    "/destination?name=d0",
+    "/destination?name=d1",
     "/event?id=d-7",
     "/incidents",
     "/incidents/ID",
@@ -38,13 +38,14 @@ VIEWS = [
 ]
 
 
-def fail_all() -> dict[str, int]:
-    """Every eleventh event dies, and the others wait an hour. Returns the totals."""
+def fail_all(deaths: int) -> dict[str, int]:
+    """The first events of d0 die, and all others wait an hour. Returns the totals."""
     publish_limits()
     refused, failed = Outcome(StatusClass.CONTRACT, 400), Outcome(StatusClass.SERVER, 500)
 
     def result(lease: leasing.Lease) -> leasing.Result:
-        if int(lease.record.event_id.removeprefix("d-")) % 11 == 10:
+        position, destination = divmod(int(lease.record.event_id.removeprefix("d-")), DESTINATIONS)
+        if destination == 0 and position < deaths:
             return lease.result("dead", refused, cause="contract:400")
         return lease.result("retry", failed, wait=3600)
 
@@ -62,7 +63,7 @@ def measure(rig: Rig, contender: str) -> Figures:
     redis.config_set("slowlog-log-slower-than", 500, "slowlog-max-len", 100_000)
     empty = redis.info("memory")["used_memory"]
     rig.call(fill, contender="hookline", count=count, size=PAYLOAD_BYTES, destinations=DESTINATIONS)
-    if (totals := rig.call(fail_all))["waiting"] != retries:
+    if (totals := rig.call(fail_all, deaths=count - retries))["waiting"] != retries:
         raise InvalidRound(f"expected {retries} waiting retries: {totals}")
     slowest_fill = _slowest_ms(rig)
     figures = {"bytes_per_event": (redis.info("memory")["used_memory"] - empty) / count}

@@ -102,12 +102,13 @@ class Search:
             yield from sorted(found, key=lambda f: f[1], reverse=newest_first)
             return
         narrowest, *others = self._indexes
-        while found := _slice(narrowest, low, high, newest_first, _STRIDE if others else stride):
+        while found := _slice(narrowest, low, high, newest_first, stride):
             last = found[-1][1]
             if others:
                 kept = set(_within([ref for ref, _ in found], others))
                 found = [letter for letter in found if letter in kept]
             yield from found
+            stride = min(stride * 4, _STRIDE)
             low, high = (low, last - 1) if newest_first else (last + 1, high)
 
     def stop_after(self, reach: int, after: int | None) -> int | None:
