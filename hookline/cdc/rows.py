@@ -59,7 +59,7 @@ class Rows:
                 self._count += 1
                 error = (
                     f"{self._table.sql} was truncated, and PostgreSQL does not say which rows "
-                    f"went; run `hookline reconcile {self._source.index}`"
+                    f"went; `hookline reconcile {self._source.index}` finds them"
                 )
                 return [Unusable(self._id(0), "truncate", error, {"truncated": self._table.sql})]
             case pgoutput.Begin():

@@ -153,7 +153,5 @@ def _print(report: "Report", dated: bool) -> None:
     if report.in_sync:
         say(Styled("The index matches its source.", "green"))
     elif report.remaining:
-        hint = "" if report.applied else " Nothing was changed"
-        if hint:
-            hint += "; --apply mends it." if report.remaining > report.spared else "."
+        hint = "" if report.applied else " Nothing was changed; --apply mends what it safely can."
         say(Styled(f"Drift remains in {counted(report.remaining, 'document')}.", "yellow"), hint)

@@ -173,7 +173,7 @@ def record_named(name: str) -> Record:
 
 def _advice(record: Record, kind: str) -> str:
     if kind == "truncate":
-        return "Reconcile the index with --apply, and then discard this item."
+        return "Once the table has rows again, reconcile with --apply and discard this item."
     if is_internal(record.lane):
         return "Correct the row in the table, which sends it anew, and then discard this item."
     return "Correct the index's settings and replay it, edit the document, or discard it."

@@ -17,8 +17,9 @@ from hookline.search.change import Change
 from hookline.search.engine import Stored
 from hookline.search.versions import rank
 from hookline.search.writer import Writer, writer_for
+from hookline.settings import Sender
 from hookline.targets.limits import limits_of
-from hookline.targets.lookup import SENDER
+from hookline.targets.lookup import SENDER, target_of
 
 #: Of each sender's untried, retrying and dead events, how many are searched for the document.
 SEARCHED = 500
@@ -109,8 +110,9 @@ def _event(change: Change, at: datetime, outcome: str, record: Record | None) ->
         cause=record.cause if record else None,
         dedup="forgotten",
     )
-    sender = settings.current().senders.get(change.sender)
-    if sender is None or not sender.dedup:
+    sender = target_of(SENDER + change.sender)
+    is_direct = change.sender.startswith(own_sender("")) and record is None
+    if not isinstance(sender, Sender) or not sender.dedup or is_direct:
         event.dedup = "off"
     elif record:
         event.dedup = "remembered"

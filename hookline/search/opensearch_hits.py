@@ -10,7 +10,8 @@ from hookline.search.content import STAMP, encode, exact_number
 from hookline.search.engine import EngineFailure, IncompleteScan, Stored, unreadable_reply
 from hookline.search.opensearch_client import OpenSearchClient
 
-SCAN_PAGE = 2000
+#: Documents a page: fewer if they are whole, as three pages are in memory at once.
+SCAN_PAGE, _WHOLE_PAGE = 2000, 500
 _REVISION = {"version": True, "seq_no_primary_term": True}
 
 
@@ -66,8 +67,8 @@ def scan(client: OpenSearchClient, fields: Sequence[str] | None) -> Iterator[lis
             return
         if error.outcome.status != 403:  # without that right, the scan is a refresh behind
             raise
-    source = True if fields is None else [STAMP, *fields]
-    query = {"size": SCAN_PAGE, "sort": ["_doc"], "_source": source, "track_total_hits": True}
+    size, source = (_WHOLE_PAGE, True) if fields is None else (SCAN_PAGE, [STAMP, *fields])
+    query = {"size": size, "sort": ["_doc"], "_source": source, "track_total_hits": True}
     reply = _search(client, f"{client.path}/_search?scroll=10m", query | _REVISION)
     cursor, left = reply.cursor, reply.hits.total.value
     try:

@@ -16,7 +16,7 @@ import pytest
 
 from hookline import dlq
 from hookline.cdc.keeping import keep
-from hookline.cdc.rows import Unusable
+from hookline.cdc.rows import Captured, Unusable
 from hookline.drift import checks, periodic, review
 from hookline.drift.reconcile import reconcile
 from hookline.drift.trace import trace
@@ -24,6 +24,7 @@ from hookline.inbound import receive
 from hookline.ledger import reading
 from hookline.ledger.calls import write
 from hookline.ledger.keys import key
+from hookline.search.change import Change
 from hookline.search.writer import writer_for
 from tests.support.catalogue import fill_sqlite, index_rows, row, versions
 from tests.support.changes import name_of
@@ -227,6 +228,12 @@ def test_doctor_reports_an_overdue_run_and_a_sender_that_gives_up_too_soon(shop)
     assert levels() == {"index products": "ok", "reconcile products": "ok"}
     write(("HSET", key("drift", "products"), "since", reading.now() - 600_000))
     assert levels()["reconcile products"] == "problem"
+
+
+def test_a_trace_shows_that_a_captured_row_is_deduplicated(shop):
+    shop()
+    keep("products", [Captured("c1", Change("a", 1, row("a")))])
+    assert [event.dedup for event in trace("products", "a").events] == ["remembered"]
 
 
 def test_a_replay_decides_nothing_that_waits_for_a_person(shop, start_worker):
