@@ -18,6 +18,7 @@ import asyncio, json, os, pathlib, signal, time
 from hookline.inbound import Reject
 
 HERE = pathlib.Path(__file__).parent
+LOOPS = set()
 
 def note(event, **more):
     with open(HERE / "seen.jsonl", "a") as seen:
@@ -43,7 +44,8 @@ async def on_event_async(event):
     try:
         await asyncio.sleep(event.data["pause"])
     finally:
-        note(event, loop=id(asyncio.get_running_loop()))
+        LOOPS.add(asyncio.get_running_loop())
+        note(event, loops=len(LOOPS))
 
 def with_django(event):
     from django.contrib.contenttypes.models import ContentType
@@ -158,7 +160,7 @@ def test_an_async_handler_keeps_its_loop_and_is_cancelled_at_its_timeout(run):
     send("slow", {"pause": 600})
     assert history("slow") == ["timeout"] * 3
     assert [s["id"] for s in seen()].count("slow") == 3
-    assert len({s["loop"] for s in seen()}) == 1
+    assert {s["loops"] for s in seen()} == {1}  # of four calls, two share one of three processes
 
 
 def test_blocked_slow_and_crashing_handlers_delay_nothing_else(run, tmp_path):
