@@ -70,7 +70,7 @@ def targets(results: Results) -> list[Target]:
     )
     flower = 100 * (1 - ours("deliveries-flower") / ours("deliveries"))
     added = large("rss_mb") - of("size", "small", "rss_mb")
-    scan = ours("reconcile") / ours("reconcile", "scan_per_second")
+    scan = ours("reconcile", "scan_per_second")
     # fmt: off
     return [
         Target("Deliveries/s against Taskiq", against("deliveries", "taskiq"),
@@ -106,7 +106,10 @@ def targets(results: Results) -> list[Target]:
                " ms", under(200)),
         Target("Worker memory added by 1,000,000 waiting retries", added, " MB", under(20)),
         Target("Longest Redis command at 1,000,000 records", large("slowest_ms"), " ms", most(20)),
-        Target("Reconcile against a bare scan", scan, "x", least(0.5)),
+        Target("Reconcile from JSON Lines against a bare scan", ours("reconcile") / scan,
+               "x", least(0.5)),
+        Target("Reconcile from CSV against a bare scan", ours("reconcile", "csv_per_second") / scan,
+               "x", least(0.5)),
         Target("Reconcile's memory", ours("reconcile", "rss_mb"), " MB", under(200)),
     ]
     # fmt: on

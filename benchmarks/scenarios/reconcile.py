@@ -1,5 +1,6 @@
 """`hookline reconcile` of 1,000,000 documents against an export, beside a bare scan."""
 
+import csv
 import time
 from functools import partial
 
@@ -11,6 +12,8 @@ from benchmarks.harness.events import document
 from benchmarks.harness.measures import Figures, Row
 from benchmarks.harness.rig import InvalidRound, Rig, http
 from hookline.search.opensearch_hits import SCAN_PAGE
+
+FILES = "export.jsonl", "export.csv"
 
 
 def _scan(index: Index) -> int:
@@ -31,6 +34,10 @@ def measure(rig: Rig, _: str) -> Figures:
     index.write(index.bulks(range(count)))
     with (rig.dir / "export.jsonl").open("wb") as export:
         export.writelines(msgspec.json.encode(document(n)) + b"\n" for n in range(count))
+    with (rig.dir / "export.csv").open("w", newline="") as text:
+        writer = csv.DictWriter(text, list(document(0)))
+        writer.writeheader()
+        writer.writerows(map(document, range(count)))
     rig.configure(f'[indexes.{index.name}]\nurl = "{index.engine}"\n')
     rig.until(lambda: index.documents() == count, f"{count:,} documents", interval=0.2)
 
@@ -38,15 +45,26 @@ def measure(rig: Rig, _: str) -> Figures:
     began = time.perf_counter()
     scan_rate = _scan(index) / (time.perf_counter() - began)
 
+    (jsonl, jsonl_mb), (from_csv, csv_mb) = (_reconcile(rig, index, file) for file in FILES)
+    return {
+        "per_second": count / jsonl,
+        "csv_per_second": count / from_csv,
+        "scan_per_second": scan_rate,
+        "rss_mb": max(jsonl_mb, csv_mb),
+    }
+
+
+def _reconcile(rig: Rig, index: Index, file: str) -> tuple[float, float]:
+    """Its seconds, and its most memory in MB."""
     began, peak = time.perf_counter(), 0
-    process = rig.start(program("hookline", f"reconcile {index.name} --from export.jsonl --json"))
+    process = rig.start(program("hookline", f"reconcile {index.name} --from {file} --json"))
     while rig.children[-1].poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.02)
     seconds = time.perf_counter() - began
     if rig.children[-1].returncode:  # It is 0 only if a complete run found every document right.
         raise InvalidRound(f"reconcile failed: {rig.last_output()}")
-    return {"per_second": count / seconds, "scan_per_second": scan_rate, "rss_mb": peak / 1e6}
+    return seconds, peak / 1e6
 
 
 ROWS = [Row("reconcile", "Reconciling 1,000,000 documents", ["hookline"], measure, once=True)]
