@@ -21,8 +21,9 @@ HERE = pathlib.Path(__file__).parent
 LOOPS = set()
 
 def note(event, **more):
-    with open(HERE / "seen.jsonl", "a") as seen:
-        print(json.dumps({"id": event.id, "attempt": event.attempt} | more), file=seen)
+    line = json.dumps({"id": event.id, "attempt": event.attempt} | more) + chr(10)
+    with open(HERE / "seen.jsonl", "ab", buffering=0) as seen:  # one write, as processes share it
+        seen.write(line.encode())
 
 def on_event(event):
     data = event.data
