@@ -99,5 +99,7 @@ def _exchange(commands: Sequence[Command], meanwhile: Callable[[], object] | Non
         if isinstance(error, _PASSING):
             _idle.clear()  # they are as stale, and trying each would use up the caller's patience
         raise
-    _idle.append((current, connection))
+    finally:
+        # A broken one too: its buffers would otherwise wait for the cycle collector.
+        _idle.append((current, connection))
     return replies

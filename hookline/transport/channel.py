@@ -27,10 +27,15 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     QoS = virtual.QoS
     ack_emulation = False
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, transport: Any) -> None:
         self.global_keyprefix = settings.current().key_prefix
         self._ledger_queues: dict[str, str] = {}
-        super().__init__(*args, **kwargs)
+        try:
+            super().__init__(transport)
+        except Exception:
+            # kombu would keep the id, and run out of them 18 hours into an outage.
+            transport.close_channel(self)
+            raise
 
     def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
         pool, channel = new_pool(), self

@@ -115,6 +115,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Workers share state through the ledger alone.
         super().__init__(*args, **kwargs | {"without_mingle": True, "without_gossip": True})
+        self.app.events.dispatcher_cls = "hookline.worker.events:Dispatcher"
         # Celery's advice on each reconnection, to cancel the attempts in flight, is wrong here.
         warnings.filterwarnings("ignore", r"\s*In Celery 5\.1 we introduced")
         if (ours := logging.getLogger("hookline")).level == logging.NOTSET:

@@ -5,7 +5,6 @@ While a task signal has a listener, every task takes Celery's full path instead.
 
 import logging
 import time
-from collections import deque
 from typing import Any
 
 import gevent
@@ -67,9 +66,6 @@ class Shortcut:
     def install(cls, consumer: Any) -> None:
         if not isinstance(feeder.shortcut, cls):
             feeder.shortcut = cls(consumer)
-        if events := consumer.event_dispatcher:
-            # Celery's own events would pile up for as long as Redis is away.
-            events._outbound_buffer = deque(events._outbound_buffer, maxlen=100)
 
     def __call__(self, lease: Lease) -> bool:
         for signal in _ATTEMPT_SIGNALS:
