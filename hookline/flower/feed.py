@@ -47,7 +47,7 @@ class Feed:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
         self._firsts, self._retries, self._deaths = (
-            Budget(500, 25),
+            Budget(250, 25),
             Budget(1000, 25),
             Budget(1000, 25),
         )

@@ -59,7 +59,7 @@ def test_failures_are_shown_when_successes_have_spent_the_budget(configure, rece
 
         eventually(lambda: kinds()["task-retried"] == kinds()["task-failed"] == 15)
         eventually(lambda: kinds()["task-started"] == kinds()["task-succeeded"] + 30)
-        assert 500 <= kinds()["task-succeeded"] < 1500
+        assert 250 <= kinds()["task-succeeded"] < 1500
 
 
 def test_an_attempt_that_ends_during_shutdown_is_still_shown(configure, receiver, start_worker):

@@ -71,7 +71,8 @@ def run(configure, start_worker, tmp_path, monkeypatch):
 
 def seen():
     path = Path("../seen.jsonl")
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in whole_lines]
 
 
 def send(delivery_id, event, sender="shop", **headers):
