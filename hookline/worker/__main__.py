@@ -1,5 +1,6 @@
 """One tuned worker process: `python -m hookline.worker POOL SLOTS QUEUE...`."""
 
+import os
 import sys
 
 if sys.argv[1] == "gevent":
@@ -7,6 +8,8 @@ if sys.argv[1] == "gevent":
     from gevent import monkey
 
     monkey.patch_all()
+    # Celery then keeps each task's request in a `threading.local`, which gevent has compiled.
+    os.environ["USE_FAST_LOCALS"] = "1"
 
 from hookline.worker.process import run
 
