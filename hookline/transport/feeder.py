@@ -157,15 +157,19 @@ class Feeder:
             with suppress(redis.RedisError, OSError), client().pubsub() as channel:
                 channel.subscribe(*(key("wake", queue) for queue in Queue))
                 while True:
-                    if (message := channel.get_message(timeout=5)) is None:
+                    try:
+                        # Not `get_message`, which polls before it reads: that is slow on gevent.
+                        kind, *message = channel.connection.read_response(disconnect_on_error=False)
+                    except redis.TimeoutError:
                         channel.ping()
-                    elif message["type"] == "message" and self._is_news(message):
-                        self._wake.set()
+                    else:
+                        if kind == b"message" and self._is_news(*message):
+                            self._wake.set()
             time.sleep(POLL)
 
-    def _is_news(self, message: dict[str, bytes]) -> bool:
-        queue = message["channel"].rpartition(b":")[2].decode()
-        wait = int(float(message["data"])) / 1000
+    def _is_news(self, channel: bytes, milliseconds: bytes) -> bool:
+        queue = channel.rpartition(b":")[2].decode()
+        wait = int(float(milliseconds)) / 1000
         return (
             queue in self._consumers and wait < POLL and time.monotonic() + wait < self._next_look
         )

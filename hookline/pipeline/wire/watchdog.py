@@ -21,19 +21,22 @@ class _Watchdog:
     def reset(self) -> None:
         self._deadlines: dict[int, float] = {}
         self._cutting = threading.Lock()
-        self._running = threading.Lock()
+        self._started = threading.Lock()
+        self._wanted = threading.Event()
 
     def watch(self, fd: int, deadline: float) -> None:
         """`deadline` is on the monotonic clock. Release the socket before closing it."""
         self._deadlines[fd] = deadline
-        running = self._running
-        if not running.locked() and running.acquire(blocking=False):
+        if self._wanted.is_set():
+            return
+        if self._started.acquire(blocking=False):
             try:
-                threading.Thread(target=self._run, args=(running,), daemon=True).start()
+                threading.Thread(target=self._run, daemon=True).start()
             except RuntimeError:
-                running.release()
+                self._started.release()
                 self.release(fd)
                 raise
+        self._wanted.set()
 
     def release(self, fd: int) -> bool:
         """False if the socket was shut down."""
@@ -42,17 +45,18 @@ class _Watchdog:
         with self._cutting:  # Once closed, the number may be another socket's: let the cut finish.
             return False
 
-    def _run(self, running: threading.Lock) -> None:
+    def _run(self) -> None:
         while True:
+            self._wanted.wait()
             time.sleep(_TICK)
             now = time.monotonic()
             for fd, deadline in self._deadlines.copy().items():
                 if deadline <= now:
                     self._cut(fd, now)
-            # Let go before looking for work, so that a `watch` is seen here or starts a successor.
-            running.release()
-            if not self._deadlines or not running.acquire(blocking=False):
-                return
+            # Cleared before looking for work, so that a `watch` is seen here or sets it again.
+            self._wanted.clear()
+            if self._deadlines:
+                self._wanted.set()
 
     def _cut(self, fd: int, now: float) -> None:
         with self._cutting, suppress(OSError):
