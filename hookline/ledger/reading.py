@@ -55,10 +55,17 @@ def deliveries_of(event_id: str) -> list[Record]:
     return sorted(found, key=lambda record: (record.created_at, record.destination))
 
 
+def bodies(records: Sequence[Record]) -> list[bytes | None]:
+    """None where the payload has been dropped."""
+    with reaching_redis() as redis, redis.pipeline(transaction=False) as pipe:
+        for record in records:
+            pipe.get(key("body", f"{record.event_id}|{record.digest}"))
+        found = zip(records, pipe.execute(), strict=True)
+    return [body if record.has_body else None for record, body in found]
+
+
 def body(record: Record) -> bytes | None:
-    """None once the payload has been dropped."""
-    name = key("body", f"{record.event_id}|{record.digest}")
-    return _command("GET", name) if record.has_body else None
+    return bodies([record])[0]
 
 
 def waiting(lane: str, kind: Literal["fresh", "retry"], start: int, count: int) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from hookline.batcher import Batcher
 from hookline.errors import SettingsError, StoreUnavailable
 from hookline.ledger import reading
 from hookline.ledger.leasing import Lease
@@ -22,6 +23,9 @@ logger = logging.getLogger("hookline.worker")
 
 #: Does the work of an attempt, given its lease, its destination or sender, and the payload.
 Action = Callable[[Lease, Any, bytes], Outcome]
+
+# Otherwise each attempt at a large payload would open a connection to Redis of its own.
+_fetch = Batcher(reading.bodies, most=16, threads=4)
 
 
 def attempt(task: LedgerTask, action: Action) -> str:
@@ -63,7 +67,7 @@ def _act(action: Action, lease: Lease, target: Target | None) -> Outcome:
     if target is None:
         return _refused("removed", f"{lease.record.lane} has been removed")
     try:
-        body = reading.body(lease.record) if lease.body is None else lease.body
+        body = _fetch(lease.record) if lease.body is None else lease.body
         if body is None:
             return _refused("erased", "its payload is gone")
         return action(lease, target, body)

@@ -10,6 +10,8 @@ import pytest
 
 from hookline import send_many, send_webhook
 from hookline.ledger import reading
+from hookline.ledger.accepting import INLINE_BYTES
+from hookline.ledger.connect import client
 from hookline.ledger.records import Queue
 from hookline.testing.receiver import HANG, Reply
 from hookline.transport.feeder import PLENTY_BYTES
@@ -169,3 +171,14 @@ def test_large_payloads_that_hang_leave_room_for_other_destinations(
     eventually(lambda: len(gate.arrived) == 2)
     assert send_webhook.delay("other", 1).get(20).state == "delivered"
     assert len(gate.arrived) == 2
+
+
+def test_attempts_at_large_payloads_share_a_few_connections_to_redis(deploy, start_worker, gate):
+    deploy(rest="timeout = 60")
+    bodies = {f"e{n}": bytes([n]) * (INLINE_BYTES + 1) for n in range(100)}
+    send_many({"destination": "shop", "payload": b, "event_id": id} for id, b in bodies.items())
+    before = client().info()["connected_clients"]
+    start_worker()
+    eventually(lambda: len(gate.arrived) == len(bodies))
+    assert {request.event_id: request.body for request in gate.arrived} == bodies
+    assert client().info()["connected_clients"] - before < 30
