@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import redis
 from celery.worker import state as worker_state
@@ -156,10 +157,11 @@ class Feeder:
         while True:
             with suppress(redis.RedisError, OSError), client().pubsub() as channel:
                 channel.subscribe(*(key("wake", queue) for queue in Queue))
+                connection: Any = channel.connection
                 while True:
                     try:
                         # Not `get_message`, which polls before it reads: that is slow on gevent.
-                        kind, *message = channel.connection.read_response(disconnect_on_error=False)
+                        kind, *message = connection.read_response(disconnect_on_error=False)
                     except redis.TimeoutError:
                         channel.ping()
                     else:
