@@ -4,6 +4,7 @@ A tenth as many dead letters are there too. The records go through the ledger's 
 without the HTTP requests.
 """
 
+import statistics
 import time
 from functools import partial
 
@@ -20,7 +21,7 @@ from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.targets.limits import publish_limits
 from tests.support.waiting import free_port
 
-DESTINATIONS, PAYLOAD_BYTES = 10, 200
+DESTINATIONS, PAYLOAD_BYTES, TURNS = 10, 200, 40
 COMMANDS = ["show d-7", "status", "dlq list"]
 VIEWS = [
     "/",
@@ -75,11 +76,19 @@ def measure(rig: Rig, contender: str) -> Figures:
     for command in COMMANDS:
         figures[command] = median_ms(partial(rig.run, program("hookline", command)), 5)
     incident = redis.zrange("hookline:open_incidents", 0, 0)[0].decode()
-    for view in VIEWS:
-        url = f"http://127.0.0.1:{port}{view.replace('ID', incident)}"
-        figures[view] = median_ms(partial(_load, url), 15)
+    figures |= _view_times(port, incident)
     slowest = max(slowest_fill, _slowest_ms(rig))
     return figures | {"rss_mb": largest_rss_mb(workers), "slowest_ms": slowest}
+
+
+def _view_times(port: int, incident: str) -> Figures:
+    """The views take turns, since a slow spell of the machine can outlast one view's timing."""
+    taken: dict[str, list[float]] = {view: [] for view in VIEWS}
+    for _ in range(TURNS):
+        for view, times in taken.items():
+            url = f"http://127.0.0.1:{port}{view.replace('ID', incident)}"
+            times.append(median_ms(partial(_load, url), 3))
+    return {view: statistics.median(times) for view, times in taken.items()}
 
 
 def _load(url: str) -> None:
