@@ -1,6 +1,5 @@
 """One tuned worker process: `python -m hookline.worker POOL SLOTS QUEUE...`."""
 
-import os
 import sys
 
 if sys.argv[1] == "gevent":
@@ -8,8 +7,6 @@ if sys.argv[1] == "gevent":
     from gevent import monkey
 
     monkey.patch_all()
-    # Celery then keeps each task's request in a `threading.local`, which gevent has compiled.
-    os.environ["USE_FAST_LOCALS"] = "1"
 
 from hookline.worker.process import run
 

@@ -1,7 +1,7 @@
 import json
+import os
 import signal
 import subprocess
-import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -110,18 +110,29 @@ def test_inspect_shows_attempts_in_flight_and_nothing_private(
         assert "private-" not in repr([active, answers])
 
 
-def test_task_signals_reach_their_listeners(configure, receiver, start_worker):
+def test_task_signals_reach_their_listeners(
+    configure, receiver, start_worker, tmp_path, monkeypatch
+):
+    """A pager's module is one way for a user's code to come into the tuned worker."""
     url = receiver.script("/", 503, 200)
-    configure(f'[policies.default]\nbase_delay = "20ms"\n[destinations.a]\nurl = "{url}"')
+    configure(f"""
+        policies.default.base_delay = "20ms"
+        paging = {{callable = "listening:page", group_wait = 0.1}}
+        destinations.a.url = "{url}"
+        destinations.refusing.url = "{receiver.script("/refusing", 400)}"
+    """)
     program = """
-from gevent import monkey; monkey.patch_all()
 from celery import signals
 for name in ("task_prerun", "task_retry", "task_success"):
     getattr(signals, name).connect(lambda name=name, **_: print("heard", name), weak=False)
-from hookline.worker.process import run
-run("gevent", 10, ["webhooks"])
+def page(*_): print("paged")
 """
-    worker = start_worker([sys.executable, "-u", "-c", program])
+    (tmp_path / "listening.py").write_text(program)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    worker = start_worker(gevent_command())
+    send_webhook.delay("refusing", 1)
+    eventually(lambda: "paged" in worker.output)
     send_webhook.delay("a", 1).get(30)
     eventually(lambda: "heard task_success" in worker.output)
     assert (worker.output.count("heard task_prerun"), worker.output.count("heard task_retry")) == (
