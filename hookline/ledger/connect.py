@@ -15,7 +15,6 @@ from hookline.errors import SettingsError, StoreUnavailable
 from hookline.local.paths import private_redis_url
 
 _OPTIONS: dict[str, Any] = {
-    "protocol": 2,
     "socket_timeout": 4,
     "socket_connect_timeout": 2,
     # redis-py would repeat commands by itself. Callers that can repeat safely do it themselves.
@@ -30,7 +29,8 @@ def redis_url() -> str:
 
 
 def _options_in(url: str) -> dict[str, Any]:
-    return {**_OPTIONS, **parse_url(url)}  # type: ignore[no-untyped-call]
+    """Replies are read in RESP2's shapes, whatever protocol a shared URL asks for."""
+    return {**_OPTIONS, **parse_url(url), "protocol": 2}  # type: ignore[no-untyped-call]
 
 
 def new_pool() -> redis.ConnectionPool:

@@ -10,6 +10,7 @@ import pytest
 from hookline import PartialSend, StoreUnavailable, send_many, send_webhook
 from hookline.ledger import changing, reading, script
 from hookline.ledger.calls import write
+from hookline.ledger.connect import client
 from hookline.tasks import alarms
 from tests.support.ledger_audit import Audit
 from tests.support.waiting import eventually
@@ -113,3 +114,8 @@ def test_a_payload_that_does_not_fit_leaves_its_batch_unstored(deploy, own_redis
     assert len(audit.records) == 1
     for check in audit.checks():
         check()
+
+
+def test_a_url_that_asks_for_resp3_gets_the_protocol_that_wake_ups_are_read_in(deploy, own_redis):
+    deploy(f"{own_redis().url}?protocol=3")
+    assert client().client_info()["resp"] == "2"
