@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from benchmarks.contenders import SLOTS, TIMEOUT, calm_collector, url_of
-from benchmarks.harness.events import Payload, signed
+from benchmarks.harness.events import signed
 
 if TYPE_CHECKING:
     import requests
@@ -32,8 +32,8 @@ def session() -> "requests.Session":
     return session
 
 
-def post(destination: str, payload: Payload, event_id: str) -> bool:
-    body, headers = signed(event_id, payload)
+def post(destination: str, text: str, event_id: str) -> bool:
+    body, headers = signed(event_id, text)
     try:
         return session().post(url_of(destination), body, headers=headers, timeout=TIMEOUT).ok
     except OSError:

@@ -34,9 +34,9 @@ def _session() -> aiohttp.ClientSession:
     )
 
 
-async def deliver(destination: str, payload: events.Payload, event_id: str) -> None:
+async def deliver(destination: str, text: str, event_id: str) -> None:
     for _ in range(MAX_ATTEMPTS):
-        body, headers = events.signed(event_id, payload)
+        body, headers = events.signed(event_id, text)
         with suppress(aiohttp.ClientError, TimeoutError):
             async with _session().post(url_of(destination), data=body, headers=headers) as reply:
                 if reply.ok:
@@ -45,11 +45,11 @@ async def deliver(destination: str, payload: events.Payload, event_id: str) -> N
 
 
 async def _send_share(process: int, count: int, size: int, destinations: int) -> None:
-    numbers, payload = iter(range(process, count, PROCESSES)), events.payload(size)
+    numbers, text = iter(range(process, count, PROCESSES)), events.as_text(events.payload(size))
 
     async def work() -> None:
         for n in numbers:
-            await deliver(f"d{n % destinations}", payload, f"d-{n}")
+            await deliver(f"d{n % destinations}", text, f"d-{n}")
 
     await asyncio.gather(*(work() for _ in range(SLOTS)))
     await asyncio.Event().wait()  # It stays, as a worker would, so that its CPU time can be read.

@@ -9,9 +9,11 @@ from kombu.serialization import register
 
 from benchmarks.contenders import IN_FLIGHT, MAX_ATTEMPTS, RETRY_WAIT, TIMEOUT
 from benchmarks.contenders.posting import post, session
-from benchmarks.harness.events import Payload
+from benchmarks.harness.events import Payload, as_text
 
-register("msgspec", msgspec.json.encode, msgspec.json.decode, "application/x-msgspec", "binary")
+register(
+    "msgspec", msgspec.msgpack.encode, msgspec.msgpack.decode, "application/x-msgspec", "binary"
+)
 
 app = Celery(broker=os.environ["BENCH_REDIS"])
 app.conf.update(
@@ -29,8 +31,8 @@ app.conf.update(
 
 
 @app.task(bind=True, max_retries=MAX_ATTEMPTS - 1)
-def deliver(self: Any, destination: str, payload: Payload, event_id: str) -> None:
-    if not post(destination, payload, event_id):
+def deliver(self: Any, destination: str, text: str, event_id: str) -> None:
+    if not post(destination, text, event_id):
         raise self.retry(countdown=RETRY_WAIT)
 
 
@@ -42,4 +44,4 @@ def index(document: Payload) -> None:
 
 
 def send(destination: str, payload: Payload, event_id: str) -> None:
-    deliver.delay(destination, payload, event_id)
+    deliver.delay(destination, as_text(payload), event_id)

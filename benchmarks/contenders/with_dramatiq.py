@@ -10,15 +10,15 @@ from dramatiq.middleware import Retries
 
 from benchmarks.contenders import MAX_ATTEMPTS, RETRY_WAIT
 from benchmarks.contenders.posting import post
-from benchmarks.harness.events import Payload
+from benchmarks.harness.events import Payload, as_text
 
 
 class Encoder(dramatiq.Encoder):
     def encode(self, data: Any) -> bytes:
-        return msgspec.json.encode(data)
+        return msgspec.msgpack.encode(data)
 
     def decode(self, data: bytes) -> Any:
-        return msgspec.json.decode(data)
+        return msgspec.msgpack.decode(data)
 
 
 dramatiq.set_encoder(Encoder())
@@ -28,10 +28,10 @@ dramatiq.set_broker(
 
 
 @dramatiq.actor(max_retries=MAX_ATTEMPTS - 1)
-def deliver(destination: str, payload: Payload, event_id: str) -> None:
-    if not post(destination, payload, event_id):
+def deliver(destination: str, text: str, event_id: str) -> None:
+    if not post(destination, text, event_id):
         raise dramatiq.Retry(delay=int(RETRY_WAIT * 1000))
 
 
 def send(destination: str, payload: Payload, event_id: str) -> None:
-    deliver.send(destination, payload, event_id)
+    deliver.send(destination, as_text(payload), event_id)

@@ -14,15 +14,15 @@ from taskiq.abc.serializer import TaskiqSerializer
 from taskiq_redis import RedisStreamBroker
 
 from benchmarks.contenders import with_aiohttp
-from benchmarks.harness.events import Payload
+from benchmarks.harness.events import Payload, as_text
 
 
 class Serializer(TaskiqSerializer):
     def dumpb(self, value: Any) -> bytes:
-        return msgspec.json.encode(value)
+        return msgspec.msgpack.encode(value)
 
     def loadb(self, value: bytes) -> Any:
-        return msgspec.json.decode(value)
+        return msgspec.msgpack.decode(value)
 
 
 broker = RedisStreamBroker(
@@ -38,8 +38,8 @@ def send_all(events: Iterable[tuple[str, Payload, str]]) -> None:
     remaining = iter(events)
 
     async def work() -> None:
-        for event in remaining:
-            await deliver.kiq(*event)
+        for destination, payload, event_id in remaining:
+            await deliver.kiq(destination, as_text(payload), event_id)
 
     async def work_together() -> None:
         await asyncio.gather(*(work() for _ in range(20)))

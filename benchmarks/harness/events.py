@@ -25,9 +25,14 @@ def signature(event_id: str, timestamp: str, body: bytes) -> str:
     return "v1," + base64.b64encode(digest).decode()
 
 
-def signed(event_id: str, value: Payload) -> tuple[bytes, dict[str, str]]:
+def as_text(value: Payload) -> str:
+    """A peer encodes when it enqueues, as Hookline does, so that its workers need not."""
+    return msgspec.json.encode(value).decode()
+
+
+def signed(event_id: str, text: str) -> tuple[bytes, dict[str, str]]:
     """The body and headers of a Standard Webhooks request."""
-    body, timestamp = msgspec.json.encode(value), str(int(time.time()))
+    body, timestamp = text.encode(), str(int(time.time()))
     return body, {
         "content-type": "application/json",
         "idempotency-key": event_id,

@@ -65,9 +65,8 @@ def targets(results: Results) -> list[Target]:
     many = of("enqueue", "hookline-many") / of("enqueue", "celery")
     idle = _worst([against("latency", peer, "p99_ms") for peer in ("celery", "celery-prefork")])
     growth = _worst([large(each) / of("size", "small", each) for each in COMMANDS + VIEWS])
-    rss = _worst(
-        [ours(row, "rss_mb") for row in results.rows if row.startswith("deliveries")] or [math.nan]
-    )
+    delivering = [row for row in results.rows if row.startswith(("deliveries", "destinations"))]
+    rss = _worst([ours(row, "rss_mb") for row in delivering] or [math.nan])
     flower = 100 * (1 - ours("deliveries-flower") / ours("deliveries"))
     added = large("rss_mb") - of("size", "small", "rss_mb")
     scan = ours("reconcile", "scan_per_second")

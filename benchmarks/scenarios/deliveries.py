@@ -17,8 +17,10 @@ from benchmarks.harness.producer import fill
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import Rig, python
 
-#: The deliveries that are timed, chosen so that each contender takes a few seconds.
-TIMED = {"hookline": 12_000, "taskiq": 8000, "dramatiq": 4000, "celery": 2000, "aiohttp": 24_000}
+#: The deliveries that are timed, chosen so that each contender takes about three seconds.
+TIMED = {"hookline": 30_000, "taskiq": 12_000, "dramatiq": 7000, "celery": 3000, "aiohttp": 42_000}
+#: The deliveries left when the clock stops: as many as its workers can hold, prefetch included.
+LEFT = {"hookline": 2000, "taskiq": 2500, "dramatiq": 3000, "celery": 4000, "aiohttp": IN_FLIGHT}
 
 
 def start_workers(rig: Rig, contender: str) -> list[psutil.Process]:
@@ -40,6 +42,8 @@ class Backlog:
     appendfsync: str = "everysec"
     #: In place of TIMED, the same for every contender.
     timed: int = 0
+    #: Of TIMED, for a row in which every contender is slower.
+    share: float = 1
     least_concurrency: int = 1
 
     def __call__(self, rig: Rig, contender: str) -> Figures:
@@ -49,9 +53,9 @@ class Backlog:
 
     def counts(self, rig: Rig, contender: str) -> tuple[int, int, int]:
         """The deliveries at which the clock starts and stops, and all of them."""
-        timed = rig.scaled(self.timed or TIMED[contender])
+        timed = rig.scaled(self.timed or TIMED[contender] * self.share)
         first = rig.scaled(IN_FLIGHT) + timed // 10
-        return first, first + timed, first + timed + timed // 20
+        return first, first + timed, first + timed + rig.scaled(LEFT[contender])
 
     def prepare(self, rig: Rig) -> Receiver:
         receiver = Receiver(rig, self.latency, self.fail_every, self.tls)
@@ -95,17 +99,17 @@ class Backlog:
 
 def _of_any_size(destinations: int) -> Backlog:
     """The same 100,000 events and default limits, however many destinations share them."""
-    return Backlog(destinations=destinations, timed=86_000, least_concurrency=100)
+    return Backlog(destinations=destinations, timed=88_000, least_concurrency=100)
 
 
 ALL = list(NAMES)
 ROWS = [
     Row("deliveries", "1 KB, 50 ms, HTTP, 1 destination", ALL, Backlog()),
     Row("deliveries-0ms", "Receiver at 0 ms", ALL, Backlog(latency=0)),
-    Row("deliveries-500ms", "Receiver at 500 ms", ALL, Backlog(latency=0.5, timed=3000)),
+    Row("deliveries-500ms", "Receiver at 500 ms", ALL, Backlog(latency=0.5, timed=6000)),
     Row("deliveries-tls", "TLS", ALL, Backlog(tls=True)),
     Row("deliveries-200b", "200 B", ALL, Backlog(size=200)),
-    Row("deliveries-100kb", "100 KB", ALL, Backlog(size=100_000, timed=1500)),
+    Row("deliveries-100kb", "100 KB", ALL, Backlog(size=100_000, share=0.4)),
     Row("deliveries-spread", "1,000 destinations", ALL, Backlog(destinations=1000)),
     Row("deliveries-failing", "20% of answers are 500", ALL, Backlog(fail_every=5)),
     Row("deliveries-always", "appendfsync always", ALL[:-1], Backlog(appendfsync="always")),

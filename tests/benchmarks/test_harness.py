@@ -26,7 +26,7 @@ def test_a_small_run_counts_deliveries_and_joins_earlier_results(tmp_path):
 def test_a_badly_signed_event_makes_the_round_invalid():
     with Rig(scale=1) as rig:
         receiver = Receiver(rig)
-        body, headers = signed("one", payload())
+        body, headers = signed("one", "{}")
         http.post(receiver.url, body + b" ", headers=headers)
         with pytest.raises(InvalidRound, match="1 badly signed"):
             receiver.log(1)
