@@ -8,14 +8,14 @@ from typing import Any
 import httptools
 import uvloop
 
-from benchmarks.harness.events import document, signed
+from benchmarks.harness.events import as_text, document, signed
 from benchmarks.harness.rig import PATIENCE, InvalidRound
 
 CONNECTIONS = 64
 
 
 def _request(number: int) -> bytes:
-    body, headers = signed(f"in-{number}", document(number))
+    body, headers = signed(f"in-{number}", as_text(document(number)))
     headers |= {"host": "127.0.0.1", "content-length": str(len(body))}
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     return f"POST /hooks/shop HTTP/1.1\r\n{lines}\r\n".encode() + body

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from benchmarks.harness.events import payload, signed
+from benchmarks.harness.events import signed
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.results import Results
 from benchmarks.harness.rig import ROOT, InvalidRound, Rig, http, python
