@@ -6,7 +6,7 @@
 
 local RAMP_STEP, PACE_LIFE, RATE_SLACK = 500, 600000, 100
 -- Records in a lane's turn, at least: reading and writing a lane costs as much as a delivery does.
-local SHORTEST_TURN = 16
+local SHORTEST_TURN = 8
 local reply, leases, bytes = {now, 0}, {}, 0
 
 local function has_room() return bytes < args.bytes and (#leases == 0 or not has_run_long()) end
