@@ -3,8 +3,10 @@
 import os
 import shutil
 import signal
+from contextlib import suppress
 
 import pytest
+import redis
 
 from hookline import StoreUnavailable, send_many, send_webhook
 from hookline.ledger import reading
@@ -61,8 +63,13 @@ def test_a_failover_loses_nothing_that_a_replica_confirmed(
         ids = send_many({"destination": "shop", "payload": n} for n in range(500))
         receiver.wait_for(1)
         group.primary.kill()
-        with group.replica.client() as client:
-            eventually(lambda: client.info("replication")["role"] == "master", 60)
+
+        def is_promoted():
+            # Sentinel closes the replica's connections as it promotes it.
+            with suppress(redis.ConnectionError), group.replica.client() as client:
+                return client.info("replication")["role"] == "master"
+
+        eventually(is_promoted, 60)
         deploy(group.url)
         eventually(lambda: len({request.event_id for request in receiver.requests}) == 500, 60)
         eventually(lambda: reading.lane("shop").delivered == 500)
