@@ -40,6 +40,7 @@ def test_up_needs_no_settings_and_keeps_events_across_a_restart(start_worker, re
     assert f"http://127.0.0.1:{port}/" in up.output and ".hookline" in up.output
     operations.pause(receiver.url())
     send_many([{"destination": receiver.url(), "payload": 1, "event_id": "kept"}])
+    earlier = set(operations.status().workers)
     assert up.stop() == 0
 
     Path("hookline.toml").write_text("""
@@ -54,6 +55,7 @@ def test_up_needs_no_settings_and_keeps_events_across_a_restart(start_worker, re
     inbound = free_port()
     up = start_worker([*argv, "--port", str(inbound)], wait=False)
     eventually(lambda: live_workers() and answers(f"http://127.0.0.1:{inbound}/health"), timeout=90)
+    eventually(lambda: len(set(operations.status().workers) - earlier) == 2, timeout=90)
     operations.resume(receiver.url())
     assert operations.wait(event_ids=["kept"], timeout=60).delivered == 1
     assert up.stop() == 0
