@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import threading
@@ -110,9 +109,7 @@ def test_inspect_shows_attempts_in_flight_and_nothing_private(
         assert "private-" not in repr([active, answers])
 
 
-def test_task_signals_reach_their_listeners(
-    configure, receiver, start_worker, tmp_path, monkeypatch
-):
+def test_task_signals_reach_their_listeners(configure, receiver, start_worker, tmp_path):
     """A pager's module is one way for a user's code to come into the tuned worker."""
     url = receiver.script("/", 503, 200)
     configure(f"""
@@ -128,9 +125,7 @@ for name in ("task_prerun", "task_retry", "task_success"):
 def page(*_): print("paged")
 """
     (tmp_path / "listening.py").write_text(program)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
-    worker = start_worker(gevent_command())
+    worker = start_worker(env={"PYTHONPATH": str(tmp_path), "PYTHONUNBUFFERED": "1"})
     send_webhook.delay("refusing", 1)
     eventually(lambda: "paged" in worker.output)
     send_webhook.delay("a", 1).get(30)
