@@ -1,6 +1,5 @@
 """Listening on a port."""
 
-import signal
 import socket
 
 import uvicorn
@@ -9,6 +8,7 @@ from hookline.console.app import create_app
 from hookline.console.login import Login
 from hookline.errors import HooklineError, SettingsError
 from hookline.local.loopback import is_loopback
+from hookline.local.serving import serve_until_stopped
 
 
 def listen(host: str, port: int, login: Login | None) -> socket.socket:
@@ -36,5 +36,4 @@ def serve(listener: socket.socket, login: Login | None) -> None:
         ws="none",
         timeout_graceful_shutdown=5,
     )
-    signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has stopped
-    uvicorn.Server(config).run([listener])
+    serve_until_stopped(config, listener)

@@ -3,9 +3,9 @@
 import asyncio
 import gc
 import logging
-import signal
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import uvicorn
 
@@ -13,6 +13,7 @@ from hookline import settings
 from hookline.errors import SettingsError
 from hookline.inbound.asgi import app
 from hookline.ledger import journal
+from hookline.local.serving import serve_until_stopped
 from hookline.logs import TransitionWriter, log_as_json
 
 logger = logging.getLogger("hookline.inbound")
@@ -30,28 +31,30 @@ def check_settings() -> None:
 
 
 def serve(host: str, port: int, processes: int) -> None:
-    # uvicorn raises the signal again once it has shut down, which would read as a crash.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    uvicorn.run(
-        f"{__name__}:{tuned_app.__name__}",
-        factory=True,
-        host=host,
-        port=port,
-        workers=processes,
-        loop="uvloop",
-        http="httptools",
-        ws="none",
-        lifespan="on",
+    options: dict[str, Any] = {
+        "app": f"{__name__}:{tuned_app.__name__}",
+        "factory": True,
+        "host": host,
+        "port": port,
+        "workers": processes,
+        "loop": "uvloop",
+        "http": "httptools",
+        "ws": "none",
+        "lifespan": "on",
         # An access log would show paths and queries, and uvicorn warns of every malformed request.
-        access_log=False,
-        log_config=None,
-        log_level="error",
-        proxy_headers=False,
-        server_header=False,
+        "access_log": False,
+        "log_config": None,
+        "log_level": "error",
+        "proxy_headers": False,
+        "server_header": False,
         # Outlasts a load balancer's idle time, so that it never reuses a closed connection.
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=10,
-    )
+        "timeout_keep_alive": 75,
+        "timeout_graceful_shutdown": 10,
+    }
+    if processes > 1:
+        uvicorn.run(**options)
+    else:
+        serve_until_stopped(uvicorn.Config(**options))
 
 
 def tuned_app() -> Callable[..., object]:

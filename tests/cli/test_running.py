@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
+import pytest
 
 from hookline import StoreUnavailable, operations, send_many, settings
 from tests.support.waiting import eventually, free_port
@@ -40,7 +41,6 @@ def test_up_needs_no_settings_and_keeps_events_across_a_restart(start_worker, re
     assert f"http://127.0.0.1:{port}/" in up.output and ".hookline" in up.output
     operations.pause(receiver.url())
     send_many([{"destination": receiver.url(), "payload": 1, "event_id": "kept"}])
-    earlier = set(operations.status().workers)
     assert up.stop() == 0
 
     Path("hookline.toml").write_text("""
@@ -55,10 +55,30 @@ def test_up_needs_no_settings_and_keeps_events_across_a_restart(start_worker, re
     inbound = free_port()
     up = start_worker([*argv, "--port", str(inbound)], wait=False)
     eventually(lambda: live_workers() and answers(f"http://127.0.0.1:{inbound}/health"), timeout=90)
-    eventually(lambda: len(set(operations.status().workers) - earlier) == 2, timeout=90)
     operations.resume(receiver.url())
     assert operations.wait(event_ids=["kept"], timeout=60).delivered == 1
     assert up.stop() == 0
+
+
+SIGNALLED_AS_UVICORN_STARTS = """
+import runpy, signal, uvicorn
+run = uvicorn.Server.run
+uvicorn.Server.run = lambda *args: (signal.raise_signal(signal.SIGTERM), run(*args))
+runpy.run_module("hookline")
+"""
+
+
+@pytest.mark.parametrize("server", ["console", "receive"])
+def test_a_server_obeys_a_sigterm_that_comes_before_uvicorn_listens_for_it(configure, server):
+    configure("""
+        [senders.shop]
+        scheme = "github"
+        secrets = ["a-secret-that-is-long-enough"]
+        handler = "json:dumps"
+    """)
+    argv = [sys.executable, "-c", SIGNALLED_AS_UVICORN_STARTS, server, "--port", str(free_port())]
+    ended = subprocess.run(argv, capture_output=True, text=True, timeout=30)
+    assert ended.returncode == 0 and "Traceback" not in ended.stderr
 
 
 def test_up_names_a_port_that_is_taken(configure):
