@@ -88,6 +88,7 @@ def lease(
     count: int,
     *,
     token: str,
+    per_lane: int | None = None,
     max_bytes: int = 4 << 20,
     crowded: Collection[str] = (),
 ) -> tuple[list[Lease], float]:
@@ -97,6 +98,7 @@ def lease(
             "worker": worker,
             "queues": queues,
             "count": count,
+            "per_lane": per_lane or count,
             "token": token,
             "bytes": max_bytes,
             "crowded": crowded,

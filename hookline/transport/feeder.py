@@ -5,7 +5,6 @@ import os
 import socket
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -22,15 +21,10 @@ from hookline.ledger.leasing import Lease
 from hookline.ledger.records import Queue
 from hookline.targets.editions import edition
 from hookline.targets.limits import publish_limits
+from hookline.transport.room import PAUSE, Room
 
 logger = logging.getLogger("hookline.worker")
 
-MOST_PER_CALL = 200
-#: Payload bytes in flight. Past the first figure, only lanes that hold less than LIGHT get more.
-PLENTY_BYTES, MOST_BYTES, LIGHT = 32 << 20, 256 << 20, 256 << 10
-#: A lane may hold this many times the slots that it leaves free, and the last slot goes only to a
-#: lane that holds none. So lanes that hang leave room for the rest.
-SHARE = 4
 #: Seconds between looks at Redis when no wake-up comes, and between renewals.
 POLL, RENEWAL = 0.5, 1.0
 
@@ -47,8 +41,7 @@ class Feeder:
         self._consumers: dict[str, Callable[[Lease], None]] = {}
         self._slots: Callable[[], int] = lambda: 0
         self._held: dict[bytes, Lease] = {}
-        self._held_by_lane: Counter[str] = Counter()
-        self._bytes_by_lane: Counter[str] = Counter()
+        self._room = Room()
         self._token = new_token()
         self._short_of_room = False
         self._next_look = 0.0
@@ -88,12 +81,7 @@ class Feeder:
         with self._counting:
             if (lease := self._held.pop(name, None)) is None:
                 return
-            lane = lease.record.lane
-            self._bytes_by_lane[lane] -= lease.record.size
-            self._held_by_lane[lane] -= 1
-            if not self._held_by_lane[lane]:
-                self._held_by_lane.pop(lane)
-                self._bytes_by_lane.pop(lane)
+            self._room.give_back(lease.record.lane, lease.record.size)
         if self._short_of_room:
             self._short_of_room = False
             self._wake.set()
@@ -119,30 +107,24 @@ class Feeder:
         if not self._consumers or worker_state.should_stop is not None:
             return POLL
         with self._counting:
-            free, size = self._slots() - len(self._held), self._bytes_by_lane.total()
-            share = SHARE * (free - 1)
-            lanes = self._held_by_lane.items() if len(self._held) > share else ()
-            crowded = [lane for lane, held in lanes if held > share]
-            if size >= PLENTY_BYTES:
-                crowded += [lane for lane, held in self._bytes_by_lane.items() if held >= LIGHT]
-            is_full = free <= 0 or size >= MOST_BYTES
-            self._short_of_room = is_full or bool(crowded)
-        if is_full:
-            return POLL
+            offer = self._room.offer(self._slots(), time.monotonic())
+            self._short_of_room = offer is None or bool(offer.crowded)
+        if offer is None:
+            return PAUSE
         leases, wait = leasing.lease(
             self.name,
             list(self._consumers),
-            min((free + 1) // 2, MOST_PER_CALL),
+            offer.leases,
             token=self._token,
-            max_bytes=max(PLENTY_BYTES - size, LIGHT),
-            crowded=crowded,
+            per_lane=offer.per_lane,
+            max_bytes=offer.max_bytes,
+            crowded=offer.crowded,
         )
         self._token = new_token()
         with self._counting:
             for lease in leases:
                 self._held[lease.name] = lease
-                self._held_by_lane[lease.record.lane] += 1
-                self._bytes_by_lane[lease.record.lane] += lease.record.size
+                self._room.take(lease.record.lane, lease.record.size)
         for lease in leases:
             try:
                 if not self.shortcut(lease):

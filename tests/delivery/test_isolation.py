@@ -60,7 +60,7 @@ def test_hanging_destinations_leave_slots_for_a_healthy_one(deploy, receiver, st
     for n in range(8):
         send(f"h{n}", range(100))
     start_worker(gevent_command(slots=60))
-    receiver.wait_for(50)
+    receiver.wait_for(48)
     for n in range(20):
         assert send_webhook.delay("healthy", n).get(30).tries == 1
 
@@ -224,3 +224,15 @@ def test_a_death_releases_its_key_and_is_not_replayed_once_overtaken(
     changing.replay([first.record().ref], even_overtaken=True)
     pages()
     assert changing.replay([first.record().ref]).overtaken
+
+
+def test_destinations_that_hang_one_after_another_leave_slots_too(deploy, receiver, start_worker):
+    def hanging(n):
+        return f'[destinations.h{n}]\nurl = "{receiver.script(f"/h{n}", HANG)}"\ntimeout = "10m"\n'
+
+    deploy("".join(map(hanging, range(50))) + f'[destinations.healthy]\nurl = "{receiver.url()}"')
+    start_worker()
+    for n in range(50):
+        send(f"h{n}", range(100))
+        eventually(lambda n=n: reading.lane(f"h{n}").in_flight)
+        assert send_webhook.delay("healthy", n).get(30).tries == 1

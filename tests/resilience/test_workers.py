@@ -14,7 +14,7 @@ from hookline.ledger.accepting import INLINE_BYTES
 from hookline.ledger.connect import client
 from hookline.ledger.records import Queue
 from hookline.testing.receiver import HANG, Reply
-from hookline.transport.feeder import PLENTY_BYTES
+from hookline.transport.room import PLENTY_BYTES
 from tests.faults.launcher import command
 from tests.resilience.control import answers_ping
 from tests.support.waiting import eventually

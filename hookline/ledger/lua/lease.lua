@@ -6,7 +6,7 @@
 
 local RAMP_STEP, PACE_LIFE, RATE_SLACK = 500, 600000, 100
 -- Records in a lane's turn, at least: reading and writing a lane costs as much as a delivery does.
-local SHORTEST_TURN = 8
+local SHORTEST_TURN = 16
 local reply, leases, bytes = {now, 0}, {}, 0
 
 local function has_room() return bytes < args.bytes and (#leases == 0 or not has_run_long()) end
@@ -73,7 +73,7 @@ local function serve(name, most)
   lane.retry_turn = #retry > 0 and not lane.retry_turn or nil
 
   lane.in_flight, lane.served_at = lane.in_flight + taken, now
-  lane.backlogged = taken >= most or nil
+  lane.backlogged = taken >= most and lane.fresh + lane.retry > 0 or nil
   lane.gate = rate < math.huge and gate + taken * 1000 / rate or nil
   if lane.open_until then lane.probes = (lane.probes or 0) + taken end
   if lane.in_flight >= concurrency then
@@ -102,6 +102,24 @@ local function lanes_ready(limit, most)
   return found
 end
 
+local served = {}
+
+-- True if there is room left, and there may be lanes beyond the first `most` to fill it.
+local function serve_in_turn(most)
+  local ready = lanes_ready(now, most)
+  local is_all = #ready < most
+  for i, entry in ipairs(ready) do
+    local name, left = entry[1], args.count - #leases
+    if left <= 0 or not has_room() then return false end
+    if not served[name] then
+      served[name] = true
+      local even_share = is_all and math.ceil(left / (#ready - i + 1)) or 0
+      serve(name, min(max(even_share, SHORTEST_TURN), left, args.per_lane))
+    end
+  end
+  return not is_all and #leases < args.count
+end
+
 local memo = decode(call('GET', key('last_lease', args.worker)))
 if memo and memo.token == args.token then
   for _, lease in ipairs(memo.leases) do
@@ -110,12 +128,8 @@ if memo and memo.token == args.token then
     if record and record.turn == tonumber(turn) then hand_out(lease, lane_of(name), record, packed) end
   end
 else
-  local ready = lanes_ready(now, args.count)
-  for i, entry in ipairs(ready) do
-    if #leases >= args.count or not has_room() then break end
-    local left = args.count - #leases
-    serve(entry[1], min(max(math.ceil(left / (#ready - i + 1)), SHORTEST_TURN), left))
-  end
+  -- Listing a lane costs too, so the long list is read only if the short one's lanes run dry.
+  if serve_in_turn(math.ceil(args.count / 4)) then serve_in_turn(args.count) end
 end
 
 if #leases > 0 then

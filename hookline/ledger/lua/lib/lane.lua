@@ -1,13 +1,16 @@
 -- Lanes: each is read once and written once per script, and only here is one scheduled.
 local lanes, known_limits = {}, {}
+local decoded_limits = {}  -- by their bytes, which most lanes share
 
 -- Until a worker has published its settings, go slowly and forget nothing early.
 local function limits_of(name)
   local limits = known_limits[name]
   if not limits then
-    limits = decode(call('HGET', key('limits'), name))
+    local packed = call('HGET', key('limits'), name)
+    limits = decoded_limits[packed] or decode(packed)
       or name ~= '*' and limits_of('*')
       or {concurrency = 1, keep = 30 * 86400000, group_wait = 10000}
+    decoded_limits[packed] = limits
     known_limits[name] = limits
   end
   return limits

@@ -1,0 +1,67 @@
+"""How a worker shares its slots and memory among lanes, so that those that hang leave some."""
+
+from collections import Counter
+from typing import NamedTuple
+
+MOST_PER_CALL = 200
+#: Payload bytes in flight. Past the first figure, only lanes that hold less than LIGHT get more.
+PLENTY_BYTES, MOST_BYTES, LIGHT = 32 << 20, 256 << 20, 256 << 10
+#: The last fifth of the slots is a reserve, for lanes that hold under a twentieth of the free ones.
+RESERVE, FEW = 5, 20
+#: For PAUSE seconds after room for a BATCH, the reserve stays shut: a busy worker soon has room for
+#: another, and leasing by the handful costs more.
+BATCH, PAUSE = 16, 0.05
+
+
+class Offer(NamedTuple):
+    """What the next call may lease."""
+
+    leases: int
+    per_lane: int
+    max_bytes: int
+    #: Lanes that get nothing.
+    crowded: list[str]
+
+
+class Room:
+    def __init__(self) -> None:
+        self._taken = self._bytes = 0
+        self._shut_until = 0.0
+        self._taken_by_lane: Counter[str] = Counter()
+        self._bytes_by_lane: Counter[str] = Counter()
+
+    def take(self, lane: str, size: int) -> None:
+        self._taken += 1
+        self._bytes += size
+        self._taken_by_lane[lane] += 1
+        self._bytes_by_lane[lane] += size
+
+    def give_back(self, lane: str, size: int) -> None:
+        self._taken -= 1
+        self._bytes -= size
+        self._taken_by_lane[lane] -= 1
+        self._bytes_by_lane[lane] -= size
+        if not self._taken_by_lane[lane]:
+            self._taken_by_lane.pop(lane)
+            self._bytes_by_lane.pop(lane)
+
+    def offer(self, slots: int, now: float) -> Offer | None:
+        """None if there is no room just now."""
+        free, reserve = slots - self._taken, max(slots // RESERVE, 1)
+        if free <= 0 or self._bytes >= MOST_BYTES:
+            return None
+        leases = min((free + 1) // 2, MOST_PER_CALL)  # half, so that idle workers get a part
+        if free > reserve:
+            leases = per_lane = min(leases, free - reserve)
+            crowded = []
+            if leases >= BATCH:
+                self._shut_until = now + PAUSE
+        elif now < self._shut_until:
+            return None
+        else:
+            per_lane = max(free // FEW, 1)
+            leases = (leases + 1) // 2  # in small steps, as `per_lane` falls with each
+            crowded = [lane for lane, taken in self._taken_by_lane.items() if taken >= per_lane]
+        if self._bytes >= PLENTY_BYTES:
+            crowded += [lane for lane, size in self._bytes_by_lane.items() if size >= LIGHT]
+        return Offer(leases, per_lane, max(PLENTY_BYTES - self._bytes, LIGHT), crowded)

@@ -1,0 +1,59 @@
+"""The sharing of a worker's slots, with lanes that take all that they are offered."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from hookline.transport.room import PAUSE, Room
+from hookline.worker.launch import SLOTS
+
+
+def hang(room, slots, lanes, held, clock, limit):
+    """Leases for `lanes`, in turn, until none of them is given more. Nothing ends."""
+    while True:
+        offer = room.offer(slots, next(clock))
+        wanting = [n for n in lanes if offer and n not in offer.crowded and held[n] < limit]
+        if not wanting:
+            return
+        left = offer.leases
+        for lane in wanting:
+            for _ in range(min(left, offer.per_lane, limit - held[lane])):
+                room.take(lane, 1)
+                held[lane] += 1
+                left -= 1
+
+
+def seconds():
+    return iter(range(10**9))
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_fifty_lanes_that_hang_leave_a_slot_however_they_arrive(seed):
+    chance, room, held, clock = random.Random(seed), Room(), Counter(), seconds()
+    limit, step, arrived = chance.choice([10, 100, 10**6]), chance.choice([1, 5, 50]), 0
+    while arrived < 50:
+        arrived = min(arrived + chance.randint(1, step), 50)
+        hang(room, SLOTS, chance.sample(range(arrived), arrived), held, clock, limit)
+    offer = room.offer(SLOTS, next(clock))
+    assert offer.leases and "healthy" not in offer.crowded
+    assert len(held) == 50
+
+
+@pytest.mark.parametrize(("slots", "most"), [(1, 1), (2, 1), (3, 2), (10, 8), (SLOTS, 800)])
+def test_one_lane_gets_all_but_the_reserve(slots, most):
+    held = Counter()
+    hang(Room(), slots, ["only"], held, seconds(), limit=10**6)
+    assert held["only"] == most
+
+
+def test_the_reserve_waits_a_moment_after_a_batch_but_not_after_a_single_slot():
+    room = Room()
+    while offer := room.offer(SLOTS, 0):
+        for _ in range(offer.leases):
+            room.take("busy", 1)
+    assert room.offer(SLOTS, PAUSE).crowded == ["busy"]
+    room.give_back("busy", 1)
+    assert room.offer(SLOTS, PAUSE).leases == 1
+    room.take("busy", 1)
+    assert room.offer(SLOTS, PAUSE).crowded == ["busy"]
