@@ -1,13 +1,19 @@
 """`send_webhook`: one attempt at a webhook. It signs and POSTs by the settings of this moment."""
 
+from contextlib import suppress
+
 from hookline import settings
+from hookline.errors import HooklineError
 from hookline.ledger.leasing import Lease
 from hookline.ledger.records import Envelope
+from hookline.pipeline.addresses import Network
 from hookline.pipeline.outcome import Outcome
 from hookline.pipeline.post import post
+from hookline.pipeline.prepared import prepare
 from hookline.sending import foreign
 from hookline.sending.calls import Calls
 from hookline.settings import Destination, Endpoint
+from hookline.targets.lookup import destination_named, destination_names
 from hookline.tasks.attempt import attempt
 from hookline.tasks.base import LedgerTask, ledger_task
 
@@ -35,10 +41,21 @@ def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
         body=body,
         content_type=record.content_type,
         headers=envelope.headers or {},
-        # Only what the operator wrote in the settings may be on a private network:
-        # a run-time destination is of a subclass.
-        allow_networks=None if type(endpoint) is Destination else settings.current().allow_networks,
+        allow_networks=_networks_for(endpoint),
     )
+
+
+def _networks_for(endpoint: Endpoint) -> tuple[Network, ...] | None:
+    """Only what the operator wrote may be anywhere: a run-time destination is of a subclass."""
+    return None if type(endpoint) is Destination else settings.current().allow_networks
+
+
+def prepare_destinations() -> None:
+    """Sets every destination up ahead of its first attempt, which reports any fault in it."""
+    for name in destination_names():
+        with suppress(HooklineError):
+            if destination := destination_named(name):
+                prepare(destination, _networks_for(destination))
 
 
 send_webhook: WebhookTask = ledger_task("send_webhook", WebhookTask)(_run)

@@ -35,9 +35,11 @@ class Chore(NamedTuple):
 
 class Chores:
     def __init__(self) -> None:
-        self._applied: object = None
+        self._published: object = None
+        self._swept: object = None
 
     def start(self) -> None:
+        self._publish()  # before the first lease
         for chore in (
             Chore(self.follow_settings, 1, shared=False),
             Chore(watch_redis, 1, shared=False),
@@ -54,12 +56,17 @@ class Chores:
 
     def follow_settings(self) -> None:
         reread_settings()
-        agreed = workers_agree()
-        if (now := (revision(), agreed)) != self._applied:
+        self._publish()
+        if not workers_agree():
+            self._swept = None
+        elif self._swept != self._published:
+            patrol.bury_removed()
+            self._swept = self._published
+
+    def _publish(self) -> None:
+        if (now := revision()) != self._published:
             publish_limits()
-            if agreed:
-                patrol.bury_removed()
-            self._applied = now
+            self._published = now
 
 
 def watch_redis() -> None:

@@ -22,8 +22,8 @@ from hookline.ledger.connect import unavailable
 from hookline.ledger.durability import redis_problems
 from hookline.ledger.records import PAGES_LANE, Queue, State
 from hookline.operations import audit
-from hookline.targets.limits import publish_limits
 from hookline.targets.lookup import sections_for, target_of
+from hookline.tasks.send_webhook import prepare_destinations
 from hookline.transport.feeder import feeder
 from hookline.transport.messages import ref_in
 from hookline.worker.chores import Chores
@@ -92,9 +92,11 @@ class Ledger(bootsteps.StartStopStep):  # type: ignore[misc]
         if self.chores is None:
             if problems := _problems(c.app.amqp.queues.consume_from):
                 _refuse_to_start("; ".join(problems))
-            publish_limits()
-            self.chores = Chores()
-            self.chores.start()
+            if c.pool.is_green and Queue.WEBHOOKS in c.app.amqp.queues.consume_from:
+                prepare_destinations()
+            chores = Chores()
+            chores.start()
+            self.chores = chores
         if c.pool.is_green:
             from hookline.worker.shortcut import Shortcut
 
