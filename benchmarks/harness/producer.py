@@ -24,6 +24,13 @@ def fill(
             module.send(*event)
 
 
+def fill_in_turn(count: int, destinations: int, prefix: str) -> None:
+    """The same through Hookline, with all of one destination's events before the next one's."""
+    value = payload()
+    names = (f"{prefix}{n * destinations // count}" for n in range(count))
+    module_of("hookline").send_all((name, value, f"{prefix}-{n}") for n, name in enumerate(names))
+
+
 def calls_per_second(contender: str, count: int) -> float:
     """After one call, which connects."""
     module, value = module_of(contender), payload()

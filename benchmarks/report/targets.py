@@ -5,6 +5,7 @@ import operator
 from typing import NamedTuple
 
 from benchmarks.harness.results import Results
+from benchmarks.scenarios.isolation import ONSETS
 from benchmarks.scenarios.size import COMMANDS, VIEWS
 
 _HOLDS = {
@@ -47,8 +48,8 @@ def targets(results: Results) -> list[Target]:
     def against(row: str, peer: str, figure: str = "per_second") -> float:
         return ours(row, figure) / of(row, peer, figure)
 
-    def cpu(row: str) -> float:
-        return ours(row, "worker_us") + ours(row, "redis_us")
+    def cpu(destinations: str) -> float:
+        return sum(of("destinations", destinations, part) for part in ("worker_us", "redis_us"))
 
     def large(figure: str) -> float:
         return of("size", "large", figure)
@@ -65,8 +66,8 @@ def targets(results: Results) -> list[Target]:
     many = of("enqueue", "hookline-many") / of("enqueue", "celery")
     idle = _worst([against("latency", peer, "p99_ms") for peer in ("celery", "celery-prefork")])
     growth = _worst([large(each) / of("size", "small", each) for each in COMMANDS + VIEWS])
-    delivering = [row for row in results.rows if row.startswith(("deliveries", "destinations"))]
-    rss = _worst([ours(row, "rss_mb") for row in delivering] or [math.nan])
+    workers = [(row, "hookline") for row in results.rows if row.startswith("deliveries")]
+    rss = _worst([of(*each, "rss_mb") for each in [*workers, ("destinations", "10000")]])
     flower = 100 * (1 - ours("deliveries-flower") / ours("deliveries"))
     added = large("rss_mb") - of("size", "small", "rss_mb")
     scan = ours("reconcile", "scan_per_second")
@@ -96,10 +97,10 @@ def targets(results: Results) -> list[Target]:
         Target("Throughput lost to Flower", flower, "%", most(25)),
         Target("A worker's memory, base case", ours("deliveries", "rss_mb"), " MB", under(120)),
         Target("The largest worker in any row of deliveries", rss, " MB", None, under(120)),
-        Target("A healthy destination's p99 beside 20 that hang", ours("isolation", "p99_ms"),
-               " ms", under(1000)),
+        Target("A healthy destination's p99 beside 20 that hang",
+               _worst([of("isolation", onset, "p99_ms") for onset in ONSETS]), " ms", under(1000)),
         Target("CPU per delivery, 10,000 destinations against 10",
-               cpu("destinations-10000") / cpu("destinations-10"), "x", most(1)),
+               cpu("10000") / cpu("10"), "x", most(1)),
         Target("Worst command or view, 1,000,000 records against 1,000", growth, "x", most(2)),
         Target("Slowest view at 1,000,000 records", _worst([large(view) for view in VIEWS]),
                " ms", under(200)),

@@ -16,6 +16,7 @@ from benchmarks.harness.measures import Figures, Row, cpu_seconds, largest_rss_m
 from benchmarks.harness.producer import fill
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import Rig, python
+from hookline.worker.launch import SLOTS
 
 #: The deliveries that are timed, chosen so that each contender takes about three seconds.
 TIMED = {"hookline": 30_000, "taskiq": 12_000, "dramatiq": 7000, "celery": 3000, "aiohttp": 42_000}
@@ -97,9 +98,11 @@ class Backlog:
         }
 
 
-def _of_any_size(destinations: int) -> Backlog:
-    """The same 100,000 events and default limits, however many destinations share them."""
-    return Backlog(destinations=destinations, timed=88_000, least_concurrency=100)
+def _shared_among(rig: Rig, destinations: str) -> Figures:
+    """The same 100,000 events, and limits that let even ten destinations fill every slot."""
+    limit = PROCESSES * SLOTS // 10
+    backlog = Backlog(destinations=int(destinations), timed=88_000, least_concurrency=limit)
+    return backlog(rig, "hookline")
 
 
 ALL = list(NAMES)
@@ -113,8 +116,5 @@ ROWS = [
     Row("deliveries-spread", "1,000 destinations", ALL, Backlog(destinations=1000)),
     Row("deliveries-failing", "20% of answers are 500", ALL, Backlog(fail_every=5)),
     Row("deliveries-always", "appendfsync always", ALL[:-1], Backlog(appendfsync="always")),
-    *(
-        Row(f"destinations-{n}", f"{n:,} destinations", ["hookline"], _of_any_size(n))
-        for n in (10, 10_000)
-    ),
+    Row("destinations", "10,000 destinations against 10", ["10", "10000"], _shared_among),
 ]
