@@ -99,7 +99,7 @@ class Backlog:
 
 
 def _shared_among(rig: Rig, destinations: str) -> Figures:
-    """The same 100,000 events, and limits that let even ten destinations fill every slot."""
+    """The same 100,000 events, and limits under which even ten destinations keep workers full."""
     limit = PROCESSES * SLOTS // 10
     backlog = Backlog(destinations=int(destinations), timed=88_000, least_concurrency=limit)
     return backlog(rig, "hookline")

@@ -81,7 +81,8 @@ class Feeder:
         with self._counting:
             if (lease := self._held.pop(name, None)) is None:
                 return
-            self._room.give_back(lease.record.lane, lease.record.size)
+            seconds = time.monotonic() - lease.leased_here
+            self._room.give_back(lease.record.lane, lease.record.size, seconds)
         if self._short_of_room:
             self._short_of_room = False
             self._wake.set()

@@ -8,6 +8,9 @@ MOST_PER_CALL = 200
 PLENTY_BYTES, MOST_BYTES, LIGHT = 32 << 20, 256 << 20, 256 << 10
 #: The last fifth of the slots is a reserve, for lanes that hold under a twentieth of the free ones.
 RESERVE, FEW = 5, 20
+#: A lane may use all but a quarter of the reserve for a second or two after one of its attempts
+#: has ended within this many seconds.
+QUICK = 2.0
 #: For PAUSE seconds after room for a BATCH, the reserve stays shut: a busy worker soon has room for
 #: another, and leasing by the handful costs more.
 BATCH, PAUSE = 16, 0.05
@@ -26,7 +29,9 @@ class Offer(NamedTuple):
 class Room:
     def __init__(self) -> None:
         self._taken = self._bytes = 0
-        self._shut_until = 0.0
+        self._shut_until = self._forget_at = 0.0
+        self._quick: set[str] = set()
+        self._were_quick: set[str] = set()
         self._taken_by_lane: Counter[str] = Counter()
         self._bytes_by_lane: Counter[str] = Counter()
 
@@ -36,7 +41,9 @@ class Room:
         self._taken_by_lane[lane] += 1
         self._bytes_by_lane[lane] += size
 
-    def give_back(self, lane: str, size: int) -> None:
+    def give_back(self, lane: str, size: int, seconds: float) -> None:
+        if seconds < QUICK:
+            self._quick.add(lane)
         self._taken -= 1
         self._bytes -= size
         self._taken_by_lane[lane] -= 1
@@ -47,6 +54,8 @@ class Room:
 
     def offer(self, slots: int, now: float) -> Offer | None:
         """None if there is no room just now."""
+        if now >= self._forget_at:
+            self._were_quick, self._quick, self._forget_at = self._quick, set(), now + 1
         free, reserve = slots - self._taken, max(slots // RESERVE, 1)
         if free <= 0 or self._bytes >= MOST_BYTES:
             return None
@@ -62,6 +71,11 @@ class Room:
             per_lane = max(free // FEW, 1)
             leases = (leases + 1) // 2  # in small steps, as `per_lane` falls with each
             crowded = [lane for lane, taken in self._taken_by_lane.items() if taken >= per_lane]
+            if free > max(reserve // 4, 1):
+                crowded = [lane for lane in crowded if not self._is_quick(lane)]
         if self._bytes >= PLENTY_BYTES:
             crowded += [lane for lane, size in self._bytes_by_lane.items() if size >= LIGHT]
         return Offer(leases, per_lane, max(PLENTY_BYTES - self._bytes, LIGHT), crowded)
+
+    def _is_quick(self, lane: str) -> bool:
+        return lane in self._quick or lane in self._were_quick

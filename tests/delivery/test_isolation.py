@@ -236,3 +236,15 @@ def test_destinations_that_hang_one_after_another_leave_slots_too(deploy, receiv
         send(f"h{n}", range(100))
         eventually(lambda n=n: reading.lane(f"h{n}").in_flight)
         assert send_webhook.delay("healthy", n).get(30).tries == 1
+
+
+def test_a_busy_destination_keeps_many_slots_beside_those_that_hang(deploy, receiver, start_worker):
+    overlap, hang = Overlap(), receiver.script("/hang", HANG)
+    hanging = "".join(f'[destinations.h{n}]\nurl = "{hang}"\ntimeout = "10m"\n' for n in range(8))
+    deploy(f'{hanging}[destinations.busy]\nurl = "{receiver.script("/busy", overlap)}"')
+    for n in range(8):
+        send(f"h{n}", range(100))
+    start_worker()
+    receiver.wait_for(800)
+    send("busy", range(1000))
+    eventually(lambda: overlap.most > 30)

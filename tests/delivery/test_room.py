@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import count
 
 import pytest
 
@@ -24,13 +25,9 @@ def hang(room, slots, lanes, held, clock, limit):
                 left -= 1
 
 
-def seconds():
-    return iter(range(10**9))
-
-
 @pytest.mark.parametrize("seed", range(50))
 def test_fifty_lanes_that_hang_leave_a_slot_however_they_arrive(seed):
-    chance, room, held, clock = random.Random(seed), Room(), Counter(), seconds()
+    chance, room, held, clock = random.Random(seed), Room(), Counter(), count()
     limit, step, arrived = chance.choice([10, 100, 10**6]), chance.choice([1, 5, 50]), 0
     while arrived < 50:
         arrived = min(arrived + chance.randint(1, step), 50)
@@ -40,10 +37,32 @@ def test_fifty_lanes_that_hang_leave_a_slot_however_they_arrive(seed):
     assert len(held) == 50
 
 
+@pytest.mark.parametrize("seed", range(50))
+def test_thirty_lanes_that_were_quick_until_they_hung_leave_a_slot(seed):
+    chance, room, held = random.Random(seed), Room(), Counter()
+    for lane in range(30):
+        room.take(lane, 1)
+        room.give_back(lane, 1, seconds=0.01)
+        hang(room, SLOTS, [lane], held, count(lane * 10, PAUSE), chance.choice([10, 100, 10**6]))
+    assert room.offer(SLOTS, 1000)
+
+
+@pytest.mark.parametrize(("took", "gets_its_limit"), [(0.1, True), (15, False)])
+def test_only_a_lane_whose_attempts_end_quickly_gets_much_of_the_reserve(took, gets_its_limit):
+    room, held = Room(), Counter()
+    hang(room, SLOTS, range(8), held, count(), limit=100)
+    room.take("busy", 1)
+    room.give_back("busy", 1, seconds=took)
+    hang(room, SLOTS, ["busy"], held, count(1000, PAUSE), limit=100)
+    assert held["busy"] == 100 if gets_its_limit else held["busy"] < 20
+    room.offer(SLOTS, 1002)
+    assert "busy" in room.offer(SLOTS, 1004).crowded
+
+
 @pytest.mark.parametrize(("slots", "most"), [(1, 1), (2, 1), (3, 2), (10, 8), (SLOTS, 800)])
 def test_one_lane_gets_all_but_the_reserve(slots, most):
     held = Counter()
-    hang(Room(), slots, ["only"], held, seconds(), limit=10**6)
+    hang(Room(), slots, ["only"], held, count(), limit=10**6)
     assert held["only"] == most
 
 
@@ -53,7 +72,7 @@ def test_the_reserve_waits_a_moment_after_a_batch_but_not_after_a_single_slot():
         for _ in range(offer.leases):
             room.take("busy", 1)
     assert room.offer(SLOTS, PAUSE).crowded == ["busy"]
-    room.give_back("busy", 1)
+    room.give_back("busy", 1, seconds=15)
     assert room.offer(SLOTS, PAUSE).leases == 1
     room.take("busy", 1)
     assert room.offer(SLOTS, PAUSE).crowded == ["busy"]

@@ -10,6 +10,7 @@ from hookline.ledger.connect import client
 from hookline.ledger.keys import key
 from hookline.ledger.records import Queue
 from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.targets.limits import publish_limits
 from tests.support.ledger_audit import Audit, snapshot
 from tests.support.waiting import eventually
 
@@ -125,3 +126,28 @@ def test_data_of_a_newer_format_stops_every_script_before_it_writes():
         with pytest.raises(StoreUnavailable, match="upgrade this process"):
             transition()
     assert snapshot() == before
+
+
+@pytest.fixture
+def many(configure):
+    """The names of forty destinations."""
+    names = [f"d{n}" for n in range(40)]
+    configure("".join(f'[destinations.{name}]\nurl = "http://127.0.0.1:9/"\n' for name in names))
+    publish_limits()
+    return names
+
+
+def test_one_call_is_filled_from_lanes_that_have_one_event_each(many):
+    send_many({"destination": name, "payload": 1} for name in many)
+    assert sorted(each.record.lane for each in lease(40)) == sorted(many)
+
+
+def test_a_lane_that_its_turn_just_emptied_goes_ahead_of_backlogs(many):
+    def one_each():
+        return leasing.lease("w", [Queue.WEBHOOKS], 40, token=new_token(), per_lane=1)[0]
+
+    send_many({"destination": name, "payload": n} for name in many[:-1] for n in range(2))
+    send_webhook.delay(many[-1], 1)
+    assert len({each.record.lane for each in one_each()}) == 40
+    send_webhook.delay(many[-1], 2, event_id="next")
+    assert ids(lease(1)) == ["next"]
