@@ -62,9 +62,10 @@ def main(
     for row in _matching(only) if rounds else []:
         names = [name for name in row.contenders if name in wanted or not wanted]
         measured: dict[str, list[Figures | None]] = {name: [] for name in names}
-        for number in range(1 if row.once else rounds):
+        for number in range(1 if row.once else rounds * row.repeats):
             # The order turns, so that no contender always follows the same one.
-            for name in names[number:] + names[:number]:
+            first = number % max(len(names), 1)
+            for name in names[first:] + names[:first]:
                 measured[name].append(_round(row, name, scale))
         results.save(row.name, measured)
         valid &= all(all(figures) for figures in measured.values())

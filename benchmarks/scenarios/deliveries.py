@@ -116,5 +116,5 @@ ROWS = [
     Row("deliveries-spread", "1,000 destinations", ALL, Backlog(destinations=1000)),
     Row("deliveries-failing", "20% of answers are 500", ALL, Backlog(fail_every=5)),
     Row("deliveries-always", "appendfsync always", ALL[:-1], Backlog(appendfsync="always")),
-    Row("destinations", "10,000 destinations against 10", ["10", "10000"], _shared_among),
+    Row("destinations", "10,000 against 10", ["10", "10000"], _shared_among, repeats=3),
 ]
