@@ -12,7 +12,7 @@ from celery import signals
 from celery.app.task import Context
 from celery.exceptions import Retry
 from celery.worker.state import task_accepted, task_ready
-from gevent.queue import SimpleQueue
+from gevent.hub import Waiter
 
 from hookline.flower.feed import Feed
 from hookline.ledger.leasing import Lease
@@ -58,9 +58,10 @@ class Shortcut:
         self._hostname = consumer.hostname
         self._tasks = {queue: consumer.app.tasks.get(name) for queue, name in TASK_NAMES.items()}
         self._feed = Feed(consumer)
-        # Greenlets are kept for the next lease, since each new one maps a fresh stack.
-        self._leases = SimpleQueue()
-        self._spare = 0
+        # Greenlets are kept for the next lease, since each new one maps a fresh stack. The latest
+        # to finish goes first: its memory is still in the processor's cache.
+        self._spare: list[Any] = []
+        self._soon = gevent.get_hub().loop.run_callback
 
     @classmethod
     def install(cls, consumer: Any) -> None:
@@ -71,17 +72,17 @@ class Shortcut:
         for signal in _ATTEMPT_SIGNALS:
             if signal.receivers:
                 return False
-        self._leases.put(lease)
-        if self._spare:
-            self._spare -= 1
-        else:
-            gevent.spawn_raw(self._work)
+        if not self._spare:
+            self._spare.append(Waiter())
+            gevent.spawn_raw(self._work, self._spare[-1])
+        self._soon(self._spare.pop().switch, lease)
         return True
 
-    def _work(self) -> None:
+    def _work(self, waiter: Any) -> None:
         while True:
-            self._run(self._leases.get())
-            self._spare += 1
+            self._run(waiter.get())
+            waiter.clear()
+            self._spare.append(waiter)
 
     def _run(self, lease: Lease) -> None:
         task, feed = self._tasks[lease.queue], self._feed
