@@ -28,6 +28,11 @@ def start_workers(rig: Rig, contender: str) -> list[psutil.Process]:
     return [rig.start(argv) for argv in worker_commands(contender)]
 
 
+def workers_are_up(rig: Rig) -> bool:
+    """Whether all of Hookline's have reported to the ledger."""
+    return bool(rig.redis.client().zcard("hookline:workers") == PROCESSES)
+
+
 def retry_policy(wait: float) -> str:
     waits = f"schedule = [{wait}]\njitter = 0"
     return f"[policies.default]\nmax_attempts = {MAX_ATTEMPTS}\n{waits}\n"

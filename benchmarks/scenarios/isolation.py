@@ -5,7 +5,7 @@ from benchmarks.harness.measures import Figures, Row
 from benchmarks.harness.producer import fill, fill_in_turn
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import Rig
-from benchmarks.scenarios.deliveries import start_workers
+from benchmarks.scenarios.deliveries import start_workers, workers_are_up
 from benchmarks.scenarios.latency import time_to_arrive
 
 HANGING, GAP = 20, 0.02
@@ -18,10 +18,9 @@ def measure(rig: Rig, onset: str) -> Figures:
     backlog = {"count": rig.scaled(100_000), "destinations": HANGING, "prefix": "hang"}
     if onset == "together":
         rig.call(fill, contender="hookline", **backlog)
-    workers = start_workers(rig, "hookline")
+    start_workers(rig, "hookline")
     if onset == "in-turn":
-        redis = rig.redis.client()
-        rig.until(lambda: redis.zcard("hookline:workers") == len(workers), "the workers")
+        rig.until(lambda: workers_are_up(rig), "the workers")
         rig.call(fill_in_turn, **backlog)
     rig.until(receiver.hanging, "requests to hang")
     # Long enough to take in the moment when all the hanging attempts time out.

@@ -8,12 +8,12 @@ import statistics
 import time
 from functools import partial
 
-from benchmarks.contenders import PROCESSES, program
+from benchmarks.contenders import program
 from benchmarks.harness.measures import Figures, Row, largest_rss_mb, median_ms
 from benchmarks.harness.producer import fill
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import InvalidRound, Rig, http
-from benchmarks.scenarios.deliveries import start_workers
+from benchmarks.scenarios.deliveries import start_workers, workers_are_up
 from hookline.ledger import leasing, reading
 from hookline.ledger.calls import new_token
 from hookline.ledger.records import Queue
@@ -71,7 +71,7 @@ def measure(rig: Rig, contender: str) -> Figures:
 
     workers, port = start_workers(rig, "hookline"), free_port()
     rig.serve(program("hookline", f"console --port {port}"), port)
-    rig.until(lambda: redis.zcard("hookline:workers") >= PROCESSES, "the workers")
+    rig.until(lambda: workers_are_up(rig), "the workers")
     time.sleep(1)
     for command in COMMANDS:
         figures[command] = median_ms(partial(rig.run, program("hookline", command)), 5)

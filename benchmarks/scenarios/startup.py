@@ -3,11 +3,11 @@
 import sys
 from contextlib import suppress
 
-from benchmarks.contenders import PROCESSES, celery, program
+from benchmarks.contenders import celery, program
 from benchmarks.harness.measures import Figures, Row, median_ms
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import InvalidRound, Rig
-from benchmarks.scenarios.deliveries import start_workers
+from benchmarks.scenarios.deliveries import start_workers, workers_are_up
 from benchmarks.scenarios.enqueue import check_stored
 
 TIMES = 5
@@ -38,7 +38,7 @@ def measure(rig: Rig, contender: str) -> Figures:
 
 def _is_up(rig: Rig, contender: str, status: list[str]) -> bool:
     if contender == "hookline":
-        return bool(rig.redis.client().zcard("hookline:workers") == PROCESSES)
+        return workers_are_up(rig)
     with suppress(InvalidRound):
         return "pong" in rig.run(status)
     return False
