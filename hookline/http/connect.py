@@ -99,7 +99,8 @@ def connect(url: Url, options: ConnectOptions, deadline: float) -> Connection:
             _dial_proxy(connection, url, options, options.proxy, deadline)
         else:
             connection.dialled = _dial(url, options.allow_networks, deadline)
-        _handshake(connection, deadline)
+        tunnelling = options.proxy is not None and not is_forwarded(url, options)
+        _handshake(connection, tunnelling, deadline)
     except OSError as error:
         raise explain(error) from None
     return connection
@@ -160,15 +161,14 @@ def _dial_proxy(
         raise Failure("proxy", f"proxy: {explain(error).error}") from None
 
 
-def _handshake(connection: Connection, deadline: float) -> None:
+def _handshake(connection: Connection, tunnelling: bool, deadline: float) -> None:
     """Open the tunnel and start TLS, where there are any."""
-    if not isinstance(connection, HTTPSConnection) and not connection.proxy_is_tunneling:
+    if not isinstance(connection, HTTPSConnection) and not tunnelling:
         connection.connect()
         return
     # urllib3 closes the socket on failure, so the watchdog is given a duplicate of it.
     with connection.dialled.dup() as handle:
         watchdog.watch(handle.fileno(), deadline)
-        tunnelling = connection.proxy_is_tunneling
         try:
             connection.connect()
         except (OSError, HTTPException) as error:

@@ -233,8 +233,7 @@ class Database:
             pool = self._client.connection_pool
             connection = pool.connection_class(**pool.connection_kwargs)
         try:
-            if not connection.is_connected:
-                connection.connect()
+            connection.connect()  # does nothing if it is connected
             packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
             connection.send_packed_command(packed, check_health=False)
             if meanwhile:
