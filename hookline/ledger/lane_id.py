@@ -20,7 +20,7 @@ class LaneKind(Enum):
     #: One of Hookline's own writers to an index, such as "cdc:products", or a route of outcome
     #: events, such as "outcomes:email".
     INTERNAL_SENDER = "internal sender"
-    #: Hookline's own work: pages, and Celery messages that it could not read.
+    #: Hookline's own work: pages, and Celery messages and outbox rows that it could not use.
     SYSTEM = "system"
 
 
@@ -137,3 +137,5 @@ class LaneId:
 PAGES_LANE = LaneId(LaneKind.SYSTEM, "pages")
 #: The lane of Celery messages that could not be understood. Replaying one reads it again.
 UNREADABLE_LANE = LaneId(LaneKind.SYSTEM, "unreadable")
+#: The lane of an outbox's rows that no destination could take. Replaying one relays it again.
+OUTBOX_LANE = LaneId(LaneKind.SYSTEM, "outbox")

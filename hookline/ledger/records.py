@@ -81,6 +81,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     eta: int | None = None
     #: True makes any repeat of the id a duplicate, whatever its bytes or state.
     once: bool = False
+    #: When its row in an outbox was written. It restarts no delivery that has ended since.
+    written_at: int | None = None
     initial_failure: InitialFailure | None = None
     event_type: str | None = None
     #: For a resend: the archive's copy of the record. The delivery then starts again even

@@ -164,6 +164,11 @@ local function judge(event, record, lane, repeated)
     -- Sending a dead or discarded event again restarts it, unless `event.once` forbids that. A
     -- resend, which has `event.previous`, restarts a delivered one too.
     local restarts = record.state == 'dead' or record.state == 'discarded'
+    -- An outbox's row restarts only what had ended before the row was written. A later ending may
+    -- be that of this very row, which is being relayed twice.
+    if restarts and event.written_at then
+      restarts = record.ended_at < from_wall_time(event.written_at)
+    end
     if event.previous then
       if record.erased then return 'conflict' end
       restarts = record.state ~= 'pending'
@@ -173,7 +178,7 @@ local function judge(event, record, lane, repeated)
       return 'duplicate'
     end
     -- A different payload may only replace a dead letter that the receiver cannot have acted on.
-    if not same_payload and (record.state ~= 'dead' or record.may_have_acted) then
+    if not same_payload and (record.state ~= 'dead' or record.may_have_acted or not restarts) then
       return 'conflict'
     end
   end
