@@ -1,6 +1,8 @@
 """Webhooks on Celery and Redis. Importing this connects to nothing and patches nothing."""
 
+import gc
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from hookline.errors import (
@@ -70,10 +72,25 @@ __all__ = [
 ]
 
 
+def _import(module: str) -> ModuleType:
+    """Imports with the garbage collector paused. Modules last, so searching them finds nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        if not gc.get_freeze_count():  # otherwise this would thaw what the host has frozen
+            # Together, these move all objects to the oldest generation without searching them.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
+
+
 def __getattr__(name: str) -> Any:
     if name in ("destinations", "tenants"):
-        return import_module(f"hookline.{name}")
+        return _import(f"hookline.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'hookline' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(_MODULES[name]), name)
+    globals()[name] = value = getattr(_import(_MODULES[name]), name)
     return value

@@ -1,16 +1,9 @@
 """The whole of hookline.toml."""
 
-from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import ByteSize, Field, IPvAnyNetwork, field_validator, model_validator
-from pydantic_settings import (
-    BaseSettings,
-    InitSettingsSource,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-)
 
 from hookline.settings.api import Api
 from hookline.settings.archive import SQLITE, Archive
@@ -23,22 +16,16 @@ from hookline.settings.paths import private_folder
 from hookline.settings.policy import BUILT_IN, Policy
 from hookline.settings.portal import Portal
 from hookline.settings.route import table_of
+from hookline.settings.section import Deferred
 from hookline.settings.sender import Sender
 from hookline.settings.shapes import nearest
 from hookline.settings.tenants import Tenants
 from hookline.settings.values import Duration, Name, Secret, Section
-from hookline.settings.variables import PREFIX, variable_values
-
-# Passes the parsed file to the settings sources, which pydantic-settings gives no arguments.
-_document: ContextVar[dict[str, Any]] = ContextVar("document")
+from hookline.settings.variables import with_variables
 
 
-class Settings(BaseSettings, Section):
+class Settings(Section):
     """These keys go at the top of the file, above the first table."""
-
-    model_config = SettingsConfigDict(
-        env_prefix=PREFIX, case_sensitive=True, validate_default=False
-    )
 
     redis_url: Secret | None = Field(
         None, description="redis://, rediss://, unix:// or sentinel://. Unset: `hookline up`'s own."
@@ -54,18 +41,18 @@ class Settings(BaseSettings, Section):
     allow_networks: tuple[IPvAnyNetwork, ...] = Field(
         (), description="Private networks that call-time URLs and run-time destinations may reach."
     )
-    archive: Archive = Field(default_factory=Archive)
-    tenants: Tenants = Field(default_factory=Tenants)
-    api: Api = Field(default_factory=Api)
-    portal: Portal = Field(default_factory=Portal)
+    archive: Deferred[Archive] = Field(default_factory=Archive.model_construct)
+    tenants: Deferred[Tenants] = Field(default_factory=Tenants.model_construct)
+    api: Deferred[Api] = Field(default_factory=Api.model_construct)
+    portal: Deferred[Portal] = Field(default_factory=Portal.model_construct)
     policies: dict[Name, Policy] = Field({}, validate_default=True)
-    destinations: dict[Name, Destination] = {}
-    urls: Endpoint = Field(default_factory=Endpoint)
-    paging: Paging = Field(default_factory=Paging)
-    senders: dict[Name, Sender] = {}
-    outcomes: dict[Name, Outcomes] = Field({}, max_length=MAX_TABLES)
-    indexes: dict[Name, Index] = {}
-    cdc: dict[Name, Cdc] = {}
+    destinations: dict[Name, Deferred[Destination]] = {}
+    urls: Deferred[Endpoint] = Field(default_factory=Endpoint.model_construct)
+    paging: Deferred[Paging] = Field(default_factory=Paging.model_construct)
+    senders: dict[Name, Deferred[Sender]] = {}
+    outcomes: dict[Name, Deferred[Outcomes]] = Field({}, max_length=MAX_TABLES)
+    indexes: dict[Name, Deferred[Index]] = {}
+    cdc: dict[Name, Deferred[Cdc]] = {}
 
     @property
     def has_archive(self) -> bool:
@@ -94,25 +81,7 @@ class Settings(BaseSettings, Section):
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         """The settings of a parsed file, with the variables over them."""
-        token = _document.set(document)
-        try:
-            return cls()
-        finally:
-            _document.reset(token)
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # The stock source ignores misspelt variables, and cannot reach a table called "my-shop".
-        document = _document.get({})
-        layers = variable_values(cls, document), document
-        return init_settings, *(InitSettingsSource(cls, layer) for layer in layers)
+        return cls.model_validate(with_variables(cls, document))
 
     @field_validator("policies", mode="before")
     @classmethod

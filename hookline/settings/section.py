@@ -1,9 +1,10 @@
 """The base of every table in hookline.toml."""
 
 from functools import cache
-from typing import Any, get_origin
+from typing import Annotated, Any, TypeVar, get_origin
 
-from pydantic import BaseModel, ByteSize, ConfigDict, model_validator
+from pydantic import BaseModel, ByteSize, ConfigDict, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
 
 from hookline.settings.secret import Secret
 from hookline.settings.shapes import LISTS, shape_at
@@ -30,6 +31,17 @@ class Section(BaseModel):
             elif name in numbers and isinstance(value, bool):
                 changed[name] = str(value).lower()
         return own | changed
+
+
+_Table = TypeVar("_Table", bound=Section)
+#: A table whose validator is built only if the table is given. Building all of them would be the
+#: slowest part of reading a short file.
+Deferred = Annotated[
+    _Table,
+    GetPydanticSchema(
+        lambda table, _: core_schema.no_info_plain_validator_function(table.model_validate)
+    ),
+]
 
 
 @cache

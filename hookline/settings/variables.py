@@ -31,7 +31,20 @@ def variable_keys(model: type, document: Mapping[str, Any]) -> dict[str, tuple[s
     return keys
 
 
-def variable_values(model: type, document: Mapping[str, Any]) -> dict[str, Any]:
+def with_variables(model: type, document: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `document` in which the variables' values replace its own."""
+    return _merged(document, _variable_values(model, document))
+
+
+def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for name, value in above.items():
+        are_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
+        merged[name] = _merged(merged[name], value) if are_tables else value
+    return merged
+
+
+def _variable_values(model: type, document: Mapping[str, Any]) -> dict[str, Any]:
     """What the variables set, nested like `document`."""
     values: dict[str, Any] = {}
     for name, key in variable_keys(model, document).items():

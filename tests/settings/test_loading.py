@@ -8,6 +8,7 @@ import pytest
 from hookline import settings
 from hookline.errors import SettingsError
 from hookline.settings.reference import render
+from hookline.settings.section import Section
 
 BILLING = '[destinations.billing]\nurl = "https://billing.example.com/in"\n'
 SHOP = '[senders.shop]\nscheme = "standard"\n'
@@ -168,6 +169,13 @@ def test_loading_imports_nothing_heavy():
     code = "import sys, hookline.settings as s; s.current(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"requests", "urllib3", "sentry_sdk", "gevent", "rich", "jmespath"} & set(modules)
+
+
+def test_a_table_that_is_left_out_equals_an_empty_one():
+    unset = settings.Settings()
+    names = [name for name, value in unset if isinstance(value, Section)]
+    empty = settings.Settings.model_validate({name: {} for name in names})
+    assert len(names) >= 6 and dict(unset) == dict(empty)
 
 
 def test_the_reference_page_is_current(pytestconfig):
