@@ -46,13 +46,13 @@ class Settings(Section):
     api: Deferred[Api] = Field(default_factory=Api.model_construct)
     portal: Deferred[Portal] = Field(default_factory=Portal.model_construct)
     policies: dict[Name, Policy] = Field({}, validate_default=True)
-    destinations: dict[Name, Deferred[Destination]] = {}
+    destinations: dict[Name, Deferred[Destination]] = Field({})
     urls: Deferred[Endpoint] = Field(default_factory=Endpoint.model_construct)
     paging: Deferred[Paging] = Field(default_factory=Paging.model_construct)
-    senders: dict[Name, Deferred[Sender]] = {}
+    senders: dict[Name, Deferred[Sender]] = Field({})
     outcomes: dict[Name, Deferred[Outcomes]] = Field({}, max_length=MAX_TABLES)
-    indexes: dict[Name, Deferred[Index]] = {}
-    cdc: dict[Name, Deferred[Cdc]] = {}
+    indexes: dict[Name, Deferred[Index]] = Field({})
+    cdc: dict[Name, Deferred[Cdc]] = Field({})
 
     @property
     def has_archive(self) -> bool:

@@ -155,6 +155,19 @@ def test_send_webhook_is_a_celery_task_that_enqueues_without_loading_celery():
     assert accepted() == 2
 
 
+@pytest.mark.parametrize("setup", ["pass", "gc.disable()", "gc.freeze()"])
+def test_importing_leaves_the_hosts_garbage_collector_as_it_was(setup):
+    code = f"""
+import gc
+{setup}
+def state(): return gc.isenabled(), gc.get_threshold(), gc.get_freeze_count() > 1000
+before = state()
+from hookline import send_webhook
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_accepting_is_logged(caplog):
     with caplog.at_level(logging.INFO, "hookline"):
         send_webhook.delay("billing", {}, event_id="a", source_job="nightly")
@@ -179,7 +192,7 @@ send_webhook.delay("billing", {})
 assert current_app._get_current_object() is host
 assert not any(name.startswith("hookline") for name in host.tasks)
 assert not logging.root.handlers
-assert not {"gevent", "sentry_sdk", "requests", "rich"} & set(sys.modules)
+assert not {"gevent", "jmespath", "requests", "rich", "sentry_sdk", "sqlalchemy"} & set(sys.modules)
 """
 
 
