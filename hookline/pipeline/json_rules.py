@@ -10,16 +10,17 @@ tuple, numpy array          an array
 set                         an array, sorted by each item's JSON
 bytes inside a value        base64
 numpy or pandas scalar      the Python value that it stands for
+pandas DataFrame, Series    records, as `frames` describes, in which missing values are null
 key that is not text        the text of its JSON: 1 is "1", and None is "null"
 
-NaN, infinity, NaT, NA, lone surrogates, cycles and every other type are refused.
+Elsewhere NaN, NaT and NA are refused. So are infinity, lone surrogates, cycles and any other type.
 """
 
 import dataclasses
 import math
 import re
 import sys
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -30,6 +31,7 @@ from uuid import UUID
 import msgspec
 
 from hookline.errors import InvalidPayload
+from hookline.pipeline import frames
 
 MAX_DEPTH = 100
 _MAX_INT_BITS = 14_000  # Python itself refuses to print much more.
@@ -37,6 +39,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,29}")
 _MISSING = "is a missing value (NaT, NA or masked), which JSON does not have; use None"
 _NOT_FINITE = "is NaN or infinite, which JSON cannot hold; use None or text"
+#: Stands for a pandas object among the ids of a value's parents. No object has this id.
+_PANDAS = 0
 
 
 class _Refused(Exception):
@@ -69,14 +73,68 @@ def _plain(value: Any, parents: tuple[int, ...]) -> Any:
             raise _Refused("is an integer of over 4,000 digits; send it as text")
         return int(value)
     if isinstance(value, float):
-        if not math.isfinite(value):
+        if math.isnan(value):
+            return _missing(_NOT_FINITE, parents)
+        if math.isinf(value):
             raise _Refused(_NOT_FINITE)
         return float(value)
     if isinstance(value, Mapping | list | tuple | Set):
         return _container(value, _inside(value, parents))
     if (fields := _fields(value)) is not None:
-        return _object(fields, _inside(value, parents))
+        return _object(fields.items(), _inside(value, parents))
+    if _is_a(value, "pandas", "DataFrame"):
+        return _records(value, parents)
+    if _is_a(value, "pandas", "Series"):
+        return _series(value, parents)
+    if _is_a(value, "pandas", "Index") or _is_a(value, "pandas.api.extensions", "ExtensionArray"):
+        return _container(frames.values_of(value), _inside_pandas(value, parents))
+    if _is_missing(value):
+        return _missing(_MISSING, parents)
     return _plain(_stand_in(value), parents)
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    if _is_a(value, "numpy", "datetime64") or _is_a(value, "numpy", "timedelta64"):
+        return str(value) == "NaT"
+    return (
+        _is(value, "pandas", "NaT")
+        or _is(value, "pandas", "NA")
+        or _is(value, "numpy.ma", "masked")
+    )
+
+
+def _missing(why: str, parents: tuple[int, ...]) -> Any:
+    """pandas marks gaps with these values. Anywhere else, one is more likely to be a mistake."""
+    if _PANDAS not in parents:
+        raise _Refused(why)
+    return None
+
+
+def _records(frame: Any, parents: tuple[int, ...]) -> Any:
+    inside, columns = _inside_pandas(frame, parents), frames.columns_of(frame)
+    names: dict[str, None] = {}
+    for label, _ in columns:
+        if (name := _name(label, inside)) in names:
+            which = name if _FIELD_NAME.fullmatch(name) else f"as #{len(names) + 1}"
+            raise _Refused(f"has two columns or index levels named {which}; rename or drop one")
+        names[name] = None
+    rows = zip(*(values for _, values in columns), strict=True) if columns else [()] * len(frame)
+    return _container((dict(zip(names, row, strict=True)) for row in rows), inside)
+
+
+def _series(series: Any, parents: tuple[int, ...]) -> Any:
+    if (frame := frames.as_frame(series)) is not None:
+        return _records(frame, parents)
+    if frames.is_positional(series.index):
+        return _container(frames.values_of(series), _inside_pandas(series, parents))
+    return _object(frames.fields_of(series), _inside_pandas(series, parents))
+
+
+def _inside_pandas(value: object, parents: tuple[int, ...]) -> tuple[int, ...]:
+    """A cycle through a pandas object is refused for its depth."""
+    return (*_inside(value, parents)[:-1], _PANDAS)
 
 
 def _inside(value: object, parents: tuple[int, ...]) -> tuple[int, ...]:
@@ -89,7 +147,7 @@ def _inside(value: object, parents: tuple[int, ...]) -> tuple[int, ...]:
 
 def _container(value: Any, parents: tuple[int, ...]) -> Any:
     if isinstance(value, Mapping):
-        return _object(value, parents)
+        return _object(value.items(), parents)
     items: list[Any] = []
     try:
         for item in value:
@@ -100,13 +158,13 @@ def _container(value: Any, parents: tuple[int, ...]) -> Any:
     return sorted(items, key=msgspec.json.encode) if isinstance(value, Set) else items
 
 
-def _object(mapping: Mapping[Any, Any], parents: tuple[int, ...]) -> dict[str, Any]:
+def _object(pairs: Iterable[tuple[Any, Any]], parents: tuple[int, ...]) -> dict[str, Any]:
     members: dict[str, Any] = {}
-    for key, item in mapping.items():
+    for key, item in pairs:
         try:
             name = _name(key, parents)
             if name in members:
-                raise _Refused("has the same JSON key as an earlier one; make every key text")
+                raise _Refused("has the same JSON key as an earlier one; make them distinct text")
             members[name] = _plain(item, parents)
         except _Refused as refused:
             # A key that does not look like a field's name may be data, such as an email address.
@@ -134,12 +192,8 @@ def _fields(value: Any) -> dict[str, Any] | None:
 
 def _stand_in(value: Any) -> Any:
     """A simpler value that means the same."""
-    if (
-        _is(value, "pandas", "NaT")
-        or _is(value, "pandas", "NA")
-        or _is(value, "numpy.ma", "masked")
-    ):
-        raise _Refused(_MISSING)
+    if _is_a(value, "pandas", "Period") or _is_a(value, "pandas", "Interval"):
+        return str(value)
     if _is_a(value, "numpy", "generic") or _is_a(value, "numpy", "ndarray"):
         return _from_numpy(value)
     if _is_a(value, "pydantic", "BaseModel"):
@@ -157,7 +211,7 @@ def _stand_in(value: Any) -> Any:
         return msgspec.to_builtins(timedelta(value.days, value.seconds, value.microseconds))
     if isinstance(value, bytes | bytearray | memoryview):
         return msgspec.to_builtins(bytes(value))
-    fix = "pass what its read() returns" if hasattr(value, "read") else "use a dict, list or text"
+    fix = "pass what its read() returns" if hasattr(value, "read") else "make it a dict or list"
     raise _Refused(f"is of type {type(value).__name__}, which has no JSON form; {fix}")
 
 
@@ -169,8 +223,6 @@ def _from_numpy(value: Any) -> Any:
         return value.tolist() if kind in "biuO" else list(value)
     if kind == "f":
         return float(str(value))  # float32(0.1) is 0.1, not 0.10000000149011612.
-    if kind in "mM" and str(value) == "NaT":
-        raise _Refused(_MISSING)
     if kind == "M":
         return str(value)
     if kind == "m":

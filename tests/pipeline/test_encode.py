@@ -77,7 +77,7 @@ def test_values_are_encoded_by_the_documented_rules(value, text):
         *(pd.NaT, pd.NA, np.datetime64("NaT"), np.array([np.nan]), np.complex128(1)),
         *(Line(float("nan")), Order(total=float("nan")), "CANARY\ud800", io.StringIO("CANARY")),
         *({1: "CANARY", "1": 2}, {(1, 2): 3}, {"CANARY@example.com": object()}, [10**5000]),
-        *(iter([]), pd.DataFrame(), np.ma.masked),
+        *(iter([]), pd.DataFrame({"a": [np.inf]}), np.ma.masked),
     ],
     ids=lambda value: type(value).__name__,
 )
