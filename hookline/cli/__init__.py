@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from hookline.errors import HooklineError, SettingsError
+from hookline.pipeline.spelling import nearest
 
 #: By heading: each command's name, which is also its module's, and its line in `--help`.
 COMMANDS = {
@@ -68,9 +69,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _NAMES:
-            from difflib import get_close_matches
-
-            hint = "".join(f" Did you mean {n!r}?" for n in get_close_matches(cmd_name, _NAMES, 1))
+            hint = f" Did you mean {near!r}?" if (near := nearest(cmd_name, _NAMES)) else ""
             if not ctx.resilient_parsing:
                 ctx.fail(f"No such command {cmd_name!r}.{hint}")
             return None

@@ -17,7 +17,7 @@ from hookline.errors import HooklineError, SettingsError, StoreUnavailable
 from hookline.ledger import new_token
 from hookline.ledger.audit import this_user
 from hookline.ledger.records import Alarm
-from hookline.settings.shapes import nearest
+from hookline.pipeline.spelling import nearest
 
 Check = Callable[[], Iterable[Finding]]
 
@@ -69,7 +69,8 @@ def send_test_page(owner: str | None = None, *, actor: str | None = None) -> Fin
     try:
         if owner is not None and owner not in (owners := _owners()):
             # Otherwise the page would go to the default pagers, and look like a successful test.
-            why = f"there is no owner {owner[:100]!r}; the nearest is {nearest(owner, owners)!r}"
+            hint = f"; the nearest is {near!r}" if (near := nearest(owner, sorted(owners))) else ""
+            why = f"there is no owner {owner[:100]!r}{hint}"
             return Finding("test page", "problem", why, "Name an owner from the settings.")
         pagers = terminal_hook(Alarm("test", f"sent by {who}", new_token(), owner))
     except HooklineError as error:

@@ -24,11 +24,11 @@ from hookline.inbound.stored import read_request
 from hookline.ledger.records import Record, State
 from hookline.pipeline.outcome import Outcome
 from hookline.pipeline.signature import Headers
+from hookline.pipeline.spelling import nearest
 from hookline.pipeline.text import showable
 from hookline.search.change import UNVERSIONED, Change, Document, InvalidChange, Version
 from hookline.search.mapping import Mapping
 from hookline.settings import Sender
-from hookline.settings.shapes import nearest
 
 
 class Sample(NamedTuple):
@@ -84,7 +84,7 @@ def sample(
     senders = settings.current().senders
     if (sender := senders.get(name)) is None:
         near = nearest(name, senders)
-        hint = f"the nearest is {near!r}" if near else f"{settings.settings_path()} names none"
+        hint = f"the nearest is {near!r}" if near else f"see {settings.settings_path()}"
         raise NotFound(f"there is no sender {name[:100]!r}; {hint}")
     sends_forms = any(each.signs_form for each in sender.provider.signatures)
     own = {"content-type": FORM if sends_forms and is_form(FORM, body) else "application/json"}

@@ -10,8 +10,8 @@ from hookline.errors import HooklineError, NotFound
 from hookline.ledger import LaneId, LaneKind, current_ledger
 from hookline.ledger.lane_id import PAGES_LANE
 from hookline.ledger.records import Record
+from hookline.pipeline.spelling import nearest
 from hookline.pipeline.urls import parse_url
-from hookline.settings.shapes import nearest
 
 
 def configured_lanes() -> list[LaneId]:
@@ -46,7 +46,7 @@ def lane_named(name: str) -> LaneId:
         raise NotFound("that is no destination or sender; a URL starts with https:// or http://")
     known = {*configured_lanes(), *(lane.id for lane in current_ledger().lanes.all())}
     near = nearest(name, (lane.name for lane in sorted(known, key=str)))
-    hint = f"; the nearest is {near!r}" if near else f"; {settings.settings_path()} names none"
+    hint = f"; the nearest is {near!r}" if near else "; `hookline status` lists them"
     raise NotFound(f"there is no destination or sender {name[:100]!r}{hint}")
 
 

@@ -8,9 +8,9 @@ from hookline.destinations.policies import policy_named
 from hookline.errors import NotFound
 from hookline.ledger import LaneId
 from hookline.pipeline.decide import schedule, worst_case
+from hookline.pipeline.spelling import nearest
 from hookline.pipeline.urls import parse_url
 from hookline.settings import Policy, Target
-from hookline.settings.shapes import nearest
 
 
 class Step(msgspec.Struct):
@@ -58,9 +58,8 @@ def preview_policy(
     if policy_named(name):  # it has left the settings, but may still be in use
         return preview_target(Target(policy=name), None, timeout, deadline)
     near = nearest(name, [*now.policies, *now.destinations, *now.senders, *now.routes])
-    raise NotFound(
-        f"there is no policy, destination or sender {name[:100]!r}; the nearest is {near!r}"
-    )
+    hint = f"the nearest is {near!r}" if near else f"see {settings.settings_path()}"
+    raise NotFound(f"there is no policy, destination or sender {name[:100]!r}; {hint}")
 
 
 def preview_target(

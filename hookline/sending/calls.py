@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from difflib import get_close_matches
 from functools import partial
 from typing import Any, Unpack
 
 from hookline.errors import InvalidEvent
+from hookline.pipeline.spelling import nearest
 from hookline.sending.enqueue import enqueue
 from hookline.sending.prepare import EncodedEvent, Options, postpone, prepare
 from hookline.sending.result import Sent
@@ -55,8 +55,8 @@ def _with_options(kwargs: Mapping[str, Any], options: Mapping[str, Any]) -> dict
                 fix = "set `timeout`" if name.endswith("limit") else "wait with .get()"
                 raise InvalidEvent(f"send_webhook does not take {name}; {fix} instead")
         elif name not in _ROUTING and name not in (options.get("stamped_headers") or ()):
-            near = get_close_matches(name, ["countdown", "eta", "task_id", *_OURS, *_ROUTING], 1)
-            hint = f"; did you mean {near[0]!r}?" if near else ""
+            near = nearest(name, ["countdown", "eta", "task_id", *sorted(_OURS | _ROUTING)])
+            hint = f"; did you mean {near!r}?" if near else ""
             raise InvalidEvent(f"apply_async has no option {name!r}{hint}")
     return merged
 

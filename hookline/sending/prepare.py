@@ -1,6 +1,5 @@
 """Checking and encoding an event, once, before anything is stored."""
 
-import difflib
 import math
 import os
 import re
@@ -18,6 +17,7 @@ from hookline.ledger.records import Entry, Envelope, Queue
 from hookline.paging import alarms
 from hookline.pipeline.encode import encode
 from hookline.pipeline.headers import check_headers
+from hookline.pipeline.spelling import nearest
 from hookline.pipeline.urls import parse_url
 from hookline.sending.provenance import is_from_outcome
 from hookline.settings.load import refused_change
@@ -171,4 +171,4 @@ def _policy(name: str) -> str:
 
 
 def _nearest(name: str, known: Iterable[str]) -> str:
-    return "".join(f" (did you mean {n!r}?)" for n in difflib.get_close_matches(name, known, 1))
+    return f" (did you mean {near!r}?)" if (near := nearest(name, known)) else ""

@@ -7,8 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from hookline.pipeline.spelling import nearest
 from hookline.settings.model import Settings
-from hookline.settings.shapes import Key, is_section, nearest, shape_at, tables
+from hookline.settings.shapes import Key, is_section, shape_at, tables
 from hookline.settings.variables import CONFIG, PREFIX, variable_keys
 
 _MAX_LINES = 10
@@ -81,8 +82,10 @@ def _unknown_key(key: Key) -> str:
     valid_in = [".".join(path) for path, table in tables(Settings) if name in table.model_fields]
     if "" in valid_in:
         return "unknown key here; move it to the top of the file, above the first table"
-    elsewhere = f" Or move it under [{'] or ['.join(valid_in)}]." if valid_in else ""
-    return f'unknown key; did you mean "{near}"?{elsewhere}' if near else "unknown key"
+    move = f"move it under [{'] or ['.join(valid_in)}]"
+    if near:
+        return f'unknown key; did you mean "{near}"?' + (f" Or {move}." if valid_in else "")
+    return f"unknown key here; {move}" if valid_in else "unknown key"
 
 
 def _unknown_variable(key: tuple[str, ...]) -> str:
@@ -92,4 +95,5 @@ def _unknown_variable(key: tuple[str, ...]) -> str:
         for path, table in tables(Settings)
         for name in table.model_fields
     ]
-    return f"unknown key; did you mean {nearest(PREFIX + '__'.join(key), [*known, CONFIG])}?"
+    near = nearest(PREFIX + "__".join(key), [*known, CONFIG])
+    return f"unknown key; did you mean {near}?" if near else "unknown key"

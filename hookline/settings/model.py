@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ByteSize, Field, IPvAnyNetwork, field_validator, model_validator
 
+from hookline.pipeline.spelling import nearest
 from hookline.settings.api import Api
 from hookline.settings.archive import SQLITE, Archive
 from hookline.settings.cdc import Cdc
@@ -18,7 +19,6 @@ from hookline.settings.portal import Portal
 from hookline.settings.route import table_of
 from hookline.settings.section import Deferred
 from hookline.settings.sender import Sender
-from hookline.settings.shapes import nearest
 from hookline.settings.tenants import Tenants
 from hookline.settings.values import Duration, Name, Secret, Section
 from hookline.settings.variables import with_variables

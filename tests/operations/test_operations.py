@@ -120,8 +120,8 @@ def test_paused_events_wait_visibly_until_they_are_resumed(start_worker, receive
 
 def test_a_sender_is_paused_by_its_name_and_a_misspelt_one_is_not():
     assert operations.pause("shop").destination == "sender:shop"
-    for name in ("shpo", "hookline:pages"):
-        with pytest.raises(NotFound, match="nearest"):
+    for name, hint in ("shpo", "nearest is 'shop'"), ("hookline:pages", "status` lists them"):
+        with pytest.raises(NotFound, match=hint):
             operations.pause(name)
     with pytest.raises(NotFound, match="nearest is 'locked'"):
         operations.resume("Locket")
