@@ -35,6 +35,7 @@ DEFINES: _Table = {
         # worker/transport.py
         "kombu.transport.redis:Channel": (
             "_get_pool",
+            "_new_queue",
             "_on_connection_disconnect",
             "_queue_bind",
             "_size",
@@ -42,7 +43,13 @@ DEFINES: _Table = {
             "global_keyprefix",
             "keyprefix_fanout",
         ),
+        "kombu.transport.virtual.base": ("queue_declare_ok_t",),
         "kombu.utils.eventio": ("_poll",),
+    },
+    "redis": {
+        # ledger/cluster.py
+        "redis:Connection": ("_connect",),
+        "redis.connection:DefaultParser": ("parse_error",),
     },
     "urllib3": {
         # http/connect.py
@@ -78,6 +85,7 @@ USES: _Table = {
         "kombu.transport.redis:Channel": ("_registered",),
         "kombu.transport.redis:MultiChannelPoller": ("poller",),
     },
+    "redis": {"redis.cluster:NodesManager": ("nodes_cache", "slots_cache")},
     # Without `_new_conn`, these would resolve the name again and bypass the address guard.
     "urllib3": {
         "urllib3.connection:HTTPConnection": ("_new_conn",),
@@ -86,7 +94,7 @@ USES: _Table = {
 }
 
 #: What a worker needs. Flower and uvicorn are checked by the commands that run them.
-WORKER_LIBRARIES = ("celery", "kombu", "urllib3")
+WORKER_LIBRARIES = ("celery", "kombu", "redis", "urllib3")
 
 
 def missing_internals(*libraries: str) -> list[str]:

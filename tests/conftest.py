@@ -16,6 +16,7 @@ from hookline import settings
 from hookline.testing.receiver import ScriptedReceiver
 from tests.support.celery_nodes import LocalProcess, LocalWorker
 from tests.support.postgres_server import PostgresServer
+from tests.support.redis_cluster import RedisCluster
 from tests.support.redis_server import RedisServer
 from tests.support.server_process import MissingProgram
 from tests.support.shared_opensearch import OpenSearchLauncher, opensearch_url
@@ -75,6 +76,13 @@ def redis_server(tmp_path_factory):
     """Shared by many tests: one that stops or reconfigures Redis starts a RedisServer itself."""
     with _running(RedisServer, tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def redis_cluster(tmp_path_factory):
+    """Three primaries, shared by many tests: one that harms a node starts a RedisCluster itself."""
+    with _running(RedisCluster, tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

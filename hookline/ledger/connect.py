@@ -2,26 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-from urllib.parse import urlsplit
 
 import redis
-from redis.backoff import NoBackoff
-from redis.connection import parse_url
-from redis.retry import Retry
 
 from hookline import settings
-from hookline.errors import SettingsError, StoreUnavailable
+from hookline.errors import StoreUnavailable
+from hookline.ledger.clients import single_client
 from hookline.ledger.ledger import Ledger
 from hookline.settings.load import guards
 from hookline.settings.paths import private_redis_url
 
-_OPTIONS: dict[str, Any] = {
-    "socket_timeout": 4,
-    "socket_connect_timeout": 2,
-    # redis-py would repeat commands by itself. Callers that can repeat safely do it themselves.
-    "retry": Retry(NoBackoff(), 0),
-}
 #: The settings that were last seen, where they point, and the ledger there.
 _current: tuple[settings.Settings, tuple[str, str], Ledger] | None = None
 _stand_in: Ledger | None = None
@@ -38,7 +28,7 @@ def current_ledger() -> Ledger:
         if _current and _current[1] == address:
             ledger = _current[2]
         else:
-            client = redis.Redis(connection_pool=new_pool())
+            client = single_client(address[0])
             ledger = Ledger(client, now.key_prefix, is_private=now.redis_url is None)
         _current = now, address, ledger
     return _current[2]
@@ -47,7 +37,7 @@ def current_ledger() -> Ledger:
 @contextmanager
 def ledger_at(url: str, key_prefix: str) -> Iterator[Ledger]:
     """A ledger other than the current one, for a few calls."""
-    with redis.Redis.from_pool(new_pool(url)) as client:
+    with single_client(url) as client:
         yield Ledger(client, key_prefix)
 
 
@@ -112,41 +102,3 @@ def is_login_error(error: Exception) -> bool:
 def redis_url(of: settings.Settings | None = None) -> str:
     url = (of or settings.current()).redis_url
     return url.reveal() if url else private_redis_url()
-
-
-def _options_in(url: str) -> dict[str, Any]:
-    """Replies are read in RESP2's shapes, whatever protocol a shared URL asks for."""
-    return {**_OPTIONS, **parse_url(url), "protocol": 2}  # type: ignore[no-untyped-call]
-
-
-def new_pool(url: str | None = None) -> redis.ConnectionPool:
-    url = url or redis_url()
-    try:
-        if url.startswith("sentinel://"):
-            return _sentinel_pool(url)
-        return redis.ConnectionPool(max_connections=10_000, **_options_in(url))
-    except ValueError:
-        raise SettingsError(
-            "redis_url must look like redis://host:6379/0, rediss://..., unix:///path "
-            "or sentinel://host:26379,host:26379/service/0"
-        ) from None
-
-
-def _sentinel_pool(url: str) -> redis.ConnectionPool:
-    parts = urlsplit(url)
-    login, at, hosts = parts.netloc.rpartition("@")
-    service, _, db = parts.path.strip("/").partition("/")
-    if not service:
-        raise ValueError
-    options = _options_in(f"redis://{login}{at}/{db}?{parts.query}")
-    password = options.pop("sentinel_password", None)
-    options["ssl"] = options.pop("ssl", "") == "true"
-    shared = {k: v for k, v in options.items() if k not in ("db", "username", "password")}
-    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinel = redis.Sentinel(
-        [(address.hostname or "", address.port or 26379) for address in addresses],
-        sentinel_kwargs=shared | {"password": password, "socket_timeout": 1},
-    )
-    return redis.SentinelConnectionPool(  # type: ignore[no-untyped-call]
-        service, sentinel, max_connections=10_000, **options
-    )

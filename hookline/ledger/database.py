@@ -15,6 +15,7 @@ from hiredis import pack_command
 from redis.exceptions import NoScriptError
 
 from hookline.errors import AccessDenied, StoreUnavailable
+from hookline.ledger.cluster import SlotMoving, slot_of, untagged
 from hookline.ledger.keys import KEYS
 from hookline.ledger.records import pack
 from hookline.ledger.script_source import source_of
@@ -30,6 +31,8 @@ _OLD_FORMAT = (
 )
 
 _TRANSIENT = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
+#: A call waits so many times `retry_for` longer for a slot that is moving, since that ends soon.
+_MOVE_PATIENCE = 9
 
 
 class RedisFull(StoreUnavailable):
@@ -50,6 +53,20 @@ def is_denied(error: Exception) -> bool:
     """Whether Redis's ACL refused a command, key or channel, even inside a script."""
     is_direct = isinstance(error, AccessDenied | redis.exceptions.NoPermissionError)
     return is_direct or bool(_DENIED.search(str(error)))
+
+
+def unavailable(error: Exception, prefix: str) -> StoreUnavailable:
+    """One of redis-py's errors as Hookline's, with the fix where there is one."""
+    if "OLDFORMAT" in str(error):
+        return StoreUnavailable(_OLD_FORMAT)
+    if isinstance(error, redis.OutOfMemoryError):
+        return RedisFull("Redis is full: raise its maxmemory, or let workers drain it")
+    if is_denied(error):
+        return AccessDenied(
+            f"Redis's ACL denies something that Hookline needs ({error}); give the user in "
+            f"redis_url these rules: ~{untagged(prefix)}* &* +@all -@dangerous +info"
+        )
+    return StoreUnavailable(f"Redis is unavailable: {error}")
 
 
 class Script:
@@ -82,7 +99,19 @@ class Database:
         self._client, self._prefix, self._is_private = client, prefix, is_private
         # Scripts keep connections outside redis-py's pool, whose checkout is slow.
         self._idle: list[Any] = []
+        self._slot = slot_of(client)
+        # While a slot is moving, a script would stop half-way at the first key that had gone. But a
+        # node refuses to start one there if a declared key is missing, and this one always is.
+        self._declared: Command = (1, self.key("slot_guard")) if self._slot else (0,)
         _databases.add(self)
+
+    @property
+    def node(self) -> str:
+        """The host and port of this shard's primary in a cluster. Empty for a single Redis."""
+        try:
+            return "{}:{}".format(*self._slot.primary()) if self._slot else ""
+        except redis.RedisError as error:
+            raise self.unavailable(error) from None
 
     def key(self, name: str, *parts: str | int) -> str:
         if name not in KEYS:
@@ -114,15 +143,6 @@ class Database:
         return is_old
 
     def unavailable(self, error: Exception) -> StoreUnavailable:
-        if "OLDFORMAT" in str(error):
-            return StoreUnavailable(_OLD_FORMAT)
-        if isinstance(error, redis.OutOfMemoryError):
-            return RedisFull("Redis is full: raise its maxmemory, or let workers drain it")
-        if is_denied(error):
-            return AccessDenied(
-                f"Redis's ACL denies something that Hookline needs ({error}); give the user in "
-                f"redis_url these rules: ~{self._prefix}* &* +@all -@dangerous +info"
-            )
         if self._is_private and isinstance(error, redis.ConnectionError):
             if is_disk_full(folder := private_folder()):
                 return StoreUnavailable(
@@ -132,7 +152,7 @@ class Database:
             return StoreUnavailable(
                 "no Redis is running for this folder: start `hookline up` here, or set redis_url"
             )
-        return StoreUnavailable(f"Redis is unavailable: {error}")
+        return unavailable(error, self._prefix)
 
     def command(self, *command: str | bytes | float) -> Any:
         with self.client() as client:
@@ -199,7 +219,7 @@ class Database:
         `meanwhile` is called while Redis works, once for each try.
         Raises StoreUnavailable if Redis stays away for `retry_for` seconds.
         """
-        commands = [*before, ("EVALSHA", script.sha, 0, *args)]
+        commands = [*before, ("EVALSHA", script.sha, *self._declared, *args)]
         if replicas:
             commands.append(("WAIT", replicas, 2000))
         give_up, pause = time.monotonic() + retry_for, 0.0
@@ -208,13 +228,14 @@ class Database:
                 replies = self._exchange(commands, meanwhile)
                 break
             except NoScriptError:
-                commands[len(before)] = ("EVAL", script.source, 0, *args)
+                commands[len(before)] = ("EVAL", script.source, *self._declared, *args)
             except redis.RedisError as error:
                 if _is_script_failure(error):
                     failure = ScriptFailed(f"the ledger's {script.name} script failed: {error}")
                     failure.script = script.name
                     raise failure from None
-                if not isinstance(error, _TRANSIENT) or time.monotonic() + pause > give_up:
+                more = retry_for * _MOVE_PATIENCE if isinstance(error, SlotMoving) else 0
+                if not isinstance(error, _TRANSIENT) or time.monotonic() + pause > give_up + more:
                     raise self.unavailable(error) from None
                 time.sleep(pause)
                 pause = min(pause * 2 + 0.02, 0.5)

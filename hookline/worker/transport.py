@@ -17,11 +17,14 @@ from hookline import settings
 from hookline.destinations.lookup import target_of
 from hookline.errors import StoreUnavailable
 from hookline.ledger import current_ledger
-from hookline.ledger.connect import new_pool
+from hookline.ledger.clients import control_pool
+from hookline.ledger.connect import redis_url
 from hookline.ledger.leases import Lease
 from hookline.ledger.records import Queue
 from hookline.telemetry.task_view import TASK_NAMES, shown_args, shown_call, task_id
 from hookline.worker.feeder import feeder
+
+_OUTAGES = (redis.ConnectionError, redis.TimeoutError)
 
 
 class Channel(kombu_redis.Channel):  # type: ignore[misc]
@@ -30,9 +33,10 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     ack_emulation = False
 
     def __init__(self, transport: Any) -> None:
-        self.global_keyprefix = settings.current().key_prefix
         self._ledger_queues: dict[str, str] = {}
+        self._address = redis_url(), settings.current().key_prefix
         try:
+            self._first_pool, self.global_keyprefix = control_pool(*self._address)
             super().__init__(transport)
         except Exception:
             # kombu would keep the id, and run out of them 18 hours into an outage.
@@ -40,7 +44,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             raise
 
     def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
-        pool, channel = new_pool(), self
+        pool, channel = control_pool(*self._address)[0] if asynchronous else self._first_pool, self
         self.keyprefix_fanout: str = self.keyprefix_fanout.format(
             db=pool.connection_kwargs.get("db", 0)
         )
@@ -55,15 +59,24 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             pool.connection_class = Polled
         return pool
 
-    def _queue_bind(self, *args: Any) -> None:
-        # A worker needs no stored binding, and must be able to start on a full Redis to drain it.
-        with suppress(redis.OutOfMemoryError):
-            super()._queue_bind(*args)
+    def _queue_bind(self, exchange: str, routing_key: str, pattern: str, queue: str) -> None:
+        # A worker needs no stored binding. It must be able to start on a full Redis to drain it,
+        # and to go on with a cluster's other shards while the first is down.
+        is_needless = queue in TASK_NAMES or self.typeof(exchange).type == "fanout"
+        with suppress(redis.OutOfMemoryError, *_OUTAGES if is_needless else ()):
+            super()._queue_bind(exchange, routing_key, pattern, queue)
+
+    def queue_declare(self, queue: str | None = None, passive: bool = False, **kw: Any) -> Any:
+        """Only a passive declaration is made in order to learn the queue's length."""
+        if passive or not queue:
+            return super().queue_declare(queue, passive, **kw)
+        self._new_queue(queue, **kw)
+        return virtual.base.queue_declare_ok_t(queue, 0, 0)
 
     def _size(self, queue: str) -> int:
         if queue in TASK_NAMES:
             return current_ledger().stats.queue_lengths()[Queue(queue)]
-        # Declaring a queue asks this, in a transaction, which a full Redis refuses.
+        # kombu asks in a transaction, which a full Redis refuses.
         with suppress(redis.OutOfMemoryError):
             return int(super()._size(queue))
         return 0

@@ -1,0 +1,143 @@
+"""From a `redis_url` to clients: over plain TCP, TLS or a Unix socket, Sentinel, or a cluster."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.retry import Retry
+
+from hookline.errors import SettingsError
+from hookline.ledger.cluster import Address, Cluster, tagged_prefixes
+from hookline.ledger.database import unavailable
+
+_OPTIONS: dict[str, Any] = {
+    "max_connections": 10_000,
+    "socket_timeout": 4,
+    "socket_connect_timeout": 2,
+    # redis-py would repeat commands by itself. Callers that can repeat safely do it themselves.
+    "retry": Retry(NoBackoff(), 0),
+}
+_TCP_SCHEMES = ("redis://", "rediss://")
+#: By URL. A cluster that has been found stays within reach when the nodes in its URL are down.
+_clusters: dict[str, Cluster] = {}
+
+
+def shard_clients(url: str, prefix: str) -> list[tuple[redis.Redis, str]]:
+    """The client and key prefix of each shard, in a fixed order. A single Redis is one shard.
+
+    It may ask the server whether it is part of a cluster, and then raise StoreUnavailable.
+    """
+    try:
+        found = _find(url)
+    except redis.RedisError as error:
+        raise unavailable(error, prefix) from None
+    if isinstance(found, Cluster):
+        return [(redis.Redis.from_pool(found.pool(own)), own) for own in tagged_prefixes(prefix)]
+    return [(redis.Redis.from_pool(found), prefix)]
+
+
+def single_client(url: str) -> redis.Redis:
+    """A client of the first server that the URL names. It connects on first use."""
+    return redis.Redis.from_pool(_pools(url)[0])
+
+
+def control_pool(url: str, prefix: str) -> tuple[redis.ConnectionPool, str]:
+    """A new pool for kombu, and the prefix of its keys, which are in the first shard."""
+    found = _find(url)
+    if isinstance(found, Cluster):
+        first = tagged_prefixes(prefix)[0]
+        return found.pool(first, may_roam=True), first
+    return found, prefix
+
+
+def _find(url: str) -> Cluster | redis.ConnectionPool:
+    if known := _clusters.get(url):
+        return known
+    pools = _pools(url)
+    if not url.startswith(_TCP_SCHEMES):
+        return pools[0]
+    for n, pool in enumerate(pools):
+        try:
+            is_cluster = _is_cluster_node(redis.Redis(connection_pool=pool))
+        except redis.RedisError as error:
+            if "SELECT is not allowed in cluster mode" in str(error):
+                raise SettingsError("redis_url leads to a cluster, which has only /0") from None
+            failure = error
+            continue
+        if is_cluster:
+            pool.disconnect()
+            seeds, options = _hosts_and_options(url, 6379)
+            return _clusters.setdefault(url, Cluster(seeds[n:] + seeds[:n], options))
+        if len(pools) > 1:
+            raise SettingsError("redis_url names several hosts, but they are not a Redis Cluster")
+        return pool
+    raise failure
+
+
+def _pools(url: str) -> list[redis.ConnectionPool]:
+    """One for each server that the URL names."""
+    try:
+        if url.startswith("sentinel://"):
+            return [_sentinel_pool(url)]
+        if not url.startswith(_TCP_SCHEMES):
+            return [redis.ConnectionPool(**_options_in(url))]
+        hosts, options = _hosts_and_options(url, 6379)
+        return [redis.ConnectionPool(host=host, port=port, **options) for host, port in hosts]
+    except ValueError:
+        raise SettingsError(
+            "redis_url must look like redis://host:6379/0, rediss://..., unix:///path "
+            "or sentinel://host:26379,host:26379/service/0"
+        ) from None
+
+
+def _is_cluster_node(client: Any) -> bool:
+    try:
+        client.execute_command("CLUSTER", "SLOTS")
+    except redis.ResponseError as refusal:
+        # An ACL or a busy server may refuse that command too. Neither refuses HELLO.
+        if "cluster support disabled" not in str(refusal) and b"cluster" in _greeting(client):
+            raise
+        return False
+    return True
+
+
+def _greeting(client: Any) -> list[Any]:
+    try:
+        return list(client.execute_command("HELLO"))
+    except redis.ResponseError as error:
+        if "unknown command" in str(error).lower():  # a proxy
+            return []
+        raise
+
+
+def _options_in(url: str) -> dict[str, Any]:
+    """Replies are read in RESP2's shapes, whatever protocol a shared URL asks for."""
+    return {**_OPTIONS, **parse_url(url), "protocol": 2}  # type: ignore[no-untyped-call]
+
+
+def _hosts_and_options(url: str, default_port: int) -> tuple[list[Address], dict[str, Any]]:
+    """The URL may name several hosts, with commas between them."""
+    scheme, _, rest = url.partition("://")
+    end = min((at for mark in "/?#" if (at := rest.find(mark)) >= 0), default=len(rest))
+    login, at_sign, hosts = rest[:end].rpartition("@")
+    options = _options_in(f"{scheme}://{login}{at_sign}{rest[end:] or '/'}")
+    each = [parse_url(f"redis://{host}") for host in hosts.split(",")]  # type: ignore[no-untyped-call]
+    host, port = options.pop("host", "localhost"), int(options.pop("port", default_port))
+    return [(one.get("host", host), one.get("port", port)) for one in each], options
+
+
+def _sentinel_pool(url: str) -> redis.ConnectionPool:
+    parts = urlsplit(url)
+    service, _, db = parts.path.strip("/").partition("/")
+    if not service:
+        raise ValueError
+    sentinels, options = _hosts_and_options(f"redis://{parts.netloc}/{db}?{parts.query}", 26379)
+    password = options.pop("sentinel_password", None)
+    options["ssl"] = options.pop("ssl", "") == "true"
+    shared = {k: v for k, v in options.items() if k not in ("db", "username", "password")}
+    sentinel = redis.Sentinel(
+        sentinels, sentinel_kwargs=shared | {"password": password, "socket_timeout": 1}
+    )
+    return redis.SentinelConnectionPool(service, sentinel, **options)  # type: ignore[no-untyped-call]

@@ -1,0 +1,251 @@
+"""Redis Cluster: the shards' hash tags, and connections that follow a shard from node to node.
+
+All of a shard's keys are in one slot. So a shard needs only a plain client, whose connections go
+to whichever primary holds that slot, much as Sentinel's go to the current primary.
+"""
+
+import os
+import random
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import redis
+from redis.backoff import ExponentialBackoff
+from redis.cluster import ClusterNode, NodesManager
+from redis.connection import DefaultParser
+from redis.crc import key_slot
+from redis.exceptions import RedisClusterException
+from redis.retry import Retry
+
+from hookline.errors import SettingsError
+
+Address = tuple[str, int]
+
+#: These are part of the stored format. Each hashes to the middle of one twelfth of the slots, so a
+#: cluster of 2, 3, 4, 6 or 12 primaries with equal ranges gives each as many shards.
+_TAGS = (
+    *("s0hg", "s1bw", "s2vk", "s3ob", "s4tg", "s5tu"),
+    *("s6wk", "s7xx", "s8ed", "s9bo", "s10na", "s11ar"),
+)
+#: Seconds between readings of the slot map while a node is in trouble.
+_REFRESH_INTERVAL = 0.2
+#: Seconds for which a node that has timed out is not tried, so that its shards do not each wait.
+_REST = 1.0
+
+
+class Redirected(redis.ConnectionError):
+    """The node did not run the command, because the slot has moved or is moving."""
+
+
+class SlotMoving(Redirected):
+    """Some of the slot's keys are on one node and some on another."""
+
+
+def tagged_prefixes(prefix: str) -> list[str]:
+    """The prefix of each shard. A `key_prefix` with a hash tag of its own is one shard."""
+    _, opens, rest = prefix.partition("{")
+    if not opens:
+        return [f"{prefix}{{{tag}}}:" for tag in _TAGS]
+    if rest.find("}") < 1:
+        raise SettingsError("on Redis Cluster, a { in key_prefix must begin a whole {hash tag}")
+    return [prefix]
+
+
+def untagged(prefix: str) -> str:
+    """The `key_prefix` that a shard's prefix was made from."""
+    before, _, rest = prefix.partition("{")
+    return before if rest.removesuffix("}:") in _TAGS else prefix
+
+
+class Cluster:
+    """Which primary holds each slot, as redis-py's cluster client last read it.
+
+    Only a call whose own node is in trouble reads that again, so other calls never wait for it.
+    """
+
+    def __init__(self, seeds: Sequence[Address], options: dict[str, Any]) -> None:
+        """`options` are those of a connection pool, without the host and port."""
+        self._seeds, self._options = list(seeds), options
+        self._nodes: list[Address] = []
+        self._primaries: dict[int, Address] = {}
+        self._failed_at: dict[Address, float] = {}
+        self._resting_until: dict[Address, float] = {}
+        self._refreshed_at = float("-inf")
+        #: By process id, since a fork may copy a lock while it is held.
+        self._locks: dict[int, threading.Lock] = {}
+
+    def pool(self, prefix: str, *, may_roam: bool = False) -> redis.ConnectionPool:
+        """Connections to the primary of the shard with this prefix.
+
+        With `may_roam` they go to another node while that one is down. That suits publishing and
+        subscribing, which any node can do.
+        """
+        is_tls = self._options.get("connection_class") is redis.SSLConnection
+        own: dict[str, Any] = {
+            "connection_class": _TlsSlotConnection if is_tls else _TcpSlotConnection,
+            "parser_class": _Parser,
+            "slot": Slot(self, key_slot(prefix.encode()), may_roam),
+            # A redirected command has not run, so it is safe to send again. This is about 2 s.
+            "retry": Retry(ExponentialBackoff(0.25, 0.002), 1 if may_roam else 13, (Redirected,)),
+            "retry_on_error": [Redirected],
+        }
+        return redis.ConnectionPool(**self._options | own)
+
+    def primary_of(self, slot: int) -> Address | None:
+        return self._primaries.get(slot)
+
+    def nodes(self) -> list[Address]:
+        """Every node that is known, with those that have lately failed last."""
+        known = [*random.sample(self._nodes, len(self._nodes)), *self._seeds]
+        return sorted(dict.fromkeys(known), key=lambda node: self._failed_at.get(node, 0))
+
+    def note_move(self, slot: int, to: Address) -> None:
+        self._primaries[slot] = to
+
+    def note_failure(self, node: Address, *, is_timeout: bool = False) -> None:
+        self._failed_at[node] = time.monotonic()
+        if is_timeout:
+            self._resting_until[node] = time.monotonic() + _REST
+
+    def is_resting(self, node: Address) -> bool:
+        return self._resting_until.get(node, 0) > time.monotonic()
+
+    def is_in_doubt(self, node: Address) -> bool:
+        """Whether it has failed since the slot map was read, or is still not to be tried."""
+        return self._failed_at.get(node, float("-inf")) > self._refreshed_at or self.is_resting(
+            node
+        )
+
+    def refresh(self) -> None:
+        """Reads the slot map from any node. Raises redis.ConnectionError if none gives it."""
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if time.monotonic() - self._refreshed_at < _REFRESH_INTERVAL:
+                return
+            cause: BaseException | str = "each has just timed out"
+            try:
+                for node in (node for node in self.nodes() if not self.is_resting(node)):
+                    try:
+                        self._read_map(node)
+                        return
+                    except RedisClusterException as error:
+                        cause = error.__cause__ or error
+                        self.note_failure(node, is_timeout=isinstance(cause, redis.TimeoutError))
+                    except IndexError:  # redis-py's way to say that the node knows of no primary
+                        cause = "the cluster has not been given its slots"
+            finally:
+                self._refreshed_at = time.monotonic()
+        if isinstance(cause, redis.AuthenticationError):
+            raise cause
+        raise redis.ConnectionError(f"no node of the cluster answers: {cause}")
+
+    def _read_map(self, node: Address) -> None:
+        seed = ClusterNode(*node)  # type: ignore[no-untyped-call]
+        with closing(NodesManager([seed], from_url=True, **self._options)) as found:
+            self._nodes = [(each.host, each.port) for each in found.nodes_cache.values()]
+            addresses = dict(zip(found.nodes_cache, self._nodes, strict=True))
+            self._primaries = {
+                n: addresses[nodes[0].name] for n, nodes in found.slots_cache.items()
+            }
+
+
+class Slot:
+    """One shard's place in a cluster."""
+
+    def __init__(self, cluster: Cluster, number: int, may_roam: bool) -> None:
+        self.cluster, self.number, self.may_roam = cluster, number, may_roam
+
+    def primary(self) -> Address:
+        """Raises redis.ConnectionError if the slot has none."""
+        known = self.cluster.primary_of(self.number)
+        if known is None or self.cluster.is_in_doubt(known):
+            self.cluster.refresh()
+        if found := self.cluster.primary_of(self.number):
+            return found
+        raise redis.ConnectionError(f"no node of the cluster is known to serve slot {self.number}")
+
+    def nodes_to_try(self) -> Iterator[Address]:
+        """The caller takes the next one only if it could not connect to the last."""
+        yield (first := self.primary())
+        if (second := self.primary()) != first:
+            yield second
+        if self.may_roam:
+            yield from (node for node in self.cluster.nodes() if node not in (first, second))
+
+
+def slot_of(client: redis.Redis) -> Slot | None:
+    """None unless the client is a shard's in a cluster."""
+    slot: Slot | None = client.connection_pool.connection_kwargs.get("slot")
+    return slot
+
+
+class _Parser(DefaultParser):  # type: ignore[misc, valid-type]
+    """Turns a cluster's refusals into connection errors, which also end a pipeline."""
+
+    @classmethod
+    def parse_error(cls, response: str) -> Any:
+        code = response.partition(" ")[0]
+        if code in ("ASK", "TRYAGAIN"):
+            return SlotMoving(
+                "the slot of one shard is being moved to another node; if no resharding is under "
+                "way, finish it with `redis-cli --cluster fix`"
+            )
+        if code == "MOVED":
+            return Redirected(response)
+        if code == "CLUSTERDOWN":
+            return redis.ConnectionError(response)
+        return super().parse_error(response)
+
+
+class _TcpSlotConnection(redis.Connection):
+    """It never follows ASK: a script must not run while its shard's keys are on two nodes."""
+
+    def __init__(self, *, slot: Slot, **options: Any) -> None:
+        self._slot, self._cluster = slot, slot.cluster
+        super().__init__(**options)  # type: ignore[no-untyped-call]
+
+    def _connect(self) -> Any:
+        failure: Exception = redis.ConnectionError()
+        for node in self._slot.nodes_to_try():
+            self.host, self.port = node
+            if self._cluster.is_resting(node):
+                failure = redis.ConnectionError(f"{self.host}:{self.port} has just timed out")
+                continue
+            try:
+                return super()._connect()  # type: ignore[no-untyped-call]
+            except OSError as error:
+                self._cluster.note_failure(node, is_timeout=isinstance(error, TimeoutError))
+                failure = error
+        raise failure
+
+    def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+        node, slot = (self.host, self.port), self._slot
+        is_stale = self._cluster.primary_of(slot.number) != node and not slot.may_roam
+        if is_stale or self._cluster.is_resting(node):
+            self.disconnect()  # type: ignore[no-untyped-call]
+        super().send_packed_command(command, check_health)  # type: ignore[no-untyped-call]
+
+    def read_response(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().read_response(*args, **options)
+        except SlotMoving:
+            raise
+        except Redirected as error:
+            _, slot, to = str(error).split(" ")
+            host, _, port = to.rpartition(":")
+            self._cluster.note_move(int(slot), (host or self.host, int(port)))
+            raise
+        except redis.TimeoutError:
+            # A subscriber's read times out whenever there is no news, and it stays connected.
+            if options.get("disconnect_on_error", True):
+                self._cluster.note_failure((self.host, self.port), is_timeout=True)
+            raise
+        except redis.ConnectionError:
+            self._cluster.note_failure((self.host, self.port))
+            raise
+
+
+class _TlsSlotConnection(_TcpSlotConnection, redis.SSLConnection):
+    pass
