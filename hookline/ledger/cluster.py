@@ -4,12 +4,13 @@ All of a shard's keys are in one slot. So a shard needs only a plain client, who
 to whichever primary holds that slot, much as Sentinel's go to the current primary.
 """
 
+import math
 import os
 import random
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import redis
@@ -32,8 +33,6 @@ _TAGS = (
 )
 #: Seconds between readings of the slot map while a node is in trouble.
 _REFRESH_INTERVAL = 0.2
-#: Seconds for which a node that has timed out is not tried, so that its shards do not each wait.
-_REST = 1.0
 
 
 class Redirected(redis.ConnectionError):
@@ -72,8 +71,10 @@ class Cluster:
         self._nodes: list[Address] = []
         self._primaries: dict[int, Address] = {}
         self._failed_at: dict[Address, float] = {}
-        self._resting_until: dict[Address, float] = {}
-        self._refreshed_at = float("-inf")
+        #: When each node first failed, unless it has answered since. On the monotonic clock.
+        self.failing_since: dict[Address, float] = {}
+        self._probes: dict[Address, threading.Thread] = {}
+        self._refreshed_at = -math.inf
         #: By process id, since a fork may copy a lock while it is held.
         self._locks: dict[int, threading.Lock] = {}
 
@@ -107,26 +108,39 @@ class Cluster:
 
     def note_failure(self, node: Address, *, is_timeout: bool = False) -> None:
         self._failed_at[node] = time.monotonic()
-        if is_timeout:
-            self._resting_until[node] = time.monotonic() + _REST
+        self.failing_since.setdefault(node, time.monotonic())
+        if is_timeout and not self.is_silent(node):
+            self._probes[node] = threading.Thread(target=self._probe, args=[node], daemon=True)
+            self._probes[node].start()
 
-    def is_resting(self, node: Address) -> bool:
-        return self._resting_until.get(node, 0) > time.monotonic()
+    def is_silent(self, node: Address) -> bool:
+        """Whether it has timed out, and not answered since. Calls to it then fail at once."""
+        return node in self._probes and self._probes[node].is_alive()
+
+    def _probe(self, node: Address) -> None:
+        """Ends when the node answers or refuses, or is no longer a primary."""
+        options: dict[str, Any] = self._options | {"socket_timeout": 1, "socket_connect_timeout": 1}
+        pool = redis.ConnectionPool(host=node[0], port=node[1], **options)
+        with redis.Redis.from_pool(pool) as client, suppress(redis.RedisError):
+            while True:
+                with suppress(redis.TimeoutError):
+                    client.ping()
+                    return
+                if self._primaries and node not in self._primaries.values():
+                    return
 
     def is_in_doubt(self, node: Address) -> bool:
-        """Whether it has failed since the slot map was read, or is still not to be tried."""
-        return self._failed_at.get(node, float("-inf")) > self._refreshed_at or self.is_resting(
-            node
-        )
+        """Whether it is silent, or has failed since the slot map was read."""
+        return self._failed_at.get(node, -math.inf) > self._refreshed_at or self.is_silent(node)
 
     def refresh(self) -> None:
         """Reads the slot map from any node. Raises redis.ConnectionError if none gives it."""
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             if time.monotonic() - self._refreshed_at < _REFRESH_INTERVAL:
                 return
-            cause: BaseException | str = "each has just timed out"
+            cause: BaseException | str = "each has timed out"
             try:
-                for node in (node for node in self.nodes() if not self.is_resting(node)):
+                for node in (node for node in self.nodes() if not self.is_silent(node)):
                     try:
                         self._read_map(node)
                         return
@@ -165,6 +179,11 @@ class Slot:
         if found := self.cluster.primary_of(self.number):
             return found
         raise redis.ConnectionError(f"no node of the cluster is known to serve slot {self.number}")
+
+    def failing_since(self) -> float:
+        """When its node first failed, on the monotonic clock. Infinite if it has answered since."""
+        node = self.cluster.primary_of(self.number)
+        return self.cluster.failing_since.get(node, math.inf) if node else math.inf
 
     def nodes_to_try(self) -> Iterator[Address]:
         """The caller takes the next one only if it could not connect to the last."""
@@ -210,8 +229,8 @@ class _TcpSlotConnection(redis.Connection):
         failure: Exception = redis.ConnectionError()
         for node in self._slot.nodes_to_try():
             self.host, self.port = node
-            if self._cluster.is_resting(node):
-                failure = redis.ConnectionError(f"{self.host}:{self.port} has just timed out")
+            if self._cluster.is_silent(node):
+                failure = redis.ConnectionError(f"{self.host}:{self.port} does not answer")
                 continue
             try:
                 return super()._connect()  # type: ignore[no-untyped-call]
@@ -223,13 +242,13 @@ class _TcpSlotConnection(redis.Connection):
     def send_packed_command(self, command: Any, check_health: bool = True) -> None:
         node, slot = (self.host, self.port), self._slot
         is_stale = self._cluster.primary_of(slot.number) != node and not slot.may_roam
-        if is_stale or self._cluster.is_resting(node):
+        if is_stale or self._cluster.is_silent(node):
             self.disconnect()  # type: ignore[no-untyped-call]
         super().send_packed_command(command, check_health)  # type: ignore[no-untyped-call]
 
     def read_response(self, *args: Any, **options: Any) -> Any:
         try:
-            return super().read_response(*args, **options)
+            reply = super().read_response(*args, **options)
         except SlotMoving:
             raise
         except Redirected as error:
@@ -245,6 +264,9 @@ class _TcpSlotConnection(redis.Connection):
         except redis.ConnectionError:
             self._cluster.note_failure((self.host, self.port))
             raise
+        if self._cluster.failing_since:
+            self._cluster.failing_since.pop((self.host, self.port), None)
+        return reply
 
 
 class _TlsSlotConnection(_TcpSlotConnection, redis.SSLConnection):

@@ -31,8 +31,8 @@ _OLD_FORMAT = (
 )
 
 _TRANSIENT = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
-#: A call waits so many times `retry_for` longer for a slot that is moving, since that ends soon.
-_MOVE_PATIENCE = 9
+#: A call waits so many times `retry_for` for a slot that is moving, since that ends soon.
+_MOVE_PATIENCE = 10
 
 
 class RedisFull(StoreUnavailable):
@@ -96,7 +96,7 @@ class Database:
     ) -> None:
         """Only the migration may use a ledger of the old format."""
         self._is_migrating = self._is_format_known = is_migrating
-        self._client, self._prefix, self._is_private = client, prefix, is_private
+        self._client, self.prefix, self._is_private = client, prefix, is_private
         # Scripts keep connections outside redis-py's pool, whose checkout is slow.
         self._idle: list[Any] = []
         self._slot = slot_of(client)
@@ -116,7 +116,7 @@ class Database:
     def key(self, name: str, *parts: str | int) -> str:
         if name not in KEYS:
             raise KeyError(f"{name} is not in the list of keys")
-        return self._prefix + ":".join((name, *map(str, parts)))
+        return self.prefix + ":".join((name, *map(str, parts)))
 
     @contextmanager
     def client(self) -> Iterator[redis.Redis]:
@@ -127,6 +127,19 @@ class Database:
             yield self._client
         except redis.RedisError as error:
             raise self.unavailable(error) from None
+
+    @contextmanager
+    def connection(self, **options: Any) -> Iterator[Any]:
+        """A connection of the caller's own, with errors turned into StoreUnavailable."""
+        pool = self._client.connection_pool
+        connection: Any = pool.connection_class(**pool.connection_kwargs | options)
+        try:
+            connection.connect()
+            yield connection
+        except redis.RedisError as error:
+            raise self.unavailable(error) from None
+        finally:
+            connection.disconnect()
 
     def has_old_format(self) -> bool:
         """True until a migration has finished. lua/lib/base.lua makes the same check."""
@@ -152,7 +165,7 @@ class Database:
             return StoreUnavailable(
                 "no Redis is running for this folder: start `hookline up` here, or set redis_url"
             )
-        return unavailable(error, self._prefix)
+        return unavailable(error, self.prefix)
 
     def command(self, *command: str | bytes | float) -> Any:
         with self.client() as client:
@@ -203,7 +216,7 @@ class Database:
         """Calls a script that includes lua/lib/base.lua. `options` are those of `call`."""
         if self._is_migrating:
             args = args | {"is_migrating": True}
-        return self.call(script, self._prefix, pack(args), *bodies, **options)
+        return self.call(script, self.prefix, pack(args), *bodies, **options)
 
     def call(
         self,
@@ -222,7 +235,7 @@ class Database:
         commands = [*before, ("EVALSHA", script.sha, *self._declared, *args)]
         if replicas:
             commands.append(("WAIT", replicas, 2000))
-        give_up, pause = time.monotonic() + retry_for, 0.0
+        began, pause = time.monotonic(), 0.0
         while True:
             try:
                 replies = self._exchange(commands, meanwhile)
@@ -234,8 +247,12 @@ class Database:
                     failure = ScriptFailed(f"the ledger's {script.name} script failed: {error}")
                     failure.script = script.name
                     raise failure from None
-                more = retry_for * _MOVE_PATIENCE if isinstance(error, SlotMoving) else 0
-                if not isinstance(error, _TRANSIENT) or time.monotonic() + pause > give_up + more:
+                give_up = began + retry_for
+                if isinstance(error, SlotMoving):
+                    give_up = began + retry_for * _MOVE_PATIENCE
+                elif self._slot and pause:  # each call does not wait anew for a node that is down
+                    give_up = min(give_up, self._slot.failing_since() + retry_for)
+                if not isinstance(error, _TRANSIENT) or time.monotonic() + pause > give_up:
                     raise self.unavailable(error) from None
                 time.sleep(pause)
                 pause = min(pause * 2 + 0.02, 0.5)

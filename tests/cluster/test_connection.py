@@ -128,8 +128,8 @@ def test_a_frozen_node_holds_up_only_calls_to_its_own_shards(tmp_path):
         held = threads.submit(count, its[0], retry_for=60)
         with pytest.raises(StoreUnavailable, match="Timeout"):
             count(its[1], retry_for=0)
-        with pytest.raises(StoreUnavailable, match="has just timed out"):
-            count(its[2], retry_for=0)
+        with pytest.raises(StoreUnavailable, match=f"{frozen.port} does not answer"):
+            count(its[2])
         assert [count(db, retry_for=0) for db in others] == [[2]] * 4
         assert not held.done()
         frozen.process.send_signal(signal.SIGCONT)
