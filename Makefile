@@ -7,7 +7,7 @@ CORES = $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 # Each process has its own Redis and workers, so memory limits their number. ARGS=-n0 uses one.
 PARALLEL := --maxprocesses 8 --dist worksteal
 
-.PHONY: help demo test quick lint bench faults redis opensearch svix-js
+.PHONY: help demo test quick lint bench faults redis opensearch svix-js bullmq
 
 help:
 	@echo "make demo    a short tour of Hookline"
@@ -33,7 +33,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench redis opensearch
+bench: .venv/.bench redis opensearch bullmq
 	$(BIN)/python -m benchmarks $(ARGS)
 
 faults: .venv/.dev redis
@@ -49,6 +49,9 @@ opensearch:
 svix-js:
 	@scripts/install-svix-js || { [ "$$CI" != true ] && \
 		echo "SKIPPING the test of Svix's JavaScript client: it could not be installed."; }
+
+bullmq:
+	@scripts/install-bullmq
 
 $(BIN)/pip:
 	@scripts/create-venv "$(PYTHON)"

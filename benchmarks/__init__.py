@@ -1,1 +1,1 @@
-"""Hookline beside other Python queues: `python -m benchmarks`. See docs/performance.md."""
+"""Hookline beside other queues: `python -m benchmarks`. See docs/performance.md."""

@@ -14,7 +14,7 @@ from benchmarks import scenarios
 from benchmarks.harness.measures import Figures, Row
 from benchmarks.harness.results import Results
 from benchmarks.harness.rig import ROOT, InvalidRound, Rig
-from benchmarks.report import page, tables
+from benchmarks.report import page, targets
 from tests.support.server_process import MissingProgram
 
 ROWS = scenarios.rows()
@@ -69,7 +69,7 @@ def main(
     for row in _matching(only) if rounds else []:
         names = [name for name in row.contenders if name in wanted or not wanted]
         measured: dict[str, list[Figures | None]] = {name: [] for name in names}
-        for number in range(1 if row.once else rounds * row.repeats):
+        for number in range(1 if row.once else rounds):
             # The order turns, so that no contender always follows the same one.
             first = number % max(len(names), 1)
             for name in names[first:] + names[:first]:
@@ -78,7 +78,7 @@ def main(
         valid &= all(all(figures) for figures in measured.values())
     if write:
         page.write(results, scale, ROOT / "docs")
-    click.echo(f"\n{tables.targets(results)}\n\nRaw results: {results.path}")
+    click.echo(f"\n{targets.table(results)}\n\nRaw results: {results.path}")
     sys.exit(not valid)
 
 

@@ -7,6 +7,7 @@ where there is a quicker way to queue many.
 import gc
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 PROCESSES = 2
@@ -19,6 +20,8 @@ MAX_ATTEMPTS = 30
 
 NAMES = {
     "hookline": "Hookline",
+    "hookline-sqlite": "Hookline, with its archive",
+    "bullmq": "BullMQ",
     "taskiq": "Taskiq",
     "dramatiq": "Dramatiq",
     "celery": "Stock Celery",
@@ -26,8 +29,11 @@ NAMES = {
 }
 
 
+@cache
 def url_of(destination: str) -> str:
-    return f"{os.environ['BENCH_URL']}/{destination}"
+    """The destinations d0, d1 and so on take the receiver's origins in turn."""
+    origins = os.environ["BENCH_ORIGINS"].split()
+    return f"{origins[int(destination[1:]) % len(origins)]}/{destination}"
 
 
 def calm_collector() -> None:
@@ -48,10 +54,14 @@ def worker_commands(contender: str, slots: int = SLOTS) -> list[list[str]]:
     """`slots` is how many requests each of a peer's processes has in flight."""
     quiet = "--without-gossip --without-mingle --without-heartbeat --loglevel WARNING"
     match contender:
-        case "hookline":
+        case "hookline" | "hookline-sqlite" | "hookline-postgresql":
             from hookline.worker.launch import gevent_command
 
             return [gevent_command()] * PROCESSES
+        case "bullmq":
+            from benchmarks.contenders.with_bullmq import worker_command
+
+            return [worker_command(slots)] * PROCESSES
         case "celery":
             options = f"--pool gevent --concurrency {slots} {quiet}"
             return [celery(f"worker --hostname w{n}@bench {options}") for n in range(PROCESSES)]

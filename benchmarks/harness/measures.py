@@ -20,10 +20,9 @@ class Row:
     contenders: Sequence[str]
     #: One round of one contender.
     measure: Callable[[Rig, str], Figures]
-    #: True if setting up takes minutes, so that it runs once however many rounds are asked for.
+    #: True if a round takes a minute or more, and has samples enough of its own. It then runs once,
+    #: however many rounds are asked for.
     once: bool = False
-    #: Rounds for each that is asked for, where the difference sought is as small as the noise.
-    repeats: int = 1
 
 
 def percentile(values: Iterable[float], share: float) -> float:

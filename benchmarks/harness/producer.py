@@ -2,6 +2,7 @@
 
 import time
 from importlib import import_module
+from itertools import repeat
 from types import ModuleType
 
 from benchmarks.harness.events import order, payload
@@ -12,11 +13,15 @@ def module_of(contender: str) -> ModuleType:
 
 
 def fill(
-    contender: str, count: int, size: int = 1000, destinations: int = 1, prefix: str = "d"
+    contender: str, count: int, size: int | None = 1000, destinations: int = 1, prefix: str = "d"
 ) -> None:
-    """Queues a backlog, in the quickest way that the contender has."""
-    module, value = module_of(contender), payload(size)
-    events = ((f"{prefix}{n % destinations}", value, f"{prefix}-{n}") for n in range(count))
+    """Queues a backlog, in the quickest way that the contender has.
+
+    With no `size`, each event has an order of its own for a payload.
+    """
+    module = module_of(contender)
+    values = map(order, range(count)) if size is None else repeat(payload(size), count)
+    events = ((f"{prefix}{n % destinations}", v, f"{prefix}-{n}") for n, v in enumerate(values))
     if hasattr(module, "send_all"):
         module.send_all(events)
     else:
@@ -29,11 +34,6 @@ def fill_in_turn(count: int, destinations: int, prefix: str) -> None:
     value = payload()
     names = (f"{prefix}{n * destinations // count}" for n in range(count))
     module_of("hookline").send_all((name, value, f"{prefix}-{n}") for n, name in enumerate(names))
-
-
-def fill_with_orders(count: int) -> None:
-    """The same through Hookline, with a payload of its own for each event."""
-    module_of("hookline").send_all(("d0", order(n), f"d-{n}") for n in range(count))
 
 
 def calls_per_second(contender: str, count: int) -> float:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 import requests
@@ -14,26 +15,30 @@ from tests.support.waiting import free_port
 
 
 class Receiver:
-    def __init__(self, rig: Rig, latency: float = 0, fail_every: int = 0, tls: bool = False):
+    def __init__(
+        self, rig: Rig, latency: float = 0, fail_every: int = 0, tls: bool = False, origins: int = 1
+    ):
         self.rig, self.ca_file, pem = rig, "", None
         if tls:
             authority = trustme.CA()
             self.ca_file, pem = str(rig.dir / "ca.pem"), str(rig.dir / "receiver.pem")
             authority.cert_pem.write_to_path(self.ca_file)
             authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
-        port, self.control = free_port(), free_port()
-        options = {"port": port, "control": self.control, "pem": pem}
+        self.control = free_port()
+        options = {"origins": origins, "control": self.control, "pem": pem}
         options |= {"latency": latency, "fail_every": fail_every}
         rig.serve(python("benchmarks.harness.receiver_process", json.dumps(options)), self.control)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
-        rig.env |= {"BENCH_URL": self.url, "BENCH_CA": self.ca_file}
+        ports = http.get(f"http://127.0.0.1:{self.control}/ports").json()["ports"]
+        self.origins = [f"{'https' if tls else 'http'}://127.0.0.1:{port}" for port in ports]
+        self.url = self.origins[0]
+        rig.env |= {"BENCH_ORIGINS": " ".join(self.origins), "BENCH_CA": self.ca_file}
 
     def destinations(self, names: Iterable[str], more: str = "") -> str:
-        """Hookline's settings for sending here."""
+        """Hookline's settings for sending here. The destinations take the origins in turn."""
         more += f'\nca_file = "{self.ca_file}"' if self.ca_file else ""
         return "".join(
-            f'[destinations.{name}]\nurl = "{self.url}/{name}"\nsecrets = ["{SECRET}"]\n{more}\n'
-            for name in names
+            f'[destinations.{name}]\nurl = "{origin}/{name}"\nsecrets = ["{SECRET}"]\n{more}\n'
+            for name, origin in zip(names, cycle(self.origins))
         )
 
     def wait_for(self, count: int) -> int:

@@ -2,7 +2,8 @@
 
 It is as cheap as can be, because it shares the cores with what is measured. A path that starts
 with /hang is never answered, unless the event's id starts with "warm". On the control port, /COUNT
-answers once that many distinct events have had a 200, and /log answers with all that was seen.
+answers once that many distinct events have had a 200, /log answers with all that was seen, and
+/ports with the port of each origin.
 """
 
 import asyncio
@@ -25,7 +26,8 @@ CHECK_EVERY = 100
 class Tally:
     def __init__(self, latency: float, fail_every: int) -> None:
         self.latency, self.fail_every = latency, fail_every
-        self.requests = self.badly_signed = self.hanging = 0
+        self.requests = self.badly_signed = self.hanging = self.connections = 0
+        self.ports: list[int] = []
         #: By event id, when it first had a 200, on the clock that all processes share.
         self.delivered: dict[bytes, float] = {}
         self.failed_at: dict[bytes, float] = {}
@@ -42,6 +44,9 @@ class Tally:
         if path == b"log":
             reply["delivered"] = {id.decode(): at for id, at in self.delivered.items()}
             reply["retry_gaps"] = self.retry_gaps
+            reply["connections"] = self.connections
+        elif path == b"ports":
+            reply["ports"] = self.ports
         elif len(self.delivered) < int(path):
             self.awaited, self.reached = int(path), asyncio.Event()
             await self.reached.wait()
@@ -62,6 +67,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
+        self.tally.connections += 1
 
     def data_received(self, data: bytes) -> None:
         self.parser.feed_data(data)
@@ -100,16 +106,20 @@ class Connection(asyncio.Protocol):
             tally.reached.set()
 
 
-async def serve(port: int, control: int, latency: float, fail_every: int, pem: str | None) -> None:
+async def serve(
+    origins: int, control: int, latency: float, fail_every: int, pem: str | None
+) -> None:
     tally, tls = Tally(latency, fail_every), None
     if pem:
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(pem)
     loop = asyncio.get_running_loop()
-    async with await loop.create_server(
-        lambda: Connection(tally), "127.0.0.1", port, ssl=tls, backlog=4096
-    ):
-        await (await asyncio.start_server(tally.control, "127.0.0.1", control)).serve_forever()
+    servers = [
+        await loop.create_server(lambda: Connection(tally), "127.0.0.1", 0, ssl=tls, backlog=4096)
+        for _ in range(origins)
+    ]
+    tally.ports = [server.sockets[0].getsockname()[1] for server in servers]
+    await (await asyncio.start_server(tally.control, "127.0.0.1", control)).serve_forever()
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.contenders import with_bullmq
 from benchmarks.harness.measures import Figures
 
 _PACKAGES = {"hookline", "celery", "dramatiq", "taskiq", "aiohttp", "gevent", "requests", "flower"}
@@ -43,6 +44,7 @@ class Results:
 def _machine() -> str:
     banner = subprocess.check_output(["redis-server", "--version"], text=True)
     versions = sorted({f"{d.name} {d.version}" for d in distributions() if d.name in _PACKAGES})
+    versions += with_bullmq.versions()
     return (
         f"{os.cpu_count()} {platform.machine()} cores, {psutil.virtual_memory().total / 2**30:.0f} "
         f"GiB, {platform.system()}, Python {platform.python_version()}, "

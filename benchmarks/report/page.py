@@ -13,11 +13,11 @@ _MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 def write(results: Results, scale: float, docs: Path) -> None:
     """The text outside the markers stays as it is."""
     scaled = "" if scale == 1 else f" **Every load was scaled by {scale:g}.**"
-    picture = "![Deliveries a second, as in the table below](images/performance.svg)"
+    picture = "![Deliveries a second, as in the tables above](images/performance.svg)"
     parts = {
         "machine": f"Measured on {results.machine}.{scaled}",
-        "targets": tables.targets(results),
-        "deliveries": f"{picture}\n\n{tables.deliveries(results)}",
+        "headline": tables.headline(results),
+        "deliveries": f"{tables.deliveries(results)}\n\n{picture}",
         "costs": tables.costs(results),
         "paths": tables.paths(results),
         "size": tables.size(results),

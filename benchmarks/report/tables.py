@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from benchmarks import scenarios
 from benchmarks.contenders import NAMES
 from benchmarks.harness.results import Results
-from benchmarks.report import targets as goals
 from benchmarks.scenarios.archiving import ARCHIVES
+from benchmarks.scenarios.deliveries import LEADERS
 from benchmarks.scenarios.long_run import PAGES
 from benchmarks.scenarios.size import COMMANDS, VIEWS
 
-_PEERS = ["taskiq", "dramatiq", "celery"]
+_PEERS = ["bullmq", "taskiq", "dramatiq", "celery"]
+_MAIN_ROWS = ["deliveries-headline", "deliveries"]
 _PATHS = [
     ("Enqueue: Hookline `delay()`", "enqueue", "hookline", "per_second"),
     ("Enqueue: Hookline `send_many`", "enqueue", "hookline-many", "per_second"),
@@ -30,6 +31,7 @@ _PATHS = [
     ("A tenant beside another's 1,000 that hang", "tenant-crowd", "hookline", "p99_ms"),
     ("A retry's lateness", "lateness", "hookline", "p99_ms"),
     ("The load at which lateness was measured", "lateness", "hookline", "load"),
+    ("Deliveries with Flower: stock Celery", "deliveries-flower", "celery", "per_second"),
     ("Deliveries to 10 destinations", "destinations", "10", "per_second"),
     ("Deliveries to 10,000 destinations", "destinations", "10000", "per_second"),
     ("Inbound: `hookline receive`", "inbound", "hookline", "per_second"),
@@ -61,7 +63,7 @@ def number(value: float, unit: str = "") -> str:
     return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}{unit}"
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
 
 
@@ -75,22 +77,33 @@ def _ratio(value: float) -> str:
     return f"**{number(value, 'x')}, behind**" if value < 1 else number(value, "x")
 
 
-def targets(results: Results) -> str:
+def delivery_rows() -> dict[str, str]:
+    """Their titles, by name."""
+    return {row.name: row.title for row in scenarios.rows() if row.name.startswith("deliveries")}
+
+
+def headline(results: Results) -> str:
+    """The headline row and the base case, with every contender that runs in them."""
     rows = [
-        (each.title, number(each.value, each.unit), *map(each.verdict, (each.must, each.goal)))
-        for each in goals.targets(results)
+        (title, *(_cell(results, row, name, "per_second") for row in _MAIN_ROWS))
+        for name, title in NAMES.items()
     ]
-    return _table(["Path", "Measured", "Must reach", "Goal"], rows)
+    for ours in ("hookline", "hookline-sqlite"):
+        for peer in ("bullmq", "taskiq"):
+            ratios = (results.median(row, ours) / results.median(row, peer) for row in _MAIN_ROWS)
+            rows.append((f"{NAMES[ours]} ÷ {NAMES[peer]}", *map(_ratio, ratios)))
+    return table(["Deliveries/s", *(delivery_rows()[row] for row in _MAIN_ROWS)], rows)
 
 
 def deliveries(results: Results) -> str:
-    rows = []
-    for row in (row for row in scenarios.rows() if row.name.startswith("deliveries")):
-        ours = results.median(row.name, "hookline")
-        rates = (_cell(results, row.name, name, "per_second") for name in NAMES)
-        ratios = (_ratio(ours / results.median(row.name, peer)) for peer in _PEERS)
-        rows.append((row.title, *rates, *ratios))
-    return _table(["Deliveries/s", *NAMES.values(), *(f"÷ {NAMES[p]}" for p in _PEERS)], rows)
+    rows, peers = [], LEADERS[1:]
+    for row, title in delivery_rows().items():
+        if row not in _MAIN_ROWS:
+            rates = (_cell(results, row, name, "per_second") for name in LEADERS)
+            ratios = (results.median(row, "hookline") / results.median(row, p) for p in peers)
+            rows.append((title, *rates, *map(_ratio, ratios)))
+    names = [NAMES[name] for name in LEADERS]
+    return table(["Deliveries/s", *names, *(f"÷ {name}" for name in names[1:])], rows)
 
 
 def costs(results: Results) -> str:
@@ -105,7 +118,7 @@ def costs(results: Results) -> str:
         figures = number(worker, " µs"), number(redis, " µs"), number(rss, " MB")
         rows.append((NAMES[name], spread, *figures, number(1e6 / redis), number(worker / redis)))
     heads = ["Deliveries/s, all rounds", "Worker CPU", "Redis CPU", "Largest process"]
-    return _table(["", *heads, "Deliveries/s of one Redis", "Workers that it feeds"], rows)
+    return table(["", *heads, "Deliveries/s of one Redis", "Workers that it feeds"], rows)
 
 
 def paths(results: Results) -> str:
@@ -113,7 +126,7 @@ def paths(results: Results) -> str:
         (title, _cell(results, row, contender, figure, _UNITS.get(figure, "/s")))
         for title, row, contender, figure in _PATHS
     ]
-    return _table(["Path", "Median of the rounds"], rows)
+    return table(["Path", "Median of the rounds"], rows)
 
 
 def size(results: Results) -> str:
@@ -128,7 +141,7 @@ def size(results: Results) -> str:
         (title, *(_cell(results, "size", each, figure, unit) for each in ("small", "large")))
         for title, figure, unit in figures
     ]
-    return _table(["Waiting retries", "1,000", "1,000,000"], rows)
+    return table(["Waiting retries", "1,000", "1,000,000"], rows)
 
 
 def archive(results: Results) -> str:
@@ -145,7 +158,7 @@ def archive(results: Results) -> str:
         (title, *(_cell(results, "archive", each, figure, unit) for each in ARCHIVES))
         for title, figure, unit in figures
     ]
-    return _table(["", *ARCHIVES.values()], rows)
+    return table(["", *ARCHIVES.values()], rows)
 
 
 def long_run(results: Results) -> str:
@@ -158,7 +171,7 @@ def long_run(results: Results) -> str:
         ("Size of a row", "row_bytes", " B"),
     ]
     rows = [(title, _cell(results, "long-run", "hookline", *rest)) for title, *rest in figures]
-    return _table(["Through a 1 GB Redis", "Measured"], rows)
+    return table(["Through a 1 GB Redis", "Measured"], rows)
 
 
 def pages(results: Results) -> str:
@@ -167,4 +180,4 @@ def pages(results: Results) -> str:
         return [_cell(results, "long-run", "hookline", f"{size} {figure}", unit) for size in sizes]
 
     rows = [(f"{'Console ' * page.startswith('/')}`{page}`", *cells(page, " ms")) for page in PAGES]
-    return _table(["Rows in the archive", *cells("rows")], rows)
+    return table(["Rows in the archive", *cells("rows")], rows)

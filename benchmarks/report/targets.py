@@ -1,10 +1,11 @@
-"""What Hookline must reach, and its goals, each as a figure computed from the results."""
+"""What Hookline must reach, and its goals, as they are printed at the end of a run."""
 
 import math
 import operator
 from typing import NamedTuple
 
 from benchmarks.harness.results import Results
+from benchmarks.report import tables
 from benchmarks.scenarios.api import LISTS
 from benchmarks.scenarios.crowds import CROWDS
 from benchmarks.scenarios.isolation import ONSETS
@@ -33,8 +34,6 @@ class Target(NamedTuple):
             return ""
         words, limit = bound
         text = f"{words} {limit:,.10g}{self.unit}"
-        if math.isnan(self.value):
-            return text
         return f"{text}: {'met' if _HOLDS[words](self.value, limit) else '**missed**'}"
 
 
@@ -42,7 +41,17 @@ def _worst(values: list[float]) -> float:
     return math.nan if any(map(math.isnan, values)) else max(values)
 
 
-def targets(results: Results) -> list[Target]:
+def table(results: Results) -> str:
+    """Only what has been measured."""
+    rows = [
+        (it.title, tables.number(it.value, it.unit), it.verdict(it.must), it.verdict(it.goal))
+        for it in _targets(results)
+        if not math.isnan(it.value)
+    ]
+    return tables.table(["Path", "Measured", "Must reach", "Goal"], rows)
+
+
+def _targets(results: Results) -> list[Target]:
     of = results.median
 
     def ours(row: str, figure: str = "per_second") -> float:
@@ -77,11 +86,24 @@ def targets(results: Results) -> list[Target]:
     pages = [(ours("long-run", f"many {page}"), ours("long-run", f"few {page}")) for page in PAGES]
     # fmt: off
     return [
+        Target("Headline row against BullMQ", against("deliveries-headline", "bullmq"),
+               "x", ("above", 1), least(1.5)),
+        Target("Deliveries/s against BullMQ", against("deliveries", "bullmq"),
+               "x", least(1.3), least(1.6)),
+        Target("The same with the archive keeping up",
+               of("deliveries", "hookline-sqlite") / of("deliveries", "bullmq"),
+               "x", least(1), least(1.25)),
+        Target("Over TLS, against Taskiq", against("deliveries-tls", "taskiq"),
+               "x", least(2), least(2.5)),
+        Target("At 100 KB, against Taskiq", against("deliveries-100kb", "taskiq"),
+               "x", least(2), least(2.5)),
+        Target("Redis CPU per delivery", ours("deliveries", "redis_us"), " µs", most(40), most(25)),
         Target("Deliveries/s against Taskiq", against("deliveries", "taskiq"),
                "x", ("above", 1), least(2)),
         Target("Deliveries/s against stock Celery", against("deliveries", "celery"), "x", least(5)),
         Target("`delay()` against stock Celery", against("enqueue", "celery"), "x", least(2)),
-        Target("`delay()` against Dramatiq", against("enqueue", "dramatiq"), "x", None, least(1.5)),
+        Target("`delay()` against Dramatiq", against("enqueue", "dramatiq"),
+               "x", least(1), least(1.5)),
         Target("`send_many` against stock `delay()`", many, "x", least(8), least(15)),
         Target("Idle p99 to arrival against stock Celery's best", idle, "x", most(1), most(0.5)),
         Target("A retry's p99 lateness at half load", ours("lateness", "p99_ms"),
@@ -100,11 +122,11 @@ def targets(results: Results) -> list[Target]:
         Target("Events indexed/s against a task per document", against("indexing", "celery"),
                "x", least(8)),
         Target("Events indexed/s against bare `_bulk`", against("indexing", "bulk"),
-               "x", None, least(0.5)),
+               "x", least(0.25), least(0.5)),
         Target("Idle p99 from request to document", ours("indexing-idle", "p99_ms"),
                " ms", most(100)),
         Target("Import and first `delay()` against stock Celery",
-               against("startup", "celery", "delay_ms"), "x", most(1.5), most(1)),
+               against("startup", "celery", "delay_ms"), "x", most(1), most(0.7)),
         Target("`hookline status` against stock Celery", against("startup", "celery", "status_ms"),
                "x", most(1.5), most(1)),
         Target("Throughput lost to Flower", flower, "%", most(25)),

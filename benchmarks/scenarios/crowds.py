@@ -83,4 +83,6 @@ def measure(rig: Rig, name: str) -> Figures:
     return figures | {"new_ms": first_try * 1e3, "rss_mb": largest_rss_mb(workers)}
 
 
-ROWS = [Row("crowds", "Healthy destinations beside crowds that hang", list(CROWDS), measure)]
+ROWS = [
+    Row("crowds", "Healthy destinations beside crowds that hang", list(CROWDS), measure, once=True)
+]

@@ -1,6 +1,5 @@
 """Deliveries a second from a backlog, with one factor varied at a time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import psutil
@@ -13,16 +12,24 @@ from benchmarks.contenders import (
     RETRY_WAIT,
     worker_commands,
 )
+from benchmarks.harness.archive import WatchedArchive
 from benchmarks.harness.measures import Figures, Row, cpu_seconds, largest_rss_mb
 from benchmarks.harness.producer import fill
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import Rig, python
 from hookline.worker.launch import SLOTS
 
-#: The deliveries that are timed, chosen so that each contender takes about three seconds.
-TIMED = {"hookline": 30_000, "taskiq": 12_000, "dramatiq": 7000, "celery": 3000, "aiohttp": 42_000}
+#: The deliveries that are timed, chosen so that each contender takes about three seconds. An
+#: archive gets longer, to show whether it keeps up.
+TIMED = {"hookline": 36_000, "hookline-sqlite": 60_000, "bullmq": 27_000, "taskiq": 12_000}
+TIMED |= {"dramatiq": 7000, "celery": 3000, "aiohttp": 42_000}
 #: The deliveries left when the clock stops: as many as its workers can hold, prefetch included.
-LEFT = {"hookline": 2000, "taskiq": 2500, "dramatiq": 3000, "celery": 4000, "aiohttp": IN_FLIGHT}
+LEFT = {"hookline": 2000, "bullmq": 2000, "taskiq": 2500, "dramatiq": 3000, "celery": 4000}
+LEFT |= {"aiohttp": IN_FLIGHT}
+#: The deliveries before the clock starts. V8 takes this long to compile BullMQ's hot code.
+WARM_UP = {"bullmq": 15_000}
+#: Seconds by which an archive may trail. Any more is added to the time of the round.
+ARCHIVE_SLACK = 1
 
 
 def start_workers(rig: Rig, contender: str) -> list[psutil.Process]:
@@ -42,8 +49,10 @@ def retry_policy(wait: float) -> str:
 @dataclass(frozen=True)
 class Backlog:
     latency: float = 0.05
-    size: int = 1000
+    #: None gives each event a realistic payload of its own.
+    size: int | None = 1000
     destinations: int = 1
+    origins: int = 1
     tls: bool = False
     fail_every: int = 0
     appendfsync: str = "everysec"
@@ -51,23 +60,29 @@ class Backlog:
     timed: int = 0
     #: Of TIMED, for a row in which every contender is slower.
     share: float = 1
-    least_concurrency: int = 1
+    #: Hookline's setting for each destination. None leaves the default, and 0 shares out IN_FLIGHT.
+    concurrency: int | None = 0
+    #: In place of WARM_UP, the same for every contender.
+    warm_up: int = 0
 
     def __call__(self, rig: Rig, contender: str) -> Figures:
         receiver = self.prepare(rig)
+        kind = contender.partition("-")[2]
+        archive = WatchedArchive(rig, kind) if kind else None
         self.fill(rig, contender)
-        return self.drain(rig, contender, receiver, self.start(rig, contender))
+        return self.drain(rig, contender, receiver, self.start(rig, contender), archive)
 
     def counts(self, rig: Rig, contender: str) -> tuple[int, int, int]:
         """The deliveries at which the clock starts and stops, and all of them."""
         timed = rig.scaled(self.timed or TIMED[contender] * self.share)
-        first = rig.scaled(IN_FLIGHT) + timed // 10
-        return first, first + timed, first + timed + rig.scaled(LEFT[contender])
+        first = rig.scaled(self.warm_up or WARM_UP.get(contender, IN_FLIGHT)) + timed // 10
+        return first, first + timed, first + timed + rig.scaled(LEFT[contender.partition("-")[0]])
 
     def prepare(self, rig: Rig) -> Receiver:
-        receiver = Receiver(rig, self.latency, self.fail_every, self.tls)
+        receiver = Receiver(rig, self.latency, self.fail_every, self.tls, self.origins)
         names = (f"d{n}" for n in range(self.destinations))
-        share = f"concurrency = {max(IN_FLIGHT // self.destinations, self.least_concurrency)}"
+        limit = self.concurrency or IN_FLIGHT // self.destinations
+        share = "" if self.concurrency is None else f"concurrency = {limit}"
         policy = retry_policy(RETRY_WAIT) if self.fail_every else ""
         rig.configure(policy + receiver.destinations(names, share))
         return receiver
@@ -91,44 +106,64 @@ class Backlog:
         contender: str,
         receiver: Receiver,
         workers: list[psutil.Process],
-        others: Callable[[], Figures] = dict,
+        archive: WatchedArchive | None = None,
     ) -> Figures:
-        """`others` gives the CPU seconds of more processes, which are reported per delivery too."""
         first, last, total = self.counts(rig, contender)
         redis = [psutil.Process(rig.redis.pid)]
 
         def cpu() -> Figures:
-            return {"worker_us": cpu_seconds(workers), "redis_us": cpu_seconds(redis), **others()}
+            seconds = archive.cpu(workers) if archive else {}
+            own = cpu_seconds(workers) - seconds.get("archiver_us", 0)
+            return {"worker_us": own, "redis_us": cpu_seconds(redis), **seconds}
 
         began, before = receiver.wait_for(first), cpu()
         rss = largest_rss_mb(workers)
         count, after = max(receiver.wait_for(last) - began, 1), cpu()
         rss = max(rss, largest_rss_mb(workers))
-        times = sorted(receiver.log(total)["delivered"].values())
+        log = receiver.log(total)
+        times = sorted(log["delivered"].values())
+        overdue = max(archive.behind - ARCHIVE_SLACK, 0) if archive else 0
         return {
-            "per_second": (last - first) / (times[last - 1] - times[first - 1]),
+            "per_second": (last - first) / (times[last - 1] - times[first - 1] + overdue),
             **{name: (after[name] - before[name]) / count * 1e6 for name in after},
             "rss_mb": rss,
+            "connections": log["connections"],
+            **(archive.check(total) if archive else {}),
         }
 
 
 def _shared_among(rig: Rig, destinations: str) -> Figures:
     """The same 100,000 events, and limits under which even ten destinations keep workers full."""
     limit = PROCESSES * SLOTS // 10
-    backlog = Backlog(destinations=int(destinations), timed=88_000, least_concurrency=limit)
+    backlog = Backlog(destinations=int(destinations), timed=88_000, concurrency=limit)
     return backlog(rig, "hookline")
 
 
-ALL = list(NAMES)
+_HEADLINE = Backlog(
+    size=None, destinations=100, origins=100, tls=True, concurrency=None, warm_up=15_000
+)
+#: Dramatiq and stock Celery are far behind these in the base case, so they run only there.
+LEADERS = ["hookline", "bullmq", "taskiq"]
 ROWS = [
-    Row("deliveries", "1 KB, 50 ms, HTTP, 1 destination", ALL, Backlog()),
-    Row("deliveries-0ms", "Receiver at 0 ms", ALL, Backlog(latency=0)),
-    Row("deliveries-500ms", "Receiver at 500 ms", ALL, Backlog(latency=0.5, timed=6000)),
-    Row("deliveries-tls", "TLS", ALL, Backlog(tls=True)),
-    Row("deliveries-200b", "200 B", ALL, Backlog(size=200)),
-    Row("deliveries-100kb", "100 KB", ALL, Backlog(size=100_000, share=0.4)),
-    Row("deliveries-spread", "1,000 destinations", ALL, Backlog(destinations=1000)),
-    Row("deliveries-failing", "20% of answers are 500", ALL, Backlog(fail_every=5)),
-    Row("deliveries-always", "appendfsync always", ALL[:-1], Backlog(appendfsync="always")),
-    Row("destinations", "10,000 against 10", ["10", "10000"], _shared_among, repeats=3),
+    Row(
+        "deliveries-headline",
+        "Defaults, TLS, 100 origins, distinct payloads",
+        [*LEADERS, "hookline-sqlite"],
+        _HEADLINE,
+    ),
+    Row("deliveries", "1 KB, 50 ms, HTTP, 1 destination", list(NAMES), Backlog()),
+    Row("deliveries-0ms", "Receiver at 0 ms", LEADERS, Backlog(latency=0)),
+    Row(
+        "deliveries-500ms",
+        "Receiver at 500 ms",
+        LEADERS,
+        Backlog(latency=0.5, timed=6000, warm_up=IN_FLIGHT),
+    ),
+    Row("deliveries-tls", "TLS", LEADERS, Backlog(tls=True)),
+    Row("deliveries-200b", "200 B", LEADERS, Backlog(size=200)),
+    Row("deliveries-100kb", "100 KB", LEADERS, Backlog(size=100_000, share=0.3, warm_up=2000)),
+    Row("deliveries-spread", "1,000 destinations", LEADERS, Backlog(destinations=1000)),
+    Row("deliveries-failing", "20% of answers are 500", LEADERS, Backlog(fail_every=5, share=0.6)),
+    Row("deliveries-always", "appendfsync always", LEADERS, Backlog(appendfsync="always")),
+    Row("destinations", "10,000 against 10", ["10", "10000"], _shared_among),
 ]

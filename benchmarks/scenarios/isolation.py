@@ -28,4 +28,4 @@ def measure(rig: Rig, onset: str) -> Figures:
     return figures | {"hanging": receiver.hanging()}
 
 
-ROWS = [Row("isolation", "A healthy destination beside 20 that hang", ONSETS, measure)]
+ROWS = [Row("isolation", "A healthy destination beside 20 that hang", ONSETS, measure, once=True)]

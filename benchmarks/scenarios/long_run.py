@@ -11,10 +11,7 @@ from datetime import UTC, datetime
 import click
 
 from benchmarks.contenders import program
-from benchmarks.harness.measures import Figures, Row, largest_rss_mb, median_ms
-from benchmarks.harness.receiver import Receiver
-from benchmarks.harness.rig import PATIENCE, InvalidRound, Rig
-from benchmarks.scenarios.archiving import (
+from benchmarks.harness.archive import (
     SQLITE,
     archive_bytes,
     check_archived,
@@ -22,6 +19,9 @@ from benchmarks.scenarios.archiving import (
     seconds_behind,
     use_archive,
 )
+from benchmarks.harness.measures import Figures, Row, largest_rss_mb, median_ms
+from benchmarks.harness.receiver import Receiver
+from benchmarks.harness.rig import PATIENCE, InvalidRound, Rig
 from benchmarks.scenarios.deliveries import start_workers
 from benchmarks.scenarios.size import view_times
 from hookline import PartialSend, operations, publish, send_many

@@ -5,12 +5,12 @@ the ledger's own transitions, without the HTTP requests and the archive's databa
 ones go all the way: through `hookline receive` and the workers to OpenSearch and SQLite.
 """
 
+from benchmarks.harness.archive import SQLITE, marks, use_archive
 from benchmarks.harness.engine import Index
 from benchmarks.harness.load import post_all
 from benchmarks.harness.measures import Figures, Row
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.rig import InvalidRound, Rig
-from benchmarks.scenarios.archiving import SQLITE, marks, use_archive
 from benchmarks.scenarios.deliveries import start_workers
 from benchmarks.scenarios.inbound import start_server
 from hookline import send_many

@@ -65,4 +65,12 @@ def measure(rig: Rig, _: str) -> Figures:
     return figures | {"hanging": held}
 
 
-ROWS = [Row("tenant-crowd", "A tenant beside another's 1,000 that hang", ["hookline"], measure)]
+ROWS = [
+    Row(
+        "tenant-crowd",
+        "A tenant beside another's 1,000 that hang",
+        ["hookline"],
+        measure,
+        once=True,
+    )
+]
