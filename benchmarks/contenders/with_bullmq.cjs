@@ -51,25 +51,15 @@ function work() {
       );
     });
 
-  // One Worker asks for one job at a time until it is full, so several fill their slots sooner.
-  const connection = connect();
-  connection.setMaxListeners(0);
-  for (let n = 0; n < options.workers; n++) {
-    const concurrency = options.slots / options.workers;
-    const worker = new Worker("webhooks", deliver, {
-      connection,
-      concurrency,
-      removeOnComplete: { count: 0 },
-    });
-    worker.on("error", console.error);
-  }
+  const settings = { concurrency: options.slots, removeOnComplete: { count: 0 } };
+  new Worker("webhooks", deliver, { connection: connect(), ...settings }).on("error", console.error);
 }
 
 async function enqueue() {
   const connection = connect();
   const queue = new Queue("webhooks", { connection, streams: { events: { maxLen: 0 } } });
   const retries = { attempts: options.attempts, backoff: options.wait, stackTraceLimit: 0 };
-  let jobs = [];
+  const jobs = [];
   for await (const line of createInterface({ input: process.stdin })) {
     const [name, jobId, data] = line.split("\t");
     if (jobs.push({ name, data, opts: { jobId, ...retries } }) === 500) {

@@ -1,7 +1,6 @@
 """BullMQ with undici. Its code is with_bullmq.cjs, which this starts."""
 
 import json
-import os
 import shutil
 import subprocess
 from collections.abc import Iterable
@@ -13,8 +12,6 @@ from benchmarks.harness.rig import ROOT
 from tests.support.server_process import MissingProgram
 
 MODULES = ROOT / ".cache/bullmq/node_modules"
-#: BullMQ's Worker objects in each process, which share its slots.
-WORKERS = int(os.environ.get("X_WORKERS", 10))
 
 
 def is_installed() -> bool:
@@ -35,16 +32,12 @@ def _command(**options: object) -> list[str]:
         raise MissingProgram("BullMQ is not installed; run scripts/install-bullmq")
     script = Path(__file__).with_suffix(".cjs")
     # A larger young generation is to V8 what `calm_collector` is to Python.
-    node = [
-        "node",
-        *os.environ.get("X_FLAGS", "--min-semi-space-size=64 --max-semi-space-size=64").split(),
-    ]
+    node = ["node", "--min-semi-space-size=64", "--max-semi-space-size=64"]
     return ["env", f"NODE_PATH={MODULES}", *node, str(script), json.dumps(options)]
 
 
 def worker_command(slots: int) -> list[str]:
-    slots = int(os.environ.get("X_SLOTS", slots))
-    return _command(slots=slots, workers=WORKERS, key=KEY.decode(), timeout=TIMEOUT * 1000)
+    return _command(slots=slots, key=KEY.decode(), timeout=TIMEOUT * 1000)
 
 
 def send_all(events: Iterable[tuple[str, Payload, str]]) -> None:
