@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, Generic, TypeVar
 
@@ -18,12 +19,21 @@ _Call = tuple[Any, asyncio.Future[Any], float]
 
 
 class Batcher(Generic[Item, Reply]):
-    """Runs `work` on all the items that arrived during its last run. A single item runs at once."""
+    """Runs `work` on all the items that arrived during its last run. A single item runs at once.
+
+    With several `threads`, a run starts beside another only after waiting `linger` seconds for
+    that one to end. Otherwise they would split the items into small batches.
+    """
 
     def __init__(
-        self, work: Callable[[list[Item]], Sequence[Reply]], *, most: int, threads: int = 1
+        self,
+        work: Callable[[list[Item]], Sequence[Reply]],
+        *,
+        most: int,
+        threads: int = 1,
+        linger: float = 0,
     ) -> None:
-        self._work, self._most, self._threads = work, most, threads
+        self._work, self._most, self._threads, self._linger = work, most, threads, linger
         self._started_in = 0
         self._starting = threading.Lock()
 
@@ -42,25 +52,29 @@ class Batcher(Generic[Item, Reply]):
         with self._starting:
             if self._started_in != os.getpid():
                 self._waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+                self._gathering, self._running = threading.Lock(), threading.Lock()
                 self._started_in = os.getpid()
                 for _ in range(self._threads):
                     threading.Thread(target=self._serve, daemon=True).start()
 
     def _serve(self) -> None:
         while True:
-            self._run([self._waiting.get()])
+            self._run_next()
 
-    def _run(self, batch: list[Any]) -> None:
-        try:
-            while len(batch) < self._most:
-                batch.append(self._waiting.get_nowait())
-        except queue.Empty:
-            pass
+    def _run_next(self) -> None:
+        with self._gathering:
+            batch = [self._waiting.get()]
+            is_alone = self._running.acquire(timeout=self._linger)
+            with suppress(queue.Empty):
+                while len(batch) < self._most:
+                    batch.append(self._waiting.get_nowait())
         replies: Sequence[Reply | Exception]
         try:
             replies = self._work([item for item, _ in batch])
         except Exception as error:
             replies = [error] * len(batch)
+        if is_alone:
+            self._running.release()
         for (_, answer), reply in zip(batch, replies, strict=True):
             answer.put(reply)
 

@@ -22,12 +22,15 @@ def _engine(scale: float) -> str:
         server = OpenSearchServer(heap="2g")
         atexit.register(server.close)
         url = server.start().url
-    # The JVM compiles what it runs often, so both ways of writing are run first.
+    # The JVM compiles what it runs often, so every contender's kinds of request are run first.
     with Rig(scale) as rig:
         index = Index(rig, url)
         index.write(index.bulks(range(rig.scaled(150_000))))
         for number in range(rig.scaled(4000)):
             http.put(f"{index.url}/_doc/single{number}", json=document(number)).raise_for_status()
+        for first in range(0, rig.scaled(300_000), BULK):
+            ids = [f"p{number}" for number in range(first, first + BULK)]
+            http.post(f"{index.url}/_mget", json={"ids": ids}).raise_for_status()
     return url
 
 

@@ -25,8 +25,11 @@ from hookline.search.writer import writer_for
 from hookline.sending.enqueue import batches, store
 from hookline.settings import Sender
 
-#: Events in one bulk write. Two writes may be under way, so that we work while the engine does.
-MAX_BATCH, CONCURRENT_WRITES = 500, 2
+#: Events in one bulk write, and the writes that may be under way.
+MAX_BATCH, CONCURRENT_WRITES = 1000, 2
+#: Seconds that a write waits for the one before it, and gathers events meanwhile. A request costs
+#: the engine as much as a hundred small documents do.
+LINGER = 0.1
 #: The same for thin events, whose documents are read from the source one by one.
 THIN_BATCH, CONCURRENT_READS = 20, 8
 #: Seconds for which an engine that is shutting down may still accept connections.
@@ -129,8 +132,10 @@ def _review_item(record: Record, route: Sender, document_id: str, outcome: Outco
 @cache
 def _batcher(index: str, is_thin: bool) -> Batcher[list[Change], list[Outcome]]:
     """It takes the changes of one event. A slow source must not hold up events that are whole."""
-    most, threads = (THIN_BATCH, CONCURRENT_READS) if is_thin else (MAX_BATCH, CONCURRENT_WRITES)
-    return Batcher(partial(_write_events, index, is_thin), most=most, threads=threads)
+    write = partial(_write_events, index, is_thin)
+    if is_thin:
+        return Batcher(write, most=THIN_BATCH, threads=CONCURRENT_READS)
+    return Batcher(write, most=MAX_BATCH, threads=CONCURRENT_WRITES, linger=LINGER)
 
 
 def _write_events(index: str, is_thin: bool, events: list[list[Change]]) -> list[list[Outcome]]:
