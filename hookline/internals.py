@@ -44,7 +44,6 @@ DEFINES: _Table = {
             "keyprefix_fanout",
         ),
         "kombu.transport.virtual.base": ("queue_declare_ok_t",),
-        "kombu.utils.eventio": ("_poll",),
     },
     "redis": {
         # ledger/cluster.py

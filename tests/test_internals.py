@@ -5,6 +5,10 @@ from hookline.internals import DEFINES, missing_internals
 from tests.support.workers import PLAIN_CELERY
 
 RENAME = """
+import sys
+if "gevent" in sys.orig_argv:  # before urllib3 imports ssl
+    from gevent import monkey
+    monkey.patch_all()
 from urllib3.connection import HTTPConnection
 HTTPConnection._open_socket = HTTPConnection._new_conn
 del HTTPConnection._new_conn

@@ -11,7 +11,6 @@ from typing import Any
 import redis
 from kombu.transport import redis as kombu_redis
 from kombu.transport import virtual
-from kombu.utils import eventio
 
 from hookline import settings
 from hookline.destinations.lookup import target_of
@@ -23,6 +22,7 @@ from hookline.ledger.leases import Lease
 from hookline.ledger.records import Queue
 from hookline.telemetry.task_view import TASK_NAMES, shown_args, shown_call, task_id
 from hookline.worker.feeder import feeder
+from hookline.worker.poller import Poller
 
 _OUTAGES = (redis.ConnectionError, redis.TimeoutError)
 
@@ -35,8 +35,8 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     def __init__(self, transport: Any) -> None:
         self._ledger_queues: dict[str, str] = {}
         self._address = redis_url(), settings.current().key_prefix
+        self._first_pool, self.global_keyprefix = control_pool(*self._address)
         try:
-            self._first_pool, self.global_keyprefix = control_pool(*self._address)
             super().__init__(transport)
         except Exception:
             # kombu would keep the id, and run out of them 18 hours into an outage.
@@ -120,8 +120,7 @@ class Transport(kombu_redis.Transport):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # On gevent kombu would use select(), which fails on a descriptor above 1023.
-        self.cycle.poller = eventio._poll()
+        self.cycle.poller = Poller()
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> Any:
         """A worker looks for a shutdown signal only between calls, so its calls are kept short."""
