@@ -76,5 +76,6 @@ def publish_limits() -> None:
         limits |= {lane: limits_of(route) for lane, route in former_routes().items()}
         _bound = now
     changed = {lane: its for lane, its in limits.items() if known.get(lane) != its}
+    _published = {}, None  # in case only some of the shards take them
     lanes.set_limits(changed, None if default == known_default else default)
     _published = limits, default

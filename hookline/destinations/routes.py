@@ -23,7 +23,7 @@ def lanes_within(named: LaneId) -> list[LaneId]:
     """For a sender, the lanes of its present and former routes. For anything else, its own."""
     if named.kind is not LaneKind.SENDER or named.route_name:
         return [named]
-    stored = (lane.id for lane in current_ledger().lanes.all())
+    stored = current_ledger().lanes.of_sender(named.name)
     lanes = dict.fromkeys([*map(LaneId.sender, settings.current().routes), *stored])
     return [lane for lane in lanes if is_within(lane, named)]
 
@@ -81,20 +81,25 @@ def _only_feed(routes: Sequence[Sender], queue: Queue) -> str | None:
 def names_of(route: Sender) -> list[str]:
     """The route's name, and those of the lanes that it has taken over."""
     now = settings.current()
-    named = (*now.routes.items(), *_former_names(now).items())
-    return [name for name, each in named if each is route]
+    own = [name for name, each in now.routes.items() if each is route]
+    former = (_former_routes_of(now, LaneId.sender(name).sender_name) for name in own)
+    return own + [lane.name for found in former for lane, each in found.items() if each is route]
 
 
-@lru_cache(maxsize=1)
-def _former_names(now: Settings) -> dict[str, Sender]:
-    return {lane.name: route for lane, route in former_routes().items()}
+@lru_cache(maxsize=1024)
+def _former_routes_of(now: Settings, sender: str) -> dict[LaneId, Sender]:
+    return _with_successors(current_ledger().lanes.of_sender(sender))
 
 
 def former_routes() -> dict[LaneId, Sender]:
     """The stored lanes that have no route of their name, but have a successor."""
+    return _with_successors(lane.id for lane in current_ledger().lanes.all(only_reachable=True))
+
+
+def _with_successors(lanes: Iterable[LaneId]) -> dict[LaneId, Sender]:
     routes = settings.current().routes
-    lanes = (lane.id for lane in current_ledger().lanes.all() if lane.id.kind is LaneKind.SENDER)
-    return {id: route for id in lanes if id.name not in routes and (route := successor_of(id))}
+    former = (id for id in lanes if id.kind is LaneKind.SENDER and id.name not in routes)
+    return {id: route for id in former if (route := successor_of(id))}
 
 
 @lru_cache(maxsize=1)

@@ -10,8 +10,9 @@ from typing import Any
 
 import msgspec
 
-from hookline.ledger.database import Database, Script
+from hookline.ledger.database import Script
 from hookline.ledger.records import as_time
+from hookline.ledger.shards import Subject
 
 KEPT = 10_000
 #: The start of the actor who holds a portal token.
@@ -30,12 +31,11 @@ class AuditEntry(msgspec.Struct):
     detail: dict[str, Any]
 
 
-class Audit:
+class Audit(Subject):
     """Customers' entries have a stream of their own, so they never push out the operator's."""
 
-    def __init__(self, db: Database) -> None:
-        self._db, self._key = db, db.key("audit")
-        self._customers = db.key("audit", "customers")
+    def _streams(self) -> tuple[str, str]:
+        return self._first.key("audit"), self._first.key("audit", "customers")
 
     def add(
         self,
@@ -48,19 +48,18 @@ class Audit:
         """Works even in a full Redis. `detail` must hold no payload, secret or URL path."""
         text = msgspec.json.encode(dict(detail)).decode()
         fields = "actor", actor or this_user(), "action", action, "detail", text
+        main, customers = self._streams()
         if action == PORTAL_TOKEN_ADDED or (actor or "").startswith(CUSTOMER):
-            id = self._db.call(_ADD_CUSTOMERS, self._key, self._customers, KEPT, *fields)
+            id = self._first.call(_ADD_CUSTOMERS, main, customers, KEPT, *fields)
             return str(id.decode())
-        removal = [("XDEL", self._key, replacing)] if replacing else []
-        *_, id = self._db.transaction(*removal, ("XADD", self._key, "MAXLEN", KEPT, "*", *fields))
+        removal = [("XDEL", main, replacing)] if replacing else []
+        *_, id = self._first.transaction(*removal, ("XADD", main, "MAXLEN", KEPT, "*", *fields))
         return str(id.decode())
 
     def latest(self, limit: int, before: str | None = None) -> list[AuditEntry]:
         newest = f"({before}" if before else "+"
-        with self._db.client() as client:
-            streams: Any = [
-                client.xrevrange(key, newest, count=limit) for key in (self._key, self._customers)
-            ]
+        with self._first.client() as client:
+            streams: Any = [client.xrevrange(key, newest, count=limit) for key in self._streams()]
         rows = sorted(chain(*streams), key=lambda row: list(map(int, row[0].split(b"-"))))
         return [
             AuditEntry(

@@ -15,8 +15,9 @@ import msgspec
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import Record, State, decode_record, ref_of
-from hookline.ledger.server import Server
+from hookline.ledger.server import time_of
 from hookline.ledger.set_aside import UNREADABLE
+from hookline.ledger.shards import Shards, Subject
 
 _CONFIRM, _CONFIRM_ERASURES = Script("confirm"), Script("confirm_erasures")
 _READ, _REQUEST_ERASURE = Script("read_changes"), Script("request_erasure")
@@ -60,23 +61,27 @@ class Backlog(NamedTuple):
     missed_at: int | None
 
 
-class Changes:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+class Changes(Subject):
+    def __init__(self, shards: Shards) -> None:
+        super().__init__(shards)
+        self._reads = 0
 
     def archive(self) -> str | None:
         """The id of the deployment's archive."""
-        bound = self._db.command("GET", self._db.key("archive"))
+        bound = self._first.command("GET", self._first.key("archive"))
         return bound.decode() if bound else None
 
     def bind(self, archive: str, *, replace: bool = False) -> str:
         """Makes this the deployment's archive, unless it has another. Returns the one it has."""
-        key = self._db.key("archive")
+        key = self._first.key("archive")
         command = ("SET", key, archive) if replace else ("SET", key, archive, "NX")
-        return str(self._db.transaction(command, ("GET", key))[1].decode())
+        bound = str(self._first.transaction(command, ("GET", key))[1].decode())
+        # Scripts read their own shard's copy. One that is down now gets it from the next `read`.
+        self._shards.try_each(lambda db: _copy_binding(db, bound), self._shards.all[1:])
+        return bound
 
     def unbind(self) -> None:
-        self._db.transaction(("DEL", self._db.key("archive")))
+        self._shards.each(lambda db: db.transaction(("DEL", db.key("archive"))))
 
     def read(
         self,
@@ -91,10 +96,48 @@ class Changes:
         Their payloads add up to at most `max_bytes`, unless the first alone is larger.
         """
         archive, changes = self.archive(), list[Change]()
+        for db in self._shards_to_read(archive):
+            own, max_bytes = self._read_in(
+                db, archive, keeps_payloads, count - len(changes), min_age, max_bytes
+            )
+            changes += own
+            if len(changes) >= count or max_bytes < 0:
+                break
+        return changes
+
+    def _shards_to_read(self, archive: str | None) -> list[Database]:
+        """Those that have changes. They take turns at being read first, which is in full."""
+        if self._shards.count == 1:
+            return self._shards.all
+
+        def if_changed(db: Database) -> Database | None:
+            bound, has_changes = db.pipeline(
+                [("GET", db.key("archive")), ("EXISTS", *map(db.key, _SETS))]
+            )
+            if archive and bound != archive.encode() and db is not self._first:
+                _copy_binding(db, archive)
+            return db if has_changes else None
+
+        found = list(filter(None, self._shards.each_up(if_changed)))
+        self._reads += 1
+        start = self._reads % len(found) if found else 0
+        return found[start:] + found[:start]
+
+    def _read_in(
+        self,
+        db: Database,
+        archive: str | None,
+        keeps_payloads: Callable[[LaneId], bool],
+        count: int,
+        min_age: int,
+        max_bytes: int,
+    ) -> tuple[list[Change], int]:
+        """Also returns what is left of `max_bytes`."""
+        changes: list[Change] = []
         # By payload, the changes that need it. The deliveries of one event share theirs.
         wanted: dict[str, list[Change]] = {}
         kept: dict[str, bool] = {}
-        for packed in self._records(self._oldest_refs(count, min_age)):
+        for packed in self._records(db, self._oldest_refs(db, count, min_age)):
             try:
                 record = decode_record(packed)
             except UNREADABLE:
@@ -112,35 +155,36 @@ class Changes:
                     break
                 wanted.setdefault(name, []).append(change)
             changes.append(change)
-        bodies = self._db.key("body", "")
+        bodies = db.key("body", "")
         keys = [(bodies + name).encode() for name in wanted]  # redis-py is slower at that
-        found = _in_parts(lambda some: self._db.command("MGET", *some), keys, _READS_PER_CALL)
+        found = _in_parts(lambda some: db.command("MGET", *some), keys, _READS_PER_CALL)
         for sharing, payload in zip(wanted.values(), chain.from_iterable(found), strict=True):
             for change in sharing:
                 change.payload = payload
-        return changes
+        return changes, max_bytes
 
-    def _records(self, refs: list[bytes]) -> Iterator[bytes]:
+    def _records(self, db: Database, refs: list[bytes]) -> Iterator[bytes]:
         """Through a script, since redis-py's pipeline costs more for each than storing it does."""
-        events, places = self._db.key("event", "").encode(), list[bytes]()
+        events, places = db.key("event", "").encode(), list[bytes]()
         for ref in refs:
             to, _, id = ref.partition(b"|")
             places += events + id, to
-        found = _in_parts(lambda some: self._db.run(_READ, {}, *some), places, 2 * _READS_PER_CALL)
+        found = _in_parts(lambda some: db.run(_READ, {}, *some), places, 2 * _READS_PER_CALL)
         return filter(None, chain.from_iterable(found))
 
-    def _oldest_refs(self, count: int, min_age: int) -> list[bytes]:
+    def _oldest_refs(self, db: Database, count: int, min_age: int) -> list[bytes]:
         """While a backlog drains, its pending records mostly wait, to be copied once when ended."""
-        changed, ended = map(self._db.key, _SETS)
-        latest = Server(self._db).time() - min_age
-        is_draining = min_age and self._db.command("ZCARD", ended) >= count // 5
+        changed, ended = map(db.key, _SETS)
+        latest = time_of(db) - min_age
+        share = count // self._shards.count
+        is_draining = min_age and db.command("ZCARD", ended) >= share // 5
         ranges = [
             (ended, 0, latest, count),
             (changed, latest - _BACKLOG_AGE + 1, latest - min_age, count),
-            (changed, 0, latest - _BACKLOG_AGE, max(count // 20, 1) if is_draining else count),
+            (changed, 0, latest - _BACKLOG_AGE, max(share // 20, 1) if is_draining else count),
         ]
         rows: list[tuple[bytes, float]] = []
-        for row in self._db.pipeline(
+        for row in db.pipeline(
             ("ZRANGE", key, low, high, "BYSCORE", "LIMIT", 0, most, "WITHSCORES")
             for key, low, high, most in ranges
         ):
@@ -150,6 +194,10 @@ class Changes:
 
     def confirm(self, archive: str, changes: Sequence[Change]) -> None:
         """Call it once the archive has committed these. Ended records then shrink to marks."""
+        parts = self._shards.split(changes, lambda change: self._shards.of(change.record.lane))
+        self._shards.each(lambda db: self._confirm_in(db, archive, parts[db]), parts)
+
+    def _confirm_in(self, db: Database, archive: str, changes: Sequence[Change]) -> None:
         copies = [
             (c.record.ref, c.record.created_at, c.record.revision, _has_payload(archive, c))
             for c in changes
@@ -157,18 +205,27 @@ class Changes:
 
         def confirm_all(rest: list[tuple[str, int, int, bool]]) -> None:
             while rest:
-                del rest[: self._db.run(_CONFIRM, {"archive": archive, "copies": rest})]
+                del rest[: db.run(_CONFIRM, {"archive": archive, "copies": rest})]
 
         # Redis runs the calls that it has one after another, so more would hold up the workers.
         _in_parts(confirm_all, copies, _COPIES_PER_CALL, connections=4)
 
     def backlog(self) -> Backlog:
-        keys = [self._db.key(name) for name in _SETS]
-        *rows, changed, ended, (missed, missed_at) = self._db.pipeline(
+        parts = self._shards.each(self._backlog_of)
+        return Backlog(
+            sum(part.count for part in parts),
+            min((part.oldest_at for part in parts if part.oldest_at), default=None),
+            sum(part.missed for part in parts),
+            max((part.missed_at for part in parts if part.missed_at), default=None),
+        )
+
+    def _backlog_of(self, db: Database) -> Backlog:
+        keys = [db.key(name) for name in _SETS]
+        *rows, changed, ended, (missed, missed_at) = db.pipeline(
             [
                 *(("ZRANGE", key, 0, 0, "WITHSCORES") for key in keys),
                 *(("ZCARD", key) for key in keys),
-                ("HMGET", self._db.key("totals"), "missed", "missed_at"),
+                ("HMGET", db.key("totals"), "missed", "missed_at"),
             ]
         )
         oldest_at = min((int(float(row[1])) for row in rows if row), default=None)
@@ -178,16 +235,16 @@ class Changes:
 
     def request_erasure(self, event_id: str, destination: str | None = None) -> None:
         """Asks the archive, if there is one, to drop payloads that Redis may no longer know of."""
-        self._db.run(_REQUEST_ERASURE, {"ref": ref_of(destination or "", event_id)})
+        self._first.run(_REQUEST_ERASURE, {"ref": ref_of(destination or "", event_id)})
 
     def erasures(self, count: int = 1000) -> list[Erasure]:
-        rows = self._db.scored_members(self._db.key("erasures"), 0, count - 1)
+        rows = self._first.scored_members(self._first.key("erasures"), 0, count - 1)
         parts = ((ref.partition("|"), at) for ref, at in rows)
         return [Erasure(event_id, to or None, at) for (to, _, event_id), at in parts]
 
     def confirm_erasures(self, archive: str, erasures: Sequence[Erasure]) -> None:
         done = {ref_of(each.destination or "", each.event_id): each.at for each in erasures}
-        self._db.run(_CONFIRM_ERASURES, {"archive": archive, "done": done})
+        self._first.run(_CONFIRM_ERASURES, {"archive": archive, "done": done})
 
 
 def _in_parts(
@@ -203,6 +260,10 @@ def _in_parts(
         return list(map(call, parts))
     with ThreadPoolExecutor(connections) as pool:
         return list(pool.map(call, parts))
+
+
+def _copy_binding(db: Database, archive: str) -> None:
+    db.transaction(("SET", db.key("archive"), archive))
 
 
 def _is_in(archive: str | None, record: Record) -> bool:

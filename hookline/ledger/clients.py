@@ -38,11 +38,6 @@ def shard_clients(url: str, prefix: str) -> list[tuple[redis.Redis, str]]:
     return [(redis.Redis.from_pool(found), prefix)]
 
 
-def single_client(url: str) -> redis.Redis:
-    """A client of the first server that the URL names. It connects on first use."""
-    return redis.Redis.from_pool(_pools(url)[0])
-
-
 def control_pool(url: str, prefix: str) -> tuple[redis.ConnectionPool, str]:
     """A new pool for kombu, and the prefix of its keys, which are in the first shard."""
     found = _find(url)

@@ -1,13 +1,14 @@
 """The ledger that the settings name, over plain TCP, TLS, a Unix socket, or Sentinel."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 
 import redis
 
 from hookline import settings
 from hookline.errors import StoreUnavailable
-from hookline.ledger.clients import single_client
+from hookline.ledger.clients import shard_clients
 from hookline.ledger.ledger import Ledger
 from hookline.settings.load import guards
 from hookline.settings.paths import private_redis_url
@@ -28,8 +29,7 @@ def current_ledger() -> Ledger:
         if _current and _current[1] == address:
             ledger = _current[2]
         else:
-            client = single_client(address[0])
-            ledger = Ledger(client, now.key_prefix, is_private=now.redis_url is None)
+            ledger = Ledger(partial(shard_clients, *address), is_private=now.redis_url is None)
         _current = now, address, ledger
     return _current[2]
 
@@ -37,8 +37,9 @@ def current_ledger() -> Ledger:
 @contextmanager
 def ledger_at(url: str, key_prefix: str) -> Iterator[Ledger]:
     """A ledger other than the current one, for a few calls."""
-    with single_client(url) as client:
-        yield Ledger(client, key_prefix)
+    ledger = Ledger(partial(shard_clients, url, key_prefix))
+    with closing(ledger.shards):
+        yield ledger
 
 
 def _objection_to_change(old: settings.Settings, new: settings.Settings) -> str | None:

@@ -2,12 +2,15 @@
 
 import heapq
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from hookline.ledger.database import Database
+from hookline.ledger.incidents import Incidents
+from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import Record
+from hookline.ledger.shards import Shards, Subject
 
 #: A letter's ref and its time of death in microseconds, which no other letter shares.
 Found = tuple[str, int]
@@ -32,27 +35,24 @@ class Position(NamedTuple):
     latest_delivered: float
 
 
-class DeadLetters:
+class DeadLetters(Subject):
     """`low` and `high` are times of death in microseconds, and both are included."""
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, shards: Shards, incidents: Incidents) -> None:
+        super().__init__(shards)
+        self._incidents = incidents
 
-    def _keys(self, group: Group) -> list[str]:
-        """No letter is in two of them."""
-        if group.by == "all":
-            return [self._db.key("dead")]
-        values = [group.value] if isinstance(group.value, str) else group.value
-        return [self._db.key("dead", group.by, value) for value in values]
-
-    def _ask(self, command: str, groups: Sequence[Group], *args: str | int) -> list[list[Any]]:
-        """For each group, the reply for each of its keys."""
-        keys = [self._keys(group) for group in groups]
-        replies = iter(self._db.pipeline((command, key, *args) for own in keys for key in own))
-        return [list(islice(replies, len(own))) for own in keys]
+    def _holding(self, group: Group) -> list[Database]:
+        """The shards that may have letters of the group."""
+        if group.by == "incident":
+            return list({self._incidents.shard_of(id): 0 for id in _values(group)})
+        if group.by != "lane":
+            return self._shards.all
+        return list({self._shards.of(LaneId.parse(text)): 0 for text in _values(group)})
 
     def counts(self, groups: Sequence[Group], low: int, high: int) -> list[int]:
-        return [sum(counts) for counts in self._ask("ZCOUNT", groups, low, high)]
+        found = self._shards.each(lambda db: _ask(db, "ZCOUNT", groups, low, high))
+        return [sum(map(sum, by_shard)) for by_shard in zip(*found, strict=True)]
 
     def find(
         self,
@@ -65,32 +65,33 @@ class DeadLetters:
         skip: int = 0,
     ) -> list[Found]:
         bounds: tuple[int | str, ...] = (high, low, "REV") if newest_first else (low, high)
-        keys = self._keys(group)
-        start = skip if len(keys) == 1 else 0  # with several, only the merged order can be skipped
+        shards = self._holding(group)
+        # With several sets, only the merged order can be skipped.
+        start = skip if len(shards) * len(_values(group)) == 1 else 0
         limit = ("BYSCORE", "LIMIT", start, skip - start + count)
-        parts = [self._db.scored_members(key, *bounds, *limit) for key in keys]
-        merged = heapq.merge(*parts, key=itemgetter(1), reverse=newest_first)
+        parts = self._shards.each(
+            lambda db: [db.scored_members(key, *bounds, *limit) for key in _keys(db, group)], shards
+        )
+        merged = heapq.merge(*chain(*parts), key=itemgetter(1), reverse=newest_first)
         return list(islice(merged, skip - start, skip - start + count))
 
     def within(self, refs: Sequence[str], groups: Sequence[Group]) -> list[Found]:
         """Those of the refs that are in every group."""
-        if not refs:
-            return []
-        scores = [
-            [next(filter(None, each), None) for each in zip(*by_key, strict=True)]
-            for by_key in self._ask("ZMSCORE", groups, *refs)
-        ]
-        rows = zip(refs, *scores, strict=True)
-        return [(ref, int(died[0])) for ref, *died in rows if None not in died]
+
+        def find_in(db: Database, own: list[str]) -> list[Found | None]:
+            scores = [
+                [next(filter(None, each), None) for each in zip(*by_key, strict=True)]
+                for by_key in _ask(db, "ZMSCORE", groups, *own)
+            ]
+            rows = zip(own, *scores, strict=True)
+            return [None if None in died else (ref, int(died[0])) for ref, *died in rows]
+
+        return list(filter(None, self._shards.ask(refs, self._shards.of_ref, find_in)))
 
     def positions(self, records: Sequence[Record]) -> list[Position]:
         """For each of the letters that has an ordering key."""
         keyed = [record for record in records if record.ordering_key]
-        # The member "" of the set stands for the key's latest delivery.
-        scores = self._db.pipeline(
-            ("ZMSCORE", self._db.key("ordering_dead", f"{r.lane.text}|{r.ordering_key}"), r.ref, "")
-            for r in keyed
-        )
+        scores = self._shards.ask(keyed, self._shards.of_record, _places)
         rows = zip(keyed, scores, strict=True)
         return [Position(record, own or 0, latest or 0) for record, (own, latest) in rows]
 
@@ -98,3 +99,29 @@ class DeadLetters:
         """The refs of the dead letters that a later event with their ordering key has passed."""
         positions = self.positions(records)
         return {p.record.ref for p in positions if p.latest_delivered > p.own > 0}
+
+
+def _values(group: Group) -> Sequence[str]:
+    return [group.value] if isinstance(group.value, str) else group.value
+
+
+def _keys(db: Database, group: Group) -> list[str]:
+    """No letter is in two of them."""
+    if group.by == "all":
+        return [db.key("dead")]
+    return [db.key("dead", group.by, value) for value in _values(group)]
+
+
+def _ask(db: Database, command: str, groups: Sequence[Group], *args: str | int) -> list[list[Any]]:
+    """For each group, the reply for each of its keys."""
+    keys = [_keys(db, group) for group in groups]
+    replies = iter(db.pipeline((command, key, *args) for own in keys for key in own))
+    return [list(islice(replies, len(own))) for own in keys]
+
+
+def _places(db: Database, records: list[Record]) -> list[Any]:
+    """The member "" of the set stands for the ordering key's latest delivery."""
+    return db.pipeline(
+        ("ZMSCORE", db.key("ordering_dead", f"{r.lane.text}|{r.ordering_key}"), r.ref, "")
+        for r in records
+    )

@@ -7,12 +7,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, groupby
 from typing import Any, Literal, NamedTuple
 
 from hookline.ledger.database import Command, Database, RedisFull, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.lanes import Lanes, WaitingSet
-from hookline.ledger.marks import Marks
+from hookline.ledger.marks import Marks, find_marks, marked_lanes
 from hookline.ledger.memory import Memory
 from hookline.ledger.records import (
     Accepted,
@@ -23,6 +24,7 @@ from hookline.ledger.records import (
     new_token,
     ref_of,
 )
+from hookline.ledger.shards import Shards, Subject
 from hookline.ledger.transitions import log_transition
 from hookline.pipeline.outcome import Outcome
 
@@ -48,19 +50,37 @@ class Changed(NamedTuple):
     overtaken: list[Record]
 
 
-class Deliveries:
-    def __init__(self, db: Database, lanes: Lanes, marks: Marks, memory: Memory) -> None:
-        self._db, self._lanes, self._marks, self._memory = db, lanes, marks, memory
+class Deliveries(Subject):
+    def __init__(self, shards: Shards, lanes: Lanes, marks: Marks, memory: Memory) -> None:
+        super().__init__(shards)
+        self._lanes, self._marks, self._memory = lanes, marks, memory
 
-    def accept(
+    def accept(self, events: Sequence[tuple[Entry, bytes]], **options: Any) -> Accepted:
+        """Stores and queues up to a few hundred events. `options` are those of `_accept_in`.
+
+        It takes one call for each run of events that share a shard. To store those of many shards
+        at once, split them by `Shards.of` first.
+        """
+        if len(shards := self._shards.all) == 1:
+            return self._accept_in(shards[0], events, **options)
+        results, unattended = list[AcceptResult](), False
+        for db, run in groupby(events, lambda event: self._shards.of(event[0].lane)):
+            own = self._accept_in(db, list(run), **options)
+            results, unattended = results + own.results, unattended or own.unattended
+            if options.get("stop_at_refusal") and results[-1] in _REFUSALS:
+                break
+        return Accepted(results, unattended)
+
+    def _accept_in(
         self,
+        db: Database,
         events: Sequence[tuple[Entry, bytes]],
         *,
         stop_at_refusal: bool = False,
         token: str | None = None,
         **options: Any,
     ) -> Accepted:
-        """Stores and queues up to a few hundred events. `options` are `Database.call`'s."""
+        """`options` are those of `Database.call`."""
         token = token or new_token()
         staging: list[Command] = []
         bodies, last_body, last_id = [], None, ""
@@ -69,7 +89,7 @@ class Deliveries:
             if body is not last_body or entry.event_id != last_id:
                 digest, staged = hashlib.sha256(body).hexdigest()[:32], None
                 if len(body) > INLINE_BYTES:
-                    staged = self._db.key("staged", token, len(staging))
+                    staged = db.key("staged", token, len(staging))
                     staging.append(("SET", staged, body, "EX", 60))
                 else:
                     bodies.append(body)
@@ -85,8 +105,8 @@ class Deliveries:
             "stop_at_refusal": stop_at_refusal,
             "worker_silence": WORKER_SILENCE,
         }
-        send = partial(self._db.run, _ACCEPT, args, *bodies, before=staging, **options)
-        reply = self._send_making_room(send, events)
+        send = partial(db.run, _ACCEPT, args, *bodies, before=staging, **options)
+        reply = self._send_making_room(db, send, events)
         for place, ((entry, _), answer) in enumerate(zip(events, reply[1:], strict=False), 1):
             if entry.deliveries is not None:
                 reply[place], entry.accepted_at = answer
@@ -94,17 +114,19 @@ class Deliveries:
         results, unattended = [_RESULTS[result] for result in reply[1:]], bool(reply[0])
         if len(results) < len(events) and not (stop_at_refusal and results[-1] in _REFUSALS):
             rest = events[len(results) :]  # the script stopped early, to keep Redis responsive
-            more = self.accept(rest, stop_at_refusal=stop_at_refusal, token=f"{token}+", **options)
+            more = self._accept_in(
+                db, rest, stop_at_refusal=stop_at_refusal, token=f"{token}+", **options
+            )
             return Accepted(results + more.results, unattended or more.unattended)
         return Accepted(results, unattended)
 
     def _send_making_room(
-        self, send: Callable[[], list[Any]], events: Sequence[tuple[Entry, bytes]]
+        self, db: Database, send: Callable[[], list[Any]], events: Sequence[tuple[Entry, bytes]]
     ) -> list[Any]:
         """History gives way before any event is refused. Repeating the call is safe."""
 
         def make_room(is_full: bool) -> bool:
-            return self._memory.make_room(2 * max(len(b) for _, b in events), is_full=is_full)
+            return self._memory.make_room(db, 2 * max(len(b) for _, b in events), is_full=is_full)
 
         try:
             reply = send()
@@ -119,32 +141,23 @@ class Deliveries:
 
     def get_many(self, refs: Iterable[str]) -> list[Record]:
         """The records that exist, in order. Some may be only marks: see `Record.is_mark`."""
-        refs = list(refs)
-        parts = (ref.partition("|") for ref in refs)
-        found = self._db.pipeline(("HGET", self._db.key("event", id), to) for to, _, id in parts)
-        marks = self._marks.find([ref for ref, whole in zip(refs, found, strict=True) if not whole])
-        records = (decode_record(packed) if packed else next(marks) for packed in found)
-        return [record for record in records if record]
+        return list(filter(None, self._shards.ask(refs, self._shards.of_ref, _read)))
 
     def is_whole(self, ref: str) -> bool:
         destination, _, event_id = ref.partition("|")
-        return bool(self._db.command("HEXISTS", self._db.key("event", event_id), destination))
+
+        def ask(db: Database, _: object) -> list[int | None]:
+            return [db.command("HEXISTS", db.key("event", event_id), destination) or None]
+
+        return any(self._shards.ask([ref], self._shards.of_ref, ask))
 
     def of_event(self, event_id: str, scope: str = "") -> list[Record]:
         """The operator's deliveries of an event, or those of the tenant with this scope.
 
         A mark is found only if its destination is a lane's name, and so not a call-time URL.
         """
-        key, own = self._db.key("event", event_id), f"{scope}/?*" if scope else None
-        whole = (decode_record(packed) for _, packed in self._db.scan_hash(key, match=own))
-        found = {record.ref: record for record in whole if record.lane.scope == scope}
-        # Of a tenant's records, only its messages leave marks.
-        lanes = [] if scope else [text for text in self._marks.lanes() if not text.endswith("/")]
-        # The first route of a request is filed under its sender.
-        routes = (id for id in map(LaneId.parse, lanes) if id.is_inbound and id.route_name)
-        lanes += [LaneId.sender(route.sender_name).text for route in routes]
-        others = {ref_of(lane, event_id) for lane in lanes} - found.keys()
-        records = [*found.values(), *filter(None, self._marks.find(list(others)))]
+        among = [self._shards.of(LaneId.messages(scope))] if scope else None
+        records = chain(*self._shards.each(lambda db: _of_event(db, event_id, scope), among))
         return sorted(records, key=lambda record: (record.created_at, record.destination))
 
     def body(self, record: Record) -> bytes | None:
@@ -152,34 +165,20 @@ class Deliveries:
 
     def bodies(self, records: Sequence[Record]) -> list[bytes | None]:
         """None where the payload has been dropped."""
-        keys = (self._db.key("body", f"{r.event_id}|{r.digest}") for r in records)
-        found = zip(records, self._db.pipeline(("GET", key) for key in keys), strict=True)
-        return [body if record.has_body else None for record, body in found]
+        return self._shards.ask(records, self._shards.of_record, _read_bodies)
 
     def job_counts(self, job: str, since: int | None = None) -> dict[str, int]:
         """By state. It leaves out deliveries that ended before `since`, or over `retention` ago."""
-        counts = self._db.counters(self._db.key("job", job))
+        counts = dict(self._shards.counters("job", job))
         counts.pop("number", None)
         if since is None:
             return counts
-        dead = self._db.command("ZCOUNT", self._db.key("dead", "job", job), since * 1000, "+inf")
-        codes = Counter(entry % 4 for entry in self._job_endings(job, since))
-        return counts | {"dead": dead, "delivered": codes[1], "discarded": codes[2]}
-
-    def _job_endings(self, job: str, since: int) -> Iterator[int]:
-        """Entries of the job's log of endings, newest first. lua/lib/ending.lua describes them."""
-        key, read = self._db.key("job_endings", job), 0
-        while page := self._db.command("LRANGE", key, -read - _ENDINGS_PAGE, -read - 1):
-            for entry in map(int, reversed(page)):
-                if entry // 4 < since:
-                    return
-                yield entry
-            read += len(page)
+        ended = self._shards.each(lambda db: _job_endings_since(db, job, since))
+        return counts | {state: sum(own[state] for own in ended) for state in ended[0]}
 
     def job_refs(self, job: str, offset: int, limit: int) -> list[str]:
         """Of the job's records that are still whole, newest first."""
-        key = self._db.key("job_events", job)
-        return self._db.members(key, offset, offset + limit - 1, "REV")[:limit]
+        return [ref for ref, _ in self._shards.ranked(("job_events", job), offset, limit, True)]
 
     def replay(
         self, refs: Sequence[str], *, even_overtaken: bool = False, from_outcome: bool = False
@@ -206,10 +205,10 @@ class Deliveries:
 
     def end_disabled(self) -> bool:
         """Makes dead letters of a batch of what waits in disabled lanes. True if there is more."""
-        more, *ended = self._db.run(_DRAIN, {"count": BATCH})
-        for packed in ended:
+        replies = self._shards.each_up(lambda db: db.run(_DRAIN, {"count": BATCH}))
+        for packed in chain.from_iterable(ended for _, *ended in replies):
             log_transition("dead", decode_record(packed))
-        return bool(more)
+        return any(more for more, *_ in replies)
 
     def retry_now(self, refs: Sequence[str]) -> list[Record]:
         """Makes deliveries that wait for a retry due now."""
@@ -225,7 +224,7 @@ class Deliveries:
 
     def expire(self) -> bool:
         """Frees a batch of the ended records and marks whose time is up. True if there is more."""
-        more_records = bool(self._db.run(_EXPIRE, {"count": 3 * BATCH}))
+        more_records = any(self._shards.each_up(lambda db: db.run(_EXPIRE, {"count": 3 * BATCH})))
         return self._marks.sweep() or more_records
 
     def _change(
@@ -236,15 +235,63 @@ class Deliveries:
         **options: object,
     ) -> Changed:
         """Skips refs that are gone, or are in no state for the action."""
-        changed, refs = Changed([], []), list(dict.fromkeys(refs))
-        taken = 0
-        while taken < len(refs):
-            args = {"action": action, "refs": refs[taken : taken + BATCH], "token": new_token()}
-            for answer, packed in self._db.run(_CHANGE, args | options):
-                taken += 1
-                if answer == b"done":
-                    changed.done.append(decode_record(packed))
-                    log_transition(transition, changed.done[-1])
-                elif answer == b"overtaken":
-                    changed.overtaken.append(decode_record(packed))
+
+        def change_in(db: Database, own: list[str]) -> list[tuple[bool, Record] | None]:
+            """For each ref that was not skipped: whether it is done, and its record."""
+            answers: list[tuple[bool, Record] | None] = []
+            while batch := own[len(answers) : len(answers) + BATCH]:
+                args = {"action": action, "refs": batch, "token": new_token()}
+                for answer, packed in db.run(_CHANGE, args | options):
+                    record = None if answer == b"skipped" else decode_record(packed)
+                    answers.append((answer == b"done", record) if record else None)
+                    if record and answer == b"done":
+                        log_transition(transition, record)
+            return answers
+
+        changed = Changed([], [])
+        answers = self._shards.ask(dict.fromkeys(refs), self._shards.of_ref, change_in)
+        for is_done, record in filter(None, answers):
+            (changed.done if is_done else changed.overtaken).append(record)
         return changed
+
+
+def _read(db: Database, refs: list[str]) -> list[Record | None]:
+    parts = (ref.partition("|") for ref in refs)
+    found = db.pipeline(("HGET", db.key("event", id), to) for to, _, id in parts)
+    marks = find_marks(db, [ref for ref, whole in zip(refs, found, strict=True) if not whole])
+    return [decode_record(packed) if packed else next(marks) for packed in found]
+
+
+def _read_bodies(db: Database, records: list[Record]) -> list[bytes | None]:
+    found = db.pipeline(("GET", db.key("body", f"{r.event_id}|{r.digest}")) for r in records)
+    return [body if record.has_body else None for record, body in zip(records, found, strict=True)]
+
+
+def _of_event(db: Database, event_id: str, scope: str) -> list[Record]:
+    key, own = db.key("event", event_id), f"{scope}/?*" if scope else None
+    whole = (decode_record(packed) for _, packed in db.scan_hash(key, match=own))
+    found = {record.ref: record for record in whole if record.lane.scope == scope}
+    # Of a tenant's records, only its messages leave marks.
+    lanes = [] if scope else [text for text in marked_lanes(db) if not text.endswith("/")]
+    # The first route of a request is filed under its sender.
+    routes = (id for id in map(LaneId.parse, lanes) if id.is_inbound and id.route_name)
+    lanes += [LaneId.sender(route.sender_name).text for route in routes]
+    others = {ref_of(lane, event_id) for lane in lanes} - found.keys()
+    return [*found.values(), *filter(None, find_marks(db, list(others)))]
+
+
+def _job_endings_since(db: Database, job: str, since: int) -> dict[str, int]:
+    dead = db.command("ZCOUNT", db.key("dead", "job", job), since * 1000, "+inf")
+    codes = Counter(entry % 4 for entry in _job_endings(db, job, since))
+    return {"dead": dead, "delivered": codes[1], "discarded": codes[2]}
+
+
+def _job_endings(db: Database, job: str, since: int) -> Iterator[int]:
+    """Entries of the job's log of endings, newest first. lua/lib/ending.lua describes them."""
+    key, read = db.key("job_endings", job), 0
+    while page := db.command("LRANGE", key, -read - _ENDINGS_PAGE, -read - 1):
+        for entry in map(int, reversed(page)):
+            if entry // 4 < since:
+                return
+            yield entry
+        read += len(page)

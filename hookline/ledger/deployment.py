@@ -4,29 +4,39 @@ from collections.abc import Collection
 
 import msgspec
 
-from hookline.ledger.database import Database
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import new_token
+from hookline.ledger.shards import Subject
 from hookline.settings.outline import KeyPath
 
 
-class Deployment:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._hash, self._unknown = db.key("deployment"), db.key("unknown")
+class Deployment(Subject):
+    @property
+    def _hash(self) -> str:
+        return self._first.key("deployment")
+
+    @property
+    def _unknown(self) -> str:
+        return self._first.key("unknown")
 
     def environment(self) -> str | None:
         """None until the first worker has started."""
-        name = self._db.command("HGET", self._hash, "environment")
+        name = self._shards.any(lambda db: db.command("HGET", db.key("deployment"), "environment"))
         return name.decode() if name else None
 
     def bind(self, environment: str, *, replace: bool = False) -> str:
         """Records the environment unless another is bound. Returns the one that now is."""
-        _, bound = self._db.transaction(
+        _, bound = self._first.transaction(
             ("HSET" if replace else "HSETNX", self._hash, "environment", environment),
             ("HGET", self._hash, "environment"),
         )
-        return str(bound.decode())
+        name = str(bound.decode())
+        # The other shards get a copy, so that a job can start while the first is down.
+        self._shards.try_each(
+            lambda db: db.transaction(("HSET", db.key("deployment"), "environment", name)),
+            self._shards.all[1:],
+        )
+        return name
 
     def objection_to(self, environment: str) -> str | None:
         """Why a process of this environment must keep out, with the fix."""
@@ -40,7 +50,7 @@ class Deployment:
 
     def outline(self) -> frozenset[KeyPath]:
         """Of the settings that a worker most lately took up."""
-        text = self._db.command("HGET", self._hash, "outline")
+        text = self._first.command("HGET", self._hash, "outline")
         return msgspec.json.decode(text or b"[]", type=frozenset[KeyPath])
 
     def destination_names(self) -> set[str]:
@@ -48,32 +58,34 @@ class Deployment:
         return {key[1] for key in self.outline() if key[0] == "destinations"}
 
     def set_outline(self, outline: Collection[KeyPath]) -> None:
-        self._db.transaction(("HSET", self._hash, "outline", msgspec.json.encode(outline).decode()))
+        self._first.transaction(
+            ("HSET", self._hash, "outline", msgspec.json.encode(outline).decode())
+        )
 
     def policy(self, name: str) -> bytes | None:
         """Its latest definition, even if the settings no longer have it."""
-        text: bytes | None = self._db.command("HGET", self._hash, f"policy:{name}")
+        text: bytes | None = self._first.command("HGET", self._hash, f"policy:{name}")
         return text
 
     def set_policy(self, name: str, definition: str) -> None:
-        self._db.transaction(("HSET", self._hash, f"policy:{name}", definition))
+        self._first.transaction(("HSET", self._hash, f"policy:{name}", definition))
 
     def is_same_as(self, other: "Deployment") -> bool:
         """Whether two addresses lead to one ledger. A copy of it is not the same."""
         token = new_token()
-        self._db.transaction(("SET", self._db.key("lock", token), 1, "PX", 60_000))
-        return bool(other._db.command("EXISTS", other._db.key("lock", token)))
+        self._first.transaction(("SET", self._first.key("lock", token), 1, "PX", 60_000))
+        return bool(other._first.command("EXISTS", other._first.key("lock", token)))
 
     def note_unknown(self, lane: LaneId, now: int) -> int:
         """Notes that a worker has no settings for the lane. Returns since when none has had any."""
-        _, since = self._db.transaction(
+        _, since = self._first.transaction(
             ("HSETNX", self._unknown, lane.text, now), ("HGET", self._unknown, lane.text)
         )
         return int(since)
 
     def unknown_lanes(self) -> dict[LaneId, int]:
         """Each with the time that `note_unknown` gave."""
-        return {LaneId.parse(text): at for text, at in self._db.counters(self._unknown).items()}
+        return {LaneId.parse(text): at for text, at in self._first.counters(self._unknown).items()}
 
     def forget_unknown(self, lane: LaneId) -> None:
-        self._db.transaction(("HDEL", self._unknown, lane.text))
+        self._first.transaction(("HDEL", self._unknown, lane.text))

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from hookline.ledger.database import Database, Script
+from hookline.ledger.database import Script
 from hookline.ledger.lane_id import LaneId
+from hookline.ledger.shards import Subject
 
 _PAGE = 500
 _SWAP = Script("swap_destination")
@@ -17,53 +18,55 @@ class Changes(NamedTuple):
     complete: bool
 
 
-class Destinations:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._hash, self._log = db.key("destinations"), db.key("destinations_version")
-        self._generations = db.key("generations")
+class Destinations(Subject):
+    @property
+    def _hash(self) -> str:
+        return self._first.key("destinations")
+
+    @property
+    def _log(self) -> str:
+        return self._first.key("destinations_version")
 
     def get(self, name: str) -> bytes | None:
-        record: bytes | None = self._db.transaction(("HGET", self._hash, name))[0]
+        record: bytes | None = self._first.transaction(("HGET", self._hash, name))[0]
         return record
 
     def swap(self, lane: LaneId, old: bytes | None, new: bytes | None) -> bool:
         """Replaces `old` with `new`. False if someone else changed it first."""
-        keys = self._hash, self._log, self._generations
-        return bool(self._db.call(_SWAP, *keys, lane.name, lane.generation, old or "", new or ""))
+        keys = self._hash, self._log, self._first.key("generations")
+        return bool(
+            self._first.call(_SWAP, *keys, lane.name, lane.generation, old or "", new or "")
+        )
 
     def latest_generation(self, name: str) -> int:
         """Of the run-time destinations that have had this name. 0 if none is on record."""
-        return int(self._db.transaction(("HGET", self._generations, name))[0] or 0)
+        return int(self._first.transaction(("HGET", self._first.key("generations"), name))[0] or 0)
 
     def unused_lane(self, name: str) -> LaneId:
         """The lane for a new destination of this name."""
-        generation, *traces = self._db.transaction(
-            ("HGET", self._generations, name),
-            # A destination of the settings file, or of stored format 1, leaves only these.
-            ("HEXISTS", self._db.key("lanes"), name),
-            ("HEXISTS", self._db.key("limits"), name),
-        )
-        return LaneId.destination(name, int(generation or any(traces)) + 1)
+        db = self._shards.of(LaneId.destination(name))
+        # A destination of the settings file, or of stored format 1, leaves only these.
+        traces = db.transaction(*(("HEXISTS", db.key(each), name) for each in ("lanes", "limits")))
+        return LaneId.destination(name, (self.latest_generation(name) or any(traces)) + 1)
 
     def changes_since(self, version: str | None) -> Changes:
         """One small round trip if there are none."""
         if version:
-            [log] = self._db.transaction(("XRANGE", self._log, version, "+", "COUNT", _PAGE))
+            [log] = self._first.transaction(("XRANGE", self._log, version, "+", "COUNT", _PAGE))
             # If its version is not in the log, the caller is far behind or Redis has lost writes.
             if 0 < len(log) < _PAGE and log[0][0].decode() == version:
                 names = list({fields[1].decode() for _, fields in log[1:]})
-                records = self._db.transaction(("HMGET", self._hash, *names))[0] if names else []
+                records = self._first.transaction(("HMGET", self._hash, *names))[0] if names else []
                 return Changes(log[-1][0].decode(), dict(zip(names, records, strict=True)), False)
         return self._everything()
 
     def _everything(self) -> Changes:
         """The version is read first, so that whatever changes during the scan is read again."""
-        latest, (cursor, page) = self._db.transaction(
+        latest, (cursor, page) = self._first.transaction(
             ("XREVRANGE", self._log, "+", "-", "COUNT", 1), self._scan(b"0")
         )
         while cursor != b"0":
-            [(cursor, more)] = self._db.transaction(self._scan(cursor))
+            [(cursor, more)] = self._first.transaction(self._scan(cursor))
             page += more
         records = dict(zip(map(bytes.decode, page[::2]), page[1::2], strict=True))
         return Changes(latest[0][0].decode() if latest else None, records, True)

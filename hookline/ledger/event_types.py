@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
-from hookline.ledger.database import Database, Script
+from hookline.ledger.database import Script
+from hookline.ledger.shards import Subject
 
 _SWAP = Script("swap_event_type")
 
 
-class EventTypes:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class EventTypes(Subject):
     def get_many(self, names: Sequence[str]) -> list[bytes | None]:
-        return self._db.command("HMGET", self._db.key("event_types"), *names) if names else []
+        return self._first.command("HMGET", self._first.key("event_types"), *names) if names else []
 
     def names(self, after: str | None, count: int, descending: bool) -> list[str]:
-        return self._db.members_after(self._db.key("event_type_names"), after, count, descending)
+        return self._first.members_after(
+            self._first.key("event_type_names"), after, count, descending
+        )
 
     def swap(self, name: str, old: bytes | None, new: bytes | None) -> bool:
         """Replaces `old` with `new`. False if someone else changed it first."""
         args = {"name": name, "old": (old or b"").decode(), "new": (new or b"").decode()}
-        return bool(self._db.run(_SWAP, args))
+        return bool(self._first.run(_SWAP, args))

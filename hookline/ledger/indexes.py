@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from hookline.ledger.database import Database, Script
+from hookline.ledger.database import Script
+from hookline.ledger.shards import Subject
 
 #: A version, as a counter for each writer.
 Counters = dict[str, int]
@@ -14,45 +15,46 @@ _RECONCILE_LOCK = Script("reconcile_lock")
 _json = msgspec.json.encode
 
 
-class Indexes:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Indexes(Subject):
     # What was last seen of the index at a place, which is an engine and a name.
 
     def identity(self, index: str, place: str) -> bytes | None:
-        found: bytes | None = self._db.command("HGET", self._db.key("drift", index), f"at {place}")
+        found: bytes | None = self._first.command(
+            "HGET", self._first.key("drift", index), f"at {place}"
+        )
         return found
 
     def set_identity(self, index: str, place: str, identity: str | None) -> None:
-        where = self._db.key("drift", index), f"at {place}"
-        self._db.transaction(("HSET", *where, identity) if identity else ("HDEL", *where))
+        where = self._first.key("drift", index), f"at {place}"
+        self._first.transaction(("HSET", *where, identity) if identity else ("HDEL", *where))
 
     # A reindex: its state, and the documents that have been written since it began.
 
     def rebuild(self, index: str, place: str) -> bytes | None:
-        key = self._db.key("drift", index)
-        found: bytes | None = self._db.command("HGET", key, f"rebuild at {place}")
+        key = self._first.key("drift", index)
+        found: bytes | None = self._first.command("HGET", key, f"rebuild at {place}")
         return found
 
     def set_rebuild(self, index: str, place: str, state: str) -> None:
-        self._db.transaction(("HSET", self._db.key("drift", index), f"rebuild at {place}", state))
+        self._first.transaction(
+            ("HSET", self._first.key("drift", index), f"rebuild at {place}", state)
+        )
 
     def add_touched(self, index: str, ids: Sequence[str]) -> None:
         key = self._touched_key(index)
         for start in range(0, len(ids), 1000):
             fields = [part for id in ids[start : start + 1000] for part in (id, "")]
-            self._db.transaction(("HSET", key, *fields))
+            self._first.transaction(("HSET", key, *fields))
 
     def scan_touched(self, index: str) -> Iterator[str]:
         """All of them. One may come twice."""
-        return (id for id, _ in self._db.scan_hash(self._touched_key(index), 2000))
+        return (id for id, _ in self._first.scan_hash(self._touched_key(index), 2000))
 
     def clear_touched(self, index: str) -> None:
-        self._db.transaction(("UNLINK", self._touched_key(index)))
+        self._first.transaction(("UNLINK", self._touched_key(index)))
 
     def _touched_key(self, index: str) -> str:
-        return self._db.key("drift", index, "touched")
+        return self._first.key("drift", index, "touched")
 
     # Tombstones: the version at which each deleted document was deleted.
 
@@ -62,116 +64,120 @@ class Indexes:
         """Records `deletes`, and returns the tombstones that `ids` had before."""
         # Lua compares the counters as text, because its numbers cannot hold 64 bits.
         padded = {id: {w: f"{n:019}" for w, n in its.items()} for id, its in deletes.items()}
-        key = self._db.key("tombstones", index)
-        reply = self._db.call(_TOMBSTONES, key, _json(ids), _json(padded))
+        key = self._first.key("tombstones", index)
+        reply = self._first.call(_TOMBSTONES, key, _json(ids), _json(padded))
         return {id: _counters(text) for id, text in msgspec.json.decode(reply).items()}
 
     def scan_tombstones(self, index: str) -> Iterator[tuple[str, Counters]]:
         """All of them. One may come twice."""
-        for id, text in self._db.scan_hash(self._db.key("tombstones", index), 2000):
+        for id, text in self._first.scan_hash(self._first.key("tombstones", index), 2000):
             yield id, _counters(text)
 
     def remove_tombstone(self, index: str, id: str) -> Counters | None:
         """Returns the tombstone that it removed."""
-        key = self._db.key("tombstones", index)
-        removed, _ = self._db.transaction(("HGET", key, id), ("HDEL", key, id))
+        key = self._first.key("tombstones", index)
+        removed, _ = self._first.transaction(("HGET", key, id), ("HDEL", key, id))
         return _counters(removed) if removed else None
 
     # Stamps: the version and origin of documents that cannot store them in the index.
 
     def has_stamps(self, index: str) -> bool:
-        return bool(self._db.command("EXISTS", self._db.key("stamps", index)))
+        return bool(self._first.command("EXISTS", self._first.key("stamps", index)))
 
     def add_stamps(self, index: str, stamps: Sequence[tuple[str, str, Sequence[str]]]) -> None:
         """Each is a document's id, its new stamp, and the stamps that it no longer needs."""
-        self._db.call(_STAMPS, self._db.key("stamps", index), _json(stamps))
+        self._first.call(_STAMPS, self._first.key("stamps", index), _json(stamps))
 
     def stamps(self, index: str, ids: Sequence[str]) -> list[tuple[bytes, ...]]:
-        found = self._db.command("HMGET", self._db.key("stamps", index), *ids)
+        found = self._first.command("HMGET", self._first.key("stamps", index), *ids)
         return [tuple(lines.split(b"\n")) if lines else () for lines in found]
 
     # The trails themselves are in trails.py.
 
     def last_untraced_write(self, index: str) -> int | None:
         """When documents were last written in bulk, with no entries in their trails."""
-        time = self._db.command("HGET", self._db.key("drift", index), "untraced")
+        time = self._first.command("HGET", self._first.key("drift", index), "untraced")
         return int(time) if time else None
 
     def set_last_untraced_write(self, index: str, time: int) -> None:
-        self._db.transaction(("HSET", self._db.key("drift", index), "untraced", time))
+        self._first.transaction(("HSET", self._first.key("drift", index), "untraced", time))
 
     # Findings: for each document that a reconciliation sent to review, its item and that run.
 
     def findings(self, index: str, ids: Sequence[str]) -> list[str | None]:
         """The review item of each document."""
-        found = self._db.command("HMGET", self._findings_key(index), *ids)
+        found = self._first.command("HMGET", self._findings_key(index), *ids)
         return [entry.decode().split()[0] if entry else None for entry in found]
 
     def scan_findings(self, index: str) -> Iterator[tuple[str, str, str]]:
         """Each document's id, its review item, and the latest run that made the finding."""
-        for id, entry in self._db.scan_hash(self._findings_key(index)):
+        for id, entry in self._first.scan_hash(self._findings_key(index)):
             item, run = entry.decode().split()
             yield id, item, run
 
     def set_findings(self, index: str, run: str, items: Mapping[str, str]) -> None:
         fields = [part for id, item in items.items() for part in (id, f"{item} {run}")]
-        self._db.command("HSET", self._findings_key(index), *fields)
+        self._first.command("HSET", self._findings_key(index), *fields)
 
     def remove_finding(self, index: str, id: str) -> None:
-        self._db.transaction(
+        self._first.transaction(
             ("HDEL", self._findings_key(index), id), ("HDEL", self._kept_key(index), id)
         )
 
     def kept_findings(self, index: str, ids: Sequence[str]) -> list[str | None]:
         """For each document, the review item in which a person chose the index's side."""
-        found = self._db.command("HMGET", self._kept_key(index), *ids)
+        found = self._first.command("HMGET", self._kept_key(index), *ids)
         return [item.decode() if item else None for item in found]
 
     def keep_finding(self, index: str, id: str, item: str) -> None:
-        self._db.transaction(("HSET", self._kept_key(index), id, item))
+        self._first.transaction(("HSET", self._kept_key(index), id, item))
 
     def _kept_key(self, index: str) -> str:
-        return self._db.key("drift", index, "kept")
+        return self._first.key("drift", index, "kept")
 
     def _findings_key(self, index: str) -> str:
-        return self._db.key("drift", index, "filed")
+        return self._first.key("drift", index, "filed")
 
     # Periodic reconciliation. A lock lets one run at a time.
 
     def scheduled_since(self, index: str, now: int) -> int:
         """The `now` of the first call for this index."""
-        key = self._db.key("drift", index)
-        return int(self._db.transaction(("HSETNX", key, "since", now), ("HGET", key, "since"))[1])
+        key = self._first.key("drift", index)
+        return int(
+            self._first.transaction(("HSETNX", key, "since", now), ("HGET", key, "since"))[1]
+        )
 
     def last_run(self, index: str) -> bytes | None:
-        result: bytes | None = self._db.command("HGET", self._db.key("drift", index), "result")
+        result: bytes | None = self._first.command(
+            "HGET", self._first.key("drift", index), "result"
+        )
         return result
 
     def is_run_locked(self, index: str) -> bool:
-        return bool(self._db.command("EXISTS", self._lock_key(index)))
+        return bool(self._first.command("EXISTS", self._lock_key(index)))
 
     def try_lock_run(self, index: str, token: str, milliseconds: int) -> bool:
         command = "SET", self._lock_key(index), token, "NX", "PX", milliseconds
-        return bool(self._db.transaction(command)[0])
+        return bool(self._first.transaction(command)[0])
 
     def renew_run_lock(self, index: str, token: str, milliseconds: int) -> bool:
         """False if the lock has been lost. It waits for Redis for half the lock's life."""
         args = self._lock_key(index), token, milliseconds
-        return bool(self._db.call(_RECONCILE_LOCK, *args, retry_for=milliseconds / 2000))
+        return bool(self._first.call(_RECONCILE_LOCK, *args, retry_for=milliseconds / 2000))
 
     def unlock_run(self, index: str) -> None:
-        self._db.transaction(("DEL", self._lock_key(index)))
+        self._first.transaction(("DEL", self._lock_key(index)))
 
     def unlock_own_run(self, index: str, token: str) -> None:
-        self._db.call(_RECONCILE_LOCK, self._lock_key(index), token, 0)
+        self._first.call(_RECONCILE_LOCK, self._lock_key(index), token, 0)
 
     def finish_run(self, index: str, token: str, result: bytes) -> None:
         """Stores the result and releases the lock, unless the lock has been lost."""
-        key = self._db.key("drift", index)
-        self._db.call(_RECONCILE_LOCK, self._lock_key(index), token, 0, key, result)
+        key = self._first.key("drift", index)
+        self._first.call(_RECONCILE_LOCK, self._lock_key(index), token, 0, key, result)
 
     def _lock_key(self, index: str) -> str:
-        return self._db.key("lock", "reconcile", index)
+        return self._first.key("lock", "reconcile", index)
 
 
 def _counters(text: str | bytes) -> Counters:

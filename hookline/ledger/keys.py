@@ -32,6 +32,7 @@ KEYS = {
     "tenant_shares": "hash: tenant -> the slots, rate and memory that its lanes use together",
     "draining": "set: disabled lanes in which deliveries still wait",
     "outcome_routes": "string: where outcome events go, if anywhere",
+    "relay": "stream: outcome events on their way from this shard to the first",
     "oldest": "sorted set per queue: unpaused lanes, by the due time of their oldest event",
     "breakers": "set: lanes whose breaker is open",
     "ordering_queue": "sorted set per lane and ordering key: the refs blocked behind its head",
@@ -46,7 +47,7 @@ KEYS = {
     # Dead letters and pages.
     "dead": "sorted set: dead letters by time of death; also one per lane, job, class and incident",
     "incident": "string per incident: its record; expires 30 days after it resolves",
-    "incidents": "sorted set: the last 30 days' incidents, by time opened",
+    "incidents": "sorted set: the last 30 days' incidents, by time opened; another for copies",
     "open_incidents": "sorted set: unresolved incidents, by time opened",
     "current_incidents": "hash: lane and cause -> the open incident that new dead letters join",
     "recent_incidents": "sorted set per owner: its latest incidents, to tell a storm; expires",

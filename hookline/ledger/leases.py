@@ -13,6 +13,7 @@ from hookline.ledger.database import Database, Script
 from hookline.ledger.deliveries import INLINE_BYTES
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import Queue, Record, decode_record
+from hookline.ledger.shards import Subject
 from hookline.pipeline.outcome import Outcome
 
 #: Milliseconds for which a lease outlives its last renewal.
@@ -111,10 +112,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     cause: str | None = None
 
 
-class Leases:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Leases(Subject):
     def grant(
         self,
         worker: str,
@@ -129,8 +127,9 @@ class Leases:
         only_first: bool = False,
         allowances: Sequence[Allowance] = (),
         is_wary: bool = False,
+        shard: int = 0,
     ) -> tuple[list[Lease], float]:
-        """Up to `count` due deliveries, and the seconds until more are due.
+        """Up to `count` of one shard's due deliveries, and the seconds until more are due.
 
         A call that repeats the worker's last `token` gets the same leases again. lua/lease.lua
         describes the options.
@@ -140,7 +139,7 @@ class Leases:
             "queues": queues,
             "count": count,
             "per_lane": per_lane or count,
-            "token": token,
+            "token": f"{token}.{shard}" if shard else token,
             "bytes": max_bytes,
             "skip_lanes": skip_lanes,
             "first_lanes": first_lanes,
@@ -150,7 +149,7 @@ class Leases:
             "inline_bytes": INLINE_BYTES,
             "lease_time": LEASE_TIME,
         }
-        reply = self._db.run(_LEASE, args)
+        reply = self._shards.all[shard].run(_LEASE, args)
         now, here = reply[0], time.monotonic()
         leases, unreadable = [], []
         for name, queue, standing, since, packed, body in zip(*[iter(reply[2:])] * 6, strict=True):
@@ -169,8 +168,9 @@ class Leases:
         queues: Collection[str],
         leases: Collection[bytes],
         settings_digest: str = "",
+        shard: int = 0,
     ) -> bool:
-        """Extends the leases and marks the worker as alive.
+        """Extends one shard's leases, and marks the worker as alive there.
 
         Returns False if Redis holds no limits, which the caller must then publish.
         """
@@ -181,24 +181,24 @@ class Leases:
             "lease_time": LEASE_TIME,
             "settings_digest": settings_digest,
         }
-        return bool(self._db.run(_RENEW, args, retry_for=0.1))
+        return bool(self._shards.all[shard].run(_RENEW, args, retry_for=0.1))
 
     def finish(self, results: Sequence[Result]) -> list[Record | None]:
         """Records attempts. Returns each delivery as it now is, or None if its lease was lost."""
-        replies: list[Any] = []
-        while len(replies) < len(results):
-            replies += self._db.run(_FINISH, {"results": results[len(replies) :]})
-        return [packed and decode_record(packed) for packed in replies]
+        return self._shards.ask(results, lambda it: self._shards.all[shard_in(it.lease)], _finish)
 
     def reclaim(self, count: int = 200) -> tuple[list[Record], bool]:
         """Queues again the deliveries whose leases ran out. Also says if there may be more."""
-        more, *records = self._db.run(_RECLAIM, {"count": count, "lease_time": LEASE_TIME})
-        return [decode_record(packed) for packed in records], bool(more)
+        args = {"count": count, "lease_time": LEASE_TIME}
+        replies = self._shards.each_up(lambda db: db.run(_RECLAIM, args))
+        records = [decode_record(packed) for _, *own in replies for packed in own]
+        return records, any(more for more, *_ in replies)
 
-    def wake_ups(self) -> Iterator[tuple[str, float]]:
+    def wake_ups(self, shard: int = 0) -> Iterator[tuple[str, float]]:
         """Blocks. Whenever work falls due sooner, yields its queue and the seconds until then."""
-        queues = {self._db.key("wake", queue).encode(): queue for queue in Queue}
-        with self._db.client() as client, client.pubsub() as channel:
+        db = self._shards.all[shard]
+        queues = {db.key("wake", queue).encode(): queue for queue in Queue}
+        with db.client() as client, client.pubsub() as channel:
             channel.subscribe(*queues)
             connection: Any = channel.connection
             while True:
@@ -210,3 +210,15 @@ class Leases:
                 else:
                     if kind == b"message":
                         yield queues[message[0]], int(float(message[1])) / 1000
+
+
+def shard_in(lease: str) -> int:
+    """A lease's name begins with its caller's token. Its shard follows that, unless it is 0."""
+    return int(lease.partition("|")[0].partition(".")[2] or 0)
+
+
+def _finish(db: Database, results: list[Result]) -> list[Record | None]:
+    replies: list[Any] = []
+    while len(replies) < len(results):
+        replies += db.run(_FINISH, {"results": results[len(replies) :]})
+    return [packed and decode_record(packed) for packed in replies]

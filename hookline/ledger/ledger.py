@@ -1,10 +1,9 @@
-"""One deployment's data in one Redis."""
+"""One deployment's data in one Redis, or in the shards of a cluster."""
 
-import redis
+from functools import cached_property
 
 from hookline.ledger.audit import Audit
 from hookline.ledger.changes import Changes
-from hookline.ledger.database import Database
 from hookline.ledger.dead_letters import DeadLetters
 from hookline.ledger.deliveries import Deliveries
 from hookline.ledger.deployment import Deployment
@@ -18,10 +17,12 @@ from hookline.ledger.leases import Leases
 from hookline.ledger.marks import Marks
 from hookline.ledger.memory import Memory
 from hookline.ledger.migration import Migration
+from hookline.ledger.relay import Relay
 from hookline.ledger.roles import Roles
 from hookline.ledger.senders import Senders
 from hookline.ledger.server import Server
 from hookline.ledger.set_aside import SetAside
+from hookline.ledger.shards import Connect, Shards
 from hookline.ledger.snapshots import Snapshots
 from hookline.ledger.stats import Stats
 from hookline.ledger.tenants import Tenants
@@ -33,37 +34,43 @@ from hookline.ledger.workers import Workers
 class Ledger:
     """Each attribute holds the reads and writes of one subject, and has a file of its name.
 
+    It sends each to the shard that it concerns, and merges what it reads from several.
+
     Every method raises StoreUnavailable if Redis cannot answer. `is_private` marks the Redis of
     `hookline up`, for which that error gives other advice.
     """
 
-    def __init__(self, client: redis.Redis, prefix: str, *, is_private: bool = False) -> None:
-        db = Database(client, prefix, is_private)
-        self.lanes = Lanes(db)
-        self.marks = Marks(db)
-        self.memory = Memory(db, self.lanes, self.marks)
-        self.deliveries = Deliveries(db, self.lanes, self.marks, self.memory)
-        self.changes = Changes(db)
-        self.leases = Leases(db)
-        self.set_aside = SetAside(db)
-        self.dead_letters = DeadLetters(db)
-        self.incidents = Incidents(db)
-        self.workers = Workers(db)
-        self.stats = Stats(db)
-        self.audit = Audit(db)
-        self.deployment = Deployment(db)
-        self.destinations = Destinations(db)
-        self.tenants = Tenants(db)
-        self.event_types = EventTypes(db)
-        self.senders = Senders(db)
-        self.indexes = Indexes(db)
-        self.trails = Trails(db)
-        self.tokens = Tokens(db)
-        self.idempotency = Idempotency(db)
-        self.roles = Roles(db)
-        self.migration = Migration(Database(client, prefix, is_private, is_migrating=True))
-        self.server = Server(db)
-        self.snapshots = Snapshots(client, prefix, is_private)
+    def __init__(self, connect: Connect, *, is_private: bool = False) -> None:
+        self.shards = shards = Shards(connect, is_private)
+        self.lanes = Lanes(shards)
+        self.marks = Marks(shards)
+        self.memory = Memory(shards, self.lanes, self.marks)
+        self.deliveries = Deliveries(shards, self.lanes, self.marks, self.memory)
+        self.changes = Changes(shards)
+        self.leases = Leases(shards)
+        self.set_aside = SetAside(shards)
+        self.incidents = Incidents(shards)
+        self.dead_letters = DeadLetters(shards, self.incidents)
+        self.relay = Relay(shards, self.deliveries)
+        self.workers = Workers(shards)
+        self.stats = Stats(shards)
+        self.audit = Audit(shards)
+        self.deployment = Deployment(shards)
+        self.destinations = Destinations(shards)
+        self.tenants = Tenants(shards)
+        self.event_types = EventTypes(shards)
+        self.senders = Senders(shards)
+        self.indexes = Indexes(shards)
+        self.trails = Trails(shards)
+        self.tokens = Tokens(shards)
+        self.idempotency = Idempotency(shards)
+        self.roles = Roles(shards)
+        self.migration = Migration(shards)
+        self.server = Server(shards)
+
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        return Snapshots(*self.shards.clients[0], self.shards.is_private)
 
     def now(self) -> int:
         """Milliseconds on Redis's clock, which all stored times are taken from."""

@@ -4,35 +4,37 @@ from collections.abc import Iterator, Sequence
 
 from hookline.ledger.database import Database, Script
 from hookline.ledger.records import Record, decode_record
+from hookline.ledger.shards import Subject
 
 _READ, _SWEEP = Script("read_marks"), Script("sweep_marks")
 #: These keep each call to a few milliseconds of Redis's time.
 _REFS_PER_CALL, _BUCKETS_PER_CALL = 200, 30
 
 
-class Marks:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
-    def find(self, refs: Sequence[str]) -> Iterator[Record | None]:
-        """One answer for each ref, in order."""
-        for start in range(0, len(refs), _REFS_PER_CALL):
-            for packed in self._db.run(_READ, {"refs": refs[start : start + _REFS_PER_CALL]}):
-                yield decode_record(packed) if packed else None
-
-    def lanes(self) -> list[str]:
-        """The stored names of the lanes that may have marks."""
-        return [name.decode() for name in self._db.command("HVALS", self._db.key("lane_names"))]
-
+class Marks(Subject):
     def count(self) -> int:
         """It includes expired marks that have not been swept yet."""
-        return int(self._db.command("HGET", self._db.key("totals"), "marks") or 0)
+        return self._shards.counters("totals")["marks"]
 
     def sample_endings(self) -> list[int]:
         """When each of a few hundred marks ended. Marks are hashed, so any buckets are a sample."""
-        rows = self._db.pipeline(("HVALS", self._db.key("marks", n)) for n in range(10))
-        return [int.from_bytes(mark[:6]) // 4 for row in rows for mark in row]
+        found = self._shards.each(
+            lambda db: db.pipeline(("HVALS", db.key("marks", n)) for n in range(10))
+        )
+        return [int.from_bytes(mark[:6]) // 4 for rows in found for row in rows for mark in row]
 
     def sweep(self) -> bool:
         """Frees a batch of expired marks. True if more are due."""
-        return bool(self._db.run(_SWEEP, {"count": _BUCKETS_PER_CALL}))
+        return any(self._shards.each_up(lambda db: db.run(_SWEEP, {"count": _BUCKETS_PER_CALL})))
+
+
+def find_marks(db: Database, refs: Sequence[str]) -> Iterator[Record | None]:
+    """One answer for each ref, in order."""
+    for start in range(0, len(refs), _REFS_PER_CALL):
+        for packed in db.run(_READ, {"refs": refs[start : start + _REFS_PER_CALL]}):
+            yield decode_record(packed) if packed else None
+
+
+def marked_lanes(db: Database) -> list[str]:
+    """The stored names of the lanes that may have marks."""
+    return [name.decode() for name in db.command("HVALS", db.key("lane_names"))]

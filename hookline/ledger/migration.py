@@ -3,11 +3,13 @@
 import logging
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from hookline.ledger import leases
 from hookline.ledger.database import Database, Script
 from hookline.ledger.records import ref_of
+from hookline.ledger.shards import Subject
 from hookline.ledger.trail_migration import migrate_trails
 
 logger = logging.getLogger("hookline.worker")
@@ -16,18 +18,18 @@ _MIGRATE = Script("migrate")
 _RECORDS_PER_CALL = 300
 
 
-class Migration:
-    """`db` is one that may use a ledger of the old format."""
-
-    def __init__(self, db: Database) -> None:
-        self._db = db
+class Migration(Subject):
+    @cached_property
+    def _db(self) -> Database:
+        return Database(*self._shards.clients[0], self._shards.is_private, is_migrating=True)
 
     def run(self) -> list[str]:
         """Migrates the ledger if it needs that. It may be interrupted, and then run again.
 
         While old workers are alive it does nothing, and returns their names.
         """
-        if not self._db.has_old_format():
+        # Format 1 had no shards.
+        if self._shards.count > 1 or not self._db.has_old_format():
             return []
         if alive := self._step("begin", lease_time=leases.LEASE_TIME):
             return [name.decode() for name in alive]

@@ -5,7 +5,9 @@ from typing import Literal, get_args
 
 import msgspec
 
-from hookline.ledger.database import Database, Script
+from hookline.ledger.database import Script
+from hookline.ledger.lane_id import LaneId
+from hookline.ledger.shards import Subject
 
 #: A rejected request is at fault itself. A deferred one was sound, and should be sent again.
 #: An ignored one was sound too, but no route takes it.
@@ -38,14 +40,11 @@ class RefusalTally(msgspec.Struct):
 _decode_refusal = msgspec.msgpack.Decoder(Refusal).decode
 
 
-class Senders:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Senders(Subject):
     def add_refusals(self, process: str, token: str, tallies: Sequence[RefusalTally]) -> None:
         """If a process repeats its last token, nothing is added."""
         args = {"process": process, "token": token, "keep": REFUSALS_KEPT, "tallies": tallies}
-        self._db.run(_ADD_REFUSALS, args, retry_for=0.1)
+        self._first.run(_ADD_REFUSALS, args, retry_for=0.1)
 
     def refusal_counts(self) -> dict[str, dict[str, int]]:
         """For each sender that has any: a count of each kind, and "last_at" in milliseconds.
@@ -54,15 +53,17 @@ class Senders:
         """
         names = (*get_args(RefusalKind), "last_at")
         counts: dict[str, dict[str, int]] = {}
-        for field, value in self._db.counters(self._db.key("refused", "counts")).items():
+        for field, value in self._first.counters(self._first.key("refused", "counts")).items():
             name, _, sender = field.partition(":")
             counts.setdefault(sender, dict.fromkeys(names, 0))[name] = value
         return counts
 
     def latest_refusals(self, senders: Iterable[str], limit: int = REFUSALS_KEPT) -> list[Refusal]:
         """Up to `limit` of each sender and kind, newest first."""
-        keys = (self._db.key("refused", kind, s) for s in senders for kind in get_args(RefusalKind))
-        logs = self._db.pipeline(("LRANGE", key, 0, limit - 1) for key in keys)
+        keys = (
+            self._first.key("refused", kind, s) for s in senders for kind in get_args(RefusalKind)
+        )
+        logs = self._first.pipeline(("LRANGE", key, 0, limit - 1) for key in keys)
         found = (_decode_refusal(packed) for log in logs for packed in log)
         return sorted(found, key=lambda refusal: -refusal.at)
 
@@ -73,9 +74,10 @@ class Senders:
 
     def handled_version(self, sender: str, entity: str) -> bytes | None:
         """As JSON: the newest version of the entity that the sender's handler has taken."""
-        key = self._db.key("handled", sender)
-        version: bytes | None = self._db.transaction(("HGET", key, entity))[0]
+        db = self._shards.of(LaneId.sender(sender))
+        version: bytes | None = db.transaction(("HGET", db.key("handled", sender), entity))[0]
         return version
 
     def set_handled_version(self, sender: str, entity: str, version: bytes) -> None:
-        self._db.transaction(("HSET", self._db.key("handled", sender), entity, version.decode()))
+        db = self._shards.of(LaneId.sender(sender))
+        db.transaction(("HSET", db.key("handled", sender), entity, version.decode()))

@@ -5,19 +5,17 @@ from typing import Any
 
 from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
+from hookline.ledger.shards import Subject
 
 _NOW = Script("now")
 
 
-class Server:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Server(Subject):
     def time(self) -> int:
-        return int(self._db.run(_NOW, {}))
+        return self._shards.any(time_of)
 
     def info(self) -> dict[str, Any]:
-        info: dict[str, Any] = self._db.command("INFO")
+        info: dict[str, Any] = self._first.command("INFO")
         return info
 
     def problems(self, accepted_risks: Container[str]) -> list[str]:
@@ -32,18 +30,25 @@ class Server:
         ]
 
     def check_reachable(self) -> None:
-        """Raises StoreUnavailable unless the server runs our scripts."""
-        self._db.transaction()
+        """Raises StoreUnavailable unless every shard runs our scripts."""
+        self._shards.each(Database.transaction)
 
     def check_writable(self, replicas: int) -> None:
         """Raises StoreUnavailable if a new event would be refused, as when Redis is full."""
-        probe = "SET", self._db.key("lock", "heartbeat_probe"), 1, "PX", 1000
-        if self._db.pipeline([probe, ("WAIT", replicas, 2000)])[-1] < replicas:
+        probe = "SET", self._first.key("lock", "heartbeat_probe"), 1, "PX", 1000
+        if self._first.pipeline([probe, ("WAIT", replicas, 2000)])[-1] < replicas:
             raise StoreUnavailable("too few replicas confirm writes (wait_for_replicas)")
 
     def explain(self, error: Exception) -> StoreUnavailable:
         """Converts an error from one of kombu's own connections into StoreUnavailable."""
-        return self._db.unavailable(error)
+        try:
+            return self._first.unavailable(error)
+        except StoreUnavailable as unreachable:  # not even its shards are known
+            return unreachable
+
+
+def time_of(db: Database) -> int:
+    return int(db.run(_NOW, {}))
 
 
 def redis_risks(info: dict[str, Any]) -> dict[str, str]:

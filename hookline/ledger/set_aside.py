@@ -7,6 +7,7 @@ import msgspec
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import Record, decode_record, pack
+from hookline.ledger.shards import Subject
 
 #: The cause of the dead letters that they become.
 FAULT = "fault"
@@ -16,31 +17,34 @@ UNREADABLE = (msgspec.DecodeError, UnicodeError, TypeError, AttributeError)
 _LEAST = {"destination": "", "event_id": "", "lane": "", "state": "pending", "created_at": 0}
 
 
-class SetAside:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class SetAside(Subject):
     def sample(self, count: int) -> list[str]:
         """Up to `count` of their refs."""
-        return [
-            r.decode() for r in self._db.command("HRANDFIELD", self._db.key("set_aside"), count)
-        ]
+        found = self._shards.each_up(
+            lambda db: db.command("HRANDFIELD", db.key("set_aside"), count)
+        )
+        return [ref.decode() for refs in found for ref in refs][:count]
 
     def damaged_lanes(self) -> dict[LaneId, str]:
         """Those that scripts have found damaged and paused, each with what is wrong."""
-        found = self._db.scan_hash(self._db.key("damaged_lanes"))
-        return {LaneId.parse(text): problem.decode() for text, problem in found}
+        found = self._shards.each_up(lambda db: list(db.scan_hash(db.key("damaged_lanes"))))
+        return {LaneId.parse(text): problem.decode() for own in found for text, problem in own}
 
     def forget_damage(self, lane: LaneId) -> None:
-        self._db.transaction(("HDEL", self._db.key("damaged_lanes"), lane.text))
+        for db in self._shards.holding(lane):
+            db.transaction(("HDEL", db.key("damaged_lanes"), lane.text))
 
     def salvage(self, ref: str) -> Record | None:
         """Makes it a dead letter, unless it has ended. Raises ScriptFailed if that fails too."""
-        destination, _, event_id = ref.partition("|")
-        (stored,) = self._db.transaction(("HGET", self._db.key("event", event_id), destination))
-        args = {"ref": ref, "bad_fields": _bad_fields(stored or b""), "cause": FAULT}
-        packed = self._db.run(_SALVAGE, args)
-        return decode_record(packed) if packed else None
+        return self._shards.ask([ref], self._shards.of_ref, lambda db, _: [_salvage(db, ref)])[0]
+
+
+def _salvage(db: Database, ref: str) -> Record | None:
+    destination, _, event_id = ref.partition("|")
+    (stored,) = db.transaction(("HGET", db.key("event", event_id), destination))
+    args = {"ref": ref, "bad_fields": _bad_fields(stored or b""), "cause": FAULT}
+    packed = db.run(_SALVAGE, args)
+    return decode_record(packed) if packed else None
 
 
 def _bad_fields(stored: bytes) -> list[str]:

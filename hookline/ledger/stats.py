@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from hookline.ledger.database import Database
 from hookline.ledger.records import EVENT_QUEUES, Queue
+from hookline.ledger.shards import Subject
 
 _STATES = ("accepted", "delivered", "pending", "dead", "discarded")
 
@@ -23,18 +23,15 @@ class QueueStats:
     depths: Counter[int] = field(default_factory=Counter)
 
 
-class Stats:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Stats(Subject):
     def totals(self) -> dict[Queue, dict[str, int]]:
         """Deliveries by queue and state. The `dead_letter` queue counts notices, not events."""
-        stored = self._db.counters(self._db.key("totals"))
-        return {queue: {s: stored.get(f"{queue}:{s}", 0) for s in _STATES} for queue in Queue}
+        stored = self._shards.counters("totals")
+        return {queue: {s: stored[f"{queue}:{s}"] for s in _STATES} for queue in Queue}
 
     def archived(self) -> int:
         """Tenants' dead letters that have left Redis. `totals` counts them only as accepted."""
-        return int(self._db.command("HGET", self._db.key("totals"), "archived") or 0)
+        return self._shards.counters("totals")["archived"]
 
     def queue_lengths(self) -> dict[Queue, int]:
         """What each Celery queue holds: pending events, or for `dead_letter` all dead letters."""
@@ -44,7 +41,7 @@ class Stats:
 
     def by_queue(self) -> defaultdict[str, QueueStats]:
         found: defaultdict[str, QueueStats] = defaultdict(QueueStats)
-        for name, number in self._db.counters(self._db.key("stats")).items():
+        for name, number in self._shards.counters("stats").items():
             match name.split(":", 2):
                 case ["tally", queue, what]:
                     found[queue].tally[what] = number
@@ -58,8 +55,13 @@ class Stats:
 
     def by_minute(self, minutes: Iterable[int]) -> list[dict[tuple[Queue, str], int]]:
         """For each minute since 1970: by queue, the "delivered", the "failed" and the "dead"."""
-        rows = self._db.pipeline(("HGETALL", self._db.key("minute", each)) for each in minutes)
-        return [{_queue_and_result(name): int(n) for name, n in row.items()} for row in rows]
+        sums = {minute: Counter[tuple[Queue, str]]() for minute in minutes}
+        for rows in self._shards.each(
+            lambda db: db.pipeline(("HGETALL", db.key("minute", each)) for each in sums)
+        ):
+            for total, row in zip(sums.values(), rows, strict=True):
+                total.update({_queue_and_result(name): int(n) for name, n in row.items()})
+        return list(map(dict, sums.values()))
 
 
 def _queue_and_result(name: bytes) -> tuple[Queue, str]:

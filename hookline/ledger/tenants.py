@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
+from hookline.ledger.shards import Subject
 
 _READ, _SWAP, _PURGE = Script("read_tenants"), Script("swap_tenant"), Script("purge_tenant")
 _DESTINATION = "destination:"
@@ -25,13 +26,10 @@ class Purge(NamedTuple):
     is_second: bool
 
 
-class Tenants:
-    def __init__(self, db: Database) -> None:
-        self._db, self._deleted = db, db.key("deleted_tenants")
-
+class Tenants(Subject):
     def read(self, versions: Mapping[str, str]) -> list[TenantHash | bool]:
         """For each id or uid: False if it names no tenant, or True if its version is current."""
-        replies = self._db.run(_READ, {"tenants": list(versions.items())})
+        replies = self._first.run(_READ, {"tenants": list(versions.items())})
         return [_as_hash(each) if isinstance(each, list) else bool(each) for each in replies]
 
     def swap(
@@ -50,47 +48,61 @@ class Tenants:
         args = {"id": LaneId.messages(scope).tenant, "scope": scope, "read": read}
         args |= {"uid": uid} if uid else {}
         texts = {field: value.decode() for field, value in fields.items()}
-        answer = self._db.run(_SWAP, args | {"version": version, "fields": texts})
+        answer = self._first.run(_SWAP, args | {"version": version, "fields": texts})
+        if answer == b"done" and not version and (own := self._shard_of(scope)) is not self._first:
+            # Its own shard must know too. See lua/lib/outcomes.lua.
+            self._shards.try_each(lambda db: db.transaction(_listing(db, scope, 0)), [own])
         return "done" if answer == b"done" else "stale" if answer == b"stale" else "taken"
 
     def ids(self, after: str | None, count: int, descending: bool) -> list[str]:
-        return self._db.members_after(self._db.key("tenants"), after, count, descending)
+        return self._first.members_after(self._first.key("tenants"), after, count, descending)
 
     def count(self) -> int:
-        return int(self._db.command("ZCARD", self._db.key("tenants")))
+        return int(self._first.command("ZCARD", self._first.key("tenants")))
 
     def accounts(self, ids: Sequence[str]) -> list[bytes]:
         """Of those that exist, in order."""
-        reads = (("HGET", self._db.key("tenant", id), "account") for id in ids)
-        return list(filter(None, self._db.pipeline(reads)))
+        reads = (("HGET", self._first.key("tenant", id), "account") for id in ids)
+        return list(filter(None, self._first.pipeline(reads)))
 
     def living(self, scopes: Collection[str]) -> set[str]:
         """Those of the scopes whose tenant has not been deleted."""
-        keys = [self._db.key("tenant", LaneId.messages(scope).tenant or "") for scope in scopes]
-        found = self._db.transaction(*(("HGET", key, "scope") for key in keys)) if keys else []
+        keys = [self._first.key("tenant", LaneId.messages(scope).tenant or "") for scope in scopes]
+        found = self._first.transaction(*(("HGET", key, "scope") for key in keys)) if keys else []
         return {scope.decode() for scope in found if scope}.intersection(scopes)
 
     def due_purges(self, now: int, count: int) -> list[Purge]:
-        members = self._db.members(self._deleted, "-inf", now, "BYSCORE", "LIMIT", 0, count)
+        key = self._first.key("deleted_tenants")
+        members = self._first.members(key, "-inf", now, "BYSCORE", "LIMIT", 0, count)
         return [Purge(each.removesuffix(_AGAIN), each.endswith(_AGAIN)) for each in members]
 
     def schedule_purge(self, done: Purge, following: Purge | None, at: int) -> None:
-        added = [("ZADD", self._deleted, at, _member(following))] if following else []
-        self._db.transaction(("ZREM", self._deleted, _member(done)), *added)
+        for db in dict.fromkeys((self._shard_of(done.scope), self._first)):
+            added = [_listing(db, _member(following), at)] if following else []
+            db.transaction(("ZREM", db.key("deleted_tenants"), _member(done)), *added)
+
+    def _shard_of(self, scope: str) -> Database:
+        """Where its lanes are. The tenant itself is in the first shard."""
+        return self._shards.of(LaneId.messages(scope))
 
     def lanes_of(self, scope: str) -> list[LaneId]:
         """Every lane of the tenant that has state or limits, even a removed destination's."""
-        hashes = map(self._db.key, ("lanes", "limits"))
-        found = {text for key in hashes for text, _ in self._db.scan_hash(key, match=f"{scope}/*")}
+        db = self._shard_of(scope)
+        hashes = map(db.key, ("lanes", "limits"))
+        found = {text for key in hashes for text, _ in db.scan_hash(key, match=f"{scope}/*")}
         return [LaneId.parse(text) for text in found]
 
     def drop_lanes(self, lanes: Sequence[LaneId]) -> bool:
         """Deletes those of a deleted tenant's lanes that are empty. True if all of them were."""
         starts = range(0, len(lanes), _LANES_PER_CALL)
         return not sum(
-            self._db.run(_PURGE, {"lanes": lanes[start : start + _LANES_PER_CALL]})
+            self._shards.of(lanes[0]).run(_PURGE, {"lanes": lanes[start : start + _LANES_PER_CALL]})
             for start in starts
         )
+
+
+def _listing(db: Database, member: str, at: int) -> tuple[str | int, ...]:
+    return "ZADD", db.key("deleted_tenants"), at, member
 
 
 def _member(purge: Purge) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from hookline.ledger.audit import CUSTOMER
-from hookline.ledger.database import FORMAT, Database, Script
+from hookline.ledger.database import FORMAT, Script
+from hookline.ledger.shards import Subject
 
 _ADD = Script("add_token")
 _PAGE = 500
@@ -37,48 +38,44 @@ class Token(msgspec.Struct, frozen=True, kw_only=True):
 _decode = msgspec.msgpack.Decoder(Token).decode
 
 
-class Tokens:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._names, self._use = db.key("tokens"), db.key("token_use")
-
+class Tokens(Subject):
     def add(self, token: Token) -> bool:
         """Works even in a full Redis. False if an operator's token has the name already."""
         args = {"digest": token.digest}
         if token.tenant is None:
-            return bool(self._db.run(_ADD, args | {"name": token.name}, _encode(token)))
+            return bool(self._first.run(_ADD, args | {"name": token.name}, _encode(token)))
         assert token.expires_at
         portal = {"tenant": token.tenant, "lifetime": token.expires_at - token.created_at}
-        return bool(self._db.run(_ADD, args | portal, _encode(token)))
+        return bool(self._first.run(_ADD, args | portal, _encode(token)))
 
     def get_many(self, digests: Sequence[str]) -> list[Token | None]:
         if not digests:
             return []
-        [found] = self._db.transaction(("MGET", *map(self._key, digests)))
+        [found] = self._first.transaction(("MGET", *map(self._key, digests)))
         return [_decode(packed) if packed else None for packed in found]
 
     def named(self) -> list[Token]:
         """The operator's tokens."""
-        return self._present(self._db.command("HVALS", self._names))
+        return self._present(self._first.command("HVALS", self._first.key("tokens")))
 
     def note_use(self, name: str, at: int) -> None:
-        self._db.transaction(("HSET", self._use, name, at))
+        self._first.transaction(("HSET", self._first.key("token_use"), name, at))
 
     def last_used(self) -> dict[str, int]:
-        return self._db.counters(self._use)
+        return self._first.counters(self._first.key("token_use"))
 
     def of_tenant(self, tenant: str) -> list[Token]:
         return self._present(
-            self._db.command("ZRANGE", self._db.key("portal_tokens", tenant), 0, -1)
+            self._first.command("ZRANGE", self._first.key("portal_tokens", tenant), 0, -1)
         )
 
     def remove(self, token: Token) -> None:
         if token.name is None:
             return self.expire([token], 0)
-        self._db.transaction(
+        self._first.transaction(
             ("DEL", self._key(token.digest)),
-            ("HDEL", self._names, token.name),
-            ("HDEL", self._use, token.name),
+            ("HDEL", self._first.key("tokens"), token.name),
+            ("HDEL", self._first.key("token_use"), token.name),
         )
         return None
 
@@ -86,7 +83,7 @@ class Tokens:
         """Makes portal tokens end within that time. None is made to last longer."""
         for start in range(0, len(tokens), _PAGE):
             keys = (self._key(token.digest) for token in tokens[start : start + _PAGE])
-            self._db.transaction(*(("PEXPIRE", key, milliseconds, "LT") for key in keys))
+            self._first.transaction(*(("PEXPIRE", key, milliseconds, "LT") for key in keys))
 
     def _present(self, digests: list[bytes]) -> list[Token]:
         texts = [digest.decode() for digest in digests]
@@ -94,7 +91,7 @@ class Tokens:
         return [token for page in pages for token in self.get_many(page) if token]
 
     def _key(self, digest: str) -> str:
-        return self._db.key("token", digest)
+        return self._first.key("token", digest)
 
 
 def _encode(token: Token) -> bytes:

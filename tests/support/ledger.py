@@ -7,7 +7,7 @@ lane_id = LaneId.parse
 
 
 def database():
-    return current_ledger().server._db
+    return current_ledger().shards.first
 
 
 def client():

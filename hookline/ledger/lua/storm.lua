@@ -5,13 +5,19 @@
 -- A storm gathers incidents until its page is written, and is then sealed. Later ones join a new
 -- storm, whose page is the follow-up. A lock for each owner keeps those pages apart.
 --
---   args.id       An incident.
+-- An incident of another shard is counted by a copy, whose id is "copy:" and its own. The copy is
+-- stored only if it joins a storm. The incident itself knows nothing of that, so it sends notices
+-- as usual, and the terminal hook passes its resolution on.
+--
+--   args.id       An incident, or a copy.
+--   ARGV[3]       To admit a copy: the packed incident.
 --   args.owner    Its owner.
 --   args.apart    For 'seal': the least time until the owner's next storm is sealed.
 --   args.step     'admit'  Counts the incident. Replies with 1 if it is in a storm, or else 0.
 --                 'seal'   Seals the storm and replies with 0, or with the time that it must wait.
 --                 'defer'  Takes the incidents `args.members` out of the storm, since its page
 --                          will not name them. Those that are still open join the follow-up.
+--                 'leave'  Resolves a copy.
 --include base lane record waiting incident
 
 local STORM_WINDOW, STORM_SIZE = 600000, 10
@@ -27,6 +33,10 @@ local function join_storm(incident)
   storm.since = min(storm.since or now, incident.opened_at)
   add_incident_member(storm)
   incident.storm = storm.id
+  if incident.id:find('^copy:') then
+    call('ZREMRANGEBYSCORE', key('incidents', 'copies'), '-inf', now - KEEP_INCIDENT)
+    call('ZADD', key('incidents', 'copies'), incident.opened_at, incident.id)
+  end
 end
 
 local steps = {}
@@ -55,7 +65,7 @@ end
 function steps.defer(storm)
   local were_open = 0
   for _, id in ipairs(args.members) do
-    local member = load_incident(id)
+    local member = load_incident(id) or load_incident('copy:' .. id)
     if member and member.storm == storm.id then
       member.storm, storm.count = nil, storm.count - 1
       if not member.resolved_at then
@@ -70,7 +80,17 @@ function steps.defer(storm)
   return 0
 end
 
+function steps.leave(copy)
+  if not copy.resolved_at then resolve_incident_member(copy.id) end
+  return 0
+end
+
 local incident = load_incident(args.id)
+if not incident and ARGV[3] then
+  incident = decode(ARGV[3])
+  -- Its own shard's clock may be ahead, and a storm's members are found by when they opened.
+  incident.id, incident.open, incident.opened_at = args.id, 1, min(incident.opened_at, now)
+end
 local reply = incident and steps[args.step](incident) or 0
 commit()
 return reply

@@ -36,11 +36,22 @@ local function is_of_deleted_tenant(lane)
   return due[1] or due[2]
 end
 
+-- Outcome lanes are in the first shard. ledger/relay.py takes the others' events there.
+local function relay_event(id, type, body, ordering_key)
+  for _, route in ipairs(routes_by_type[type]) do
+    call('XADD', key('relay'), '*', 'body', body, 'event', pack{
+      v = FORMAT, id = id, type = type, lane = route.lane, queue = route.queue,
+      has_filter = route.has_filter, ordering_key = ordering_key,
+    })
+  end
+end
+
 local function store_event(type, data, ordering_key)
   local serial = call('HINCRBY', key('totals'), 'outcomes', 1)
   local id = 'out_' .. redis.sha1hex(prefix .. now .. ':outcome:' .. serial):sub(1, 24)
   local body = string.format('{"type":"%s","id":"%s","timestamp":"%s","data":%s}',
     type, id, time_text(now), cjson.encode(data))
+  if (args.shard or 0) > 0 then return relay_event(id, type, body, ordering_key) end
   local digest = redis.sha1hex(body):sub(1, 32)
   for _, route in ipairs(routes_by_type[type]) do
     local lane = load_lane(route.lane, route.queue)
