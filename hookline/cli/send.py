@@ -10,6 +10,7 @@ from hookline.cli.payloads import compact_json, read_headers, read_payload
 from hookline.ledger import current_ledger
 from hookline.ledger.records import State
 from hookline.operations.deliveries import describe
+from hookline.pipeline.encode import JSON, is_json
 from hookline.sending.enqueue import enqueue
 from hookline.sending.prepare import postpone, prepare
 
@@ -49,7 +50,7 @@ def command(
       hookline send billing --content-type text/csv < invoices.csv
     """
     data, source = read_payload(payload, file)
-    if not raw and "json" in (options["content_type"] or "json").lower():
+    if not raw and is_json(options["content_type"] or JSON):
         data = compact_json(data, source)
     entry, body = prepare(destination, data, headers=read_headers(header), **options)
     postpone(entry, countdown, None)

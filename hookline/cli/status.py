@@ -5,6 +5,7 @@ import click
 from hookline import operations
 from hookline.cli.output import Styled, counted, json_option, print_json, say, table
 from hookline.operations import Counts, DestinationHealth, Health, Status
+from hookline.operations.jobs import StateCounts
 from hookline.settings.values import format_duration
 
 _SHOWN = 20
@@ -41,7 +42,8 @@ def command(job: str | None, everything: bool, as_json: bool) -> None:
     return _incidents(status)
 
 
-def say_counts(counts: Counts, archived: int = 0) -> None:
+def say_counts(counts: StateCounts, archived: int = 0) -> None:
+    filtered = counts.filtered if isinstance(counts, Counts) else 0
     say(
         Styled(f"{counts.accepted:,} accepted", "bold"),
         " = ",
@@ -51,6 +53,7 @@ def say_counts(counts: Counts, archived: int = 0) -> None:
         " + ",
         Styled(f"{counts.dead:,} dead", "red" if counts.dead else ""),
         f" + {counts.discarded:,} discarded",
+        f" + {filtered:,} filtered" if filtered else "",
         f" + {archived:,} dead for tenants" if archived else "",
     )
 

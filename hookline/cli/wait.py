@@ -37,7 +37,7 @@ def command(
 
     \b
     Exit codes:
-      0  all were delivered
+      0  all were delivered, or left out by their destination's filter
       1  there is no such job or event, or Redis is unavailable
       3  all have ended, and some are dead or discarded
       4  time ran out with some still pending

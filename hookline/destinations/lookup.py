@@ -82,12 +82,19 @@ def forwards_to(lane: LaneId) -> LaneId | None:
     return lane_of(route.destination) if isinstance(route, Sender) and route.destination else None
 
 
-def find_destination(name: str) -> tuple[LaneId, Target] | None:
+def find_destination(name: str) -> tuple[LaneId, Destination] | None:
     """Like `target_of`, it reads the settings and the registry again before returning None."""
-    if (lane := lane_of(name)) and (target := _find(lane)):
-        return lane, target
+    if found := _lane_and_destination(name):
+        return found
     _catch_up(LaneId.destination(name))
-    return (lane, target) if (lane := lane_of(name)) and (target := _find(lane)) else None
+    return _lane_and_destination(name)
+
+
+def _lane_and_destination(name: str) -> tuple[LaneId, Destination] | None:
+    if (in_file := settings.current().destinations.get(name)) is not None:
+        return LaneId.destination(name), in_file
+    added = registry.recent().get(name)
+    return (LaneId.destination(name, added.generation), added.destination()) if added else None
 
 
 def lane_meant_by(name: str) -> LaneId:

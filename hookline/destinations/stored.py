@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from typing import Any, ClassVar
 
 import msgspec
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 
 from hookline import settings
 from hookline.errors import InvalidDestination, StoreUnavailable
@@ -16,6 +16,7 @@ from hookline.http.addresses import Network, is_allowed
 from hookline.pipeline.urls import parse_url
 from hookline.settings import Destination, Secret
 from hookline.settings.check import entries, problems
+from hookline.settings.code import check_bounded
 from hookline.settings.explain import key_text
 from hookline.settings.shapes import nearest
 
@@ -28,8 +29,12 @@ MAX_TIMEOUT = 600
 MIN_RATE = 1 / 86400
 #: An event type is sent in a header. A subscription is a type, or a prefix followed by "*".
 EVENT_TYPE = re.compile(r"[A-Za-z0-9_.:/-]{1,200}")
-#: Customers may not set these keys, which read local files or bypass the public-address rule.
-_OPERATORS_ONLY = ("ca_file", "client_cert", "client_key", "proxy")
+_OPERATORS_ONLY = (
+    # These read local files, or bypass the public-address rule.
+    *("ca_file", "client_cert", "client_key", "proxy"),
+    # These run code or do unbounded work in the process that enqueues, or could make it raise.
+    *("transform", "body", "content_type", "url_fields"),
+)
 
 
 class RuntimeDestination(Destination):
@@ -37,6 +42,11 @@ class RuntimeDestination(Destination):
 
     #: What to do about a URL whose address is not among `networks`.
     private_address_advice: ClassVar[str] = "use one, or list it in allow_networks"
+
+    @field_validator("filter", "success_if", mode="before")
+    @classmethod
+    def _check_bounded(cls, text: object) -> object:
+        return check_bounded(text) if isinstance(text, str) else text
 
     def networks(self) -> tuple[Network, ...]:
         return settings.current().allow_networks

@@ -12,23 +12,26 @@ from hookline.destinations.whole_file import wait_for_whole_file
 from hookline.ledger import LaneId
 from hookline.settings import Destination, Settings
 
+#: A run-time destination stays in its stored form, since there may be thousands.
+Subscriber = Destination | StoredDestination
+
 
 class Subscriptions:
     """An index by pattern, so a lookup's cost does not grow with the number of destinations."""
 
-    def __init__(self, destinations: Mapping[str, Destination | StoredDestination]) -> None:
-        self._by_pattern: dict[str, dict[LaneId, int]] = defaultdict(dict)
+    def __init__(self, destinations: Mapping[str, Subscriber]) -> None:
+        self._by_pattern: dict[str, dict[LaneId, Subscriber]] = defaultdict(dict)
         for name, destination in destinations.items():
             generation = destination.generation if isinstance(destination, StoredDestination) else 1
             lane = LaneId.destination(name, generation)
             for pattern in destination.events:
-                self._by_pattern[pattern][lane] = destination.max_backlog
+                self._by_pattern[pattern][lane] = destination
         self._odd_patterns = [pattern for pattern in self._by_pattern if "*" in pattern[:-1]]
 
-    def to(self, event_type: str) -> dict[LaneId, int]:
+    def to(self, event_type: str) -> dict[LaneId, Subscriber]:
         patterns = [event_type, *(event_type[:n] + "*" for n in range(len(event_type) + 1))]
         patterns += [pattern for pattern in self._odd_patterns if fnmatchcase(event_type, pattern)]
-        found: dict[LaneId, int] = {}
+        found: dict[LaneId, Subscriber] = {}
         for pattern in patterns:
             found |= self._by_pattern.get(pattern, {})
         return found
@@ -37,8 +40,8 @@ class Subscriptions:
 _made: tuple[Settings, dict[str, StoredDestination], Subscriptions] | None = None
 
 
-def subscribers(event_type: str) -> dict[LaneId, int]:
-    """Their lanes, each with its `max_backlog`. A subscription made a moment ago counts."""
+def subscribers(event_type: str) -> dict[LaneId, Subscriber]:
+    """By lane. A subscription made a moment ago counts."""
     global _made
     reread_settings(older_than=0)
     if _made is None or _made[0] is not settings.current():

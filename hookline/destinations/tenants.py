@@ -64,6 +64,7 @@ class TenantEndpoint(RuntimeDestination):
 
     #: A customer reads this, and cannot change the settings.
     private_address_advice: ClassVar[str] = "use one that can be reached from the internet"
+    has_placeholders: ClassVar[bool] = False
 
     def networks(self) -> tuple[Network, ...]:
         return settings.current().tenants.allow_networks

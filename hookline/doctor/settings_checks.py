@@ -42,6 +42,7 @@ def functions() -> Iterator[Finding]:
     named = {f"{table_of(name)}.handler": route.handler for name, route in now.routes.items()}
     named |= {f"paging.owners.{name}.callable": p.callable for name, p in now.paging.owners.items()}
     named |= {f"senders.{name}.verify": sender.verify for name, sender in now.senders.items()}
+    named |= {f"destinations.{name}.transform": d.transform for name, d in now.destinations.items()}
     named["paging.callable"] = now.paging.callable
     fix = "Correct the name or the module, which is installed or lies beside the settings file."
     for setting, name in named.items():

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from hookline.destinations.lookup import target_of
-from hookline.inbound.body import Undecodable
 from hookline.inbound.indexing import change_of
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.records import Record, State
+from hookline.pipeline.decode import Undecodable
 from hookline.search.change import Change, Document, InvalidChange
 from hookline.settings import Sender
 

@@ -27,11 +27,17 @@ class Tokens:
     """One OAuth2 client's current token. Attempts that need a new one share a single fetch."""
 
     def __init__(
-        self, options: ConnectOptions, url: str, client_id: str, secret: str, scope: str | None
+        self,
+        options: ConnectOptions,
+        url: str,
+        client_id: str,
+        secret: str,
+        form: tuple[tuple[str, str], ...],
     ) -> None:
+        """`form` has the further fields of the request, such as its scope."""
         self._options, self._url = options, url
         self._login = {"client_id": client_id, "client_secret": secret}
-        self._form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
+        self._form = {"grant_type": "client_credentials"} | dict(form)
         self._token, self._expiry = "", 0.0
         self._lock, self._pid = threading.Lock(), os.getpid()
 

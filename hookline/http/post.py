@@ -1,4 +1,4 @@
-"""One webhook attempt on the wire: sign, POST, classify."""
+"""One webhook attempt on the wire: sign, send, classify."""
 
 import base64
 import sys
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from hookline.errors import InvalidDestination, InvalidEvent, SettingsError
 from hookline.http.adapter import DEFAULT_HEADERS, adapter_for
 from hookline.http.addresses import Network
+from hookline.http.body_rules import MAX_READ_BYTES, BodyRules
 from hookline.http.client import ms_since, proxy_url
 from hookline.http.connect import ConnectOptions
 from hookline.http.oauth2 import Tokens, tokens_for
@@ -19,15 +20,15 @@ from hookline.pipeline.classify import classify, status_outcome
 from hookline.pipeline.excerpt import SOURCE_BYTES, acknowledgement, excerpt
 from hookline.pipeline.headers import check_headers, header_lines
 from hookline.pipeline.outcome import Outcome, StatusClass
-from hookline.pipeline.providers import STANDARD_HMAC
-from hookline.pipeline.sign import signing_key
-from hookline.pipeline.signing_keys import SharedKey
+from hookline.pipeline.signed_content import Refused
+from hookline.pipeline.signer import Signer
 from hookline.pipeline.urls import Url, parse_url
 from hookline.settings.destination import Destination, Endpoint
 
 #: A longer body is left unread, at the price of its connection.
 MAX_RESPONSE_BYTES = 65536
 _MAX_CLIENTS = 20_000
+_NO_HEADERS: Mapping[str, str] = {}
 NEW_TOKEN = "sent again with a new OAuth2 token after a 401"
 
 
@@ -35,7 +36,8 @@ class EndpointClient:
     """An endpoint's keys, headers and adapter, prepared once and reused by every attempt."""
 
     __slots__ = (
-        "adapter", "allow_networks", "endpoint", "headers", "keys", "lines", "secrets", "tokens",
+        "adapter", "allow_networks", "body_rules", "endpoint", "has_own_signature", "headers",
+        "lines", "method", "secrets", "signer", "tokens",
     )  # fmt: skip
 
     def __init__(self, endpoint: Endpoint, allow_networks: tuple[Network, ...] | None) -> None:
@@ -43,7 +45,12 @@ class EndpointClient:
         self.endpoint = endpoint
         self.allow_networks = allow_networks
         secrets = [secret.reveal() for secret in endpoint.secrets]
-        self.keys = [SharedKey(signing_key(secret), STANDARD_HMAC.algorithm) for secret in secrets]
+        self.method, own = endpoint.method, endpoint.own_signature
+        self.has_own_signature = own is not None
+        signing = secrets[:1] if own and not own.has_room_for_several else secrets
+        self.signer = Signer(signing, own.described if own else None) if secrets else None
+        has_rules = endpoint.success_if or endpoint.retry_if_body
+        self.body_rules = BodyRules(endpoint) if has_rules else None
         try:
             self.headers = check_headers({k: v.reveal() for k, v in endpoint.headers.items()})
         except InvalidEvent as error:
@@ -51,11 +58,12 @@ class EndpointClient:
         self.lines = sys.intern(header_lines(DEFAULT_HEADERS, self.headers))
         self.secrets = [*secrets, *self.headers.values()]
         options = _connect_options(endpoint, allow_networks)
-        self.adapter = adapter_for(options, MAX_RESPONSE_BYTES)
+        self.adapter = adapter_for(options, MAX_READ_BYTES if has_rules else MAX_RESPONSE_BYTES)
         self.tokens: Tokens | None = None
         if isinstance(endpoint, Destination) and (oauth2 := endpoint.oauth2):
             login = oauth2.client_id.reveal(), oauth2.client_secret.reveal()
-            self.tokens = tokens_for(options, oauth2.token_url.reveal(), *login, oauth2.scope)
+            form = tuple(oauth2.form().items())
+            self.tokens = tokens_for(options, oauth2.token_url.reveal(), *login, form)
 
     def classify(self, status: int, *, has_retry_after: bool = False) -> StatusClass:
         return classify(
@@ -99,7 +107,7 @@ def client_for(endpoint: Endpoint, allow_networks: Sequence[Network] | None) -> 
 
 def post(
     endpoint: Endpoint,
-    url: str,
+    url: str | Url,
     *,
     event_id: str,
     body: bytes,
@@ -114,7 +122,7 @@ def post(
     checked at enqueue; where both name a header, the endpoint's wins over the event's.
     """
     try:
-        parsed = parse_url(url)
+        parsed = parse_url(url) if isinstance(url, str) else url
     except InvalidDestination as error:
         raise SettingsError(str(error)) from None
     if not event_id.isprintable():  # A line break would start a header of its own.
@@ -125,14 +133,25 @@ def post(
             no_effect=True,
         )
     client = client_for(endpoint, allow_networks)
-    attempt = _Attempt(client, parsed, event_id, body, content_type, headers)
+    try:
+        attempt = _Attempt(client, parsed, event_id, body, content_type, headers)
+    except Refused as error:
+        why = f"it cannot be signed: {error.reason}"
+        return Outcome(StatusClass.CONTRACT, reason="settings", error=why, no_effect=True)
     if client.tokens:
         return attempt.send_with_token(client.tokens)
     return attempt.send(parsed.authorization)
 
 
+def _as_failure(status: int, *, has_retry_after: bool) -> StatusClass:
+    return StatusClass.THROTTLED if has_retry_after else StatusClass.SERVER
+
+
 class _Attempt:
-    __slots__ = ("body", "client", "deadline", "headers", "own_lines", "started", "url")
+    __slots__ = (
+        "body", "client", "deadline", "headers", "own_lines", "signature", "signing_headers",
+        "started", "url",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -143,16 +162,21 @@ class _Attempt:
         content_type: str,
         headers: Mapping[str, str],
     ) -> None:
+        if client.method == "GET":
+            body = b""
         self.client, self.url, self.body, self.headers = client, url, body, headers
         self.started = time.monotonic()
         self.deadline = self.started + client.endpoint.timeout
-        now = str(int(time.time()))
+        now, self.signature, self.signing_headers = str(int(time.time())), "", _NO_HEADERS
+        if client.has_own_signature:
+            self._sign_in_own_style(event_id, content_type)
+            return
         self.own_lines = (
             f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
             f"webhook-id: {event_id}\r\nIdempotency-Key: {event_id}\r\nwebhook-timestamp: {now}\r\n"
         )
-        if client.keys:
-            signatures = STANDARD_HMAC.value(client.keys, body, now, event_id)
+        if client.signer:
+            signatures = self.signature = client.signer.standard(body, now, event_id)
             if client.endpoint.svix_headers:
                 self.own_lines += (
                     f"svix-id: {event_id}\r\nsvix-timestamp: {now}\r\n"
@@ -160,18 +184,33 @@ class _Attempt:
                 )
             self.own_lines += f"webhook-signature: {signatures}\r\n"
 
+    def _sign_in_own_style(self, event_id: str, content_type: str) -> None:
+        """Its headers take the place of any others with their names, including our own."""
+        assert self.client.signer
+        now, url = time.time(), self.url.origin + self.url.target
+        own = self.client.signer.own_headers(self.body, now, event_id, url)
+        usual = {"webhook-id": event_id, "Idempotency-Key": event_id}
+        self.signing_headers = {**usual, "webhook-timestamp": str(int(now)), **own}
+        self.signature = list(own.values())[-1]
+        self.own_lines = f"Content-Type: {content_type}\r\nContent-Length: {len(self.body)}\r\n"
+
     def send(self, authorization: str | None) -> Outcome:
         client, lines = self.client, self.client.lines
-        if self.headers or authorization:
+        if self.headers or authorization or self.signing_headers:
             login = {"Authorization": authorization} if authorization else {}
-            lines = header_lines(DEFAULT_HEADERS, self.headers, client.headers, login)
+            lines = header_lines(
+                DEFAULT_HEADERS, self.headers, client.headers, login, self.signing_headers
+            )
         try:
             response = client.adapter.exchange(
-                "POST", self.url, lines + self.own_lines, self.body, self.deadline
+                client.method, self.url, lines + self.own_lines, self.body, self.deadline
             )
         except Failure as failure:
             return failure.outcome(ms_since(self.started))
         status, duration_ms = response.status, ms_since(self.started)
+        if client.body_rules and (failed := self._reported(client.body_rules, response)):
+            said = self._excerpt(response, authorization)
+            return replace(failed, excerpt=said, duration_ms=duration_ms, note=response.note)
         if client.classify(status) is StatusClass.SUCCESS:
             said = None
             if raw := response.raw_body():
@@ -194,6 +233,21 @@ class _Attempt:
             note=response.note,
         )
 
+    def _reported(self, rules: BodyRules, response: RawResponse) -> Outcome | None:
+        """The outcome of an answer that would end the delivery, but for what its body says."""
+        status, client = response.status, self.client
+        if client.classify(status).transient or status in client.endpoint.dead_statuses:
+            return None
+        if (objection := rules.objection(response)) is None:
+            return None
+        outcome = status_outcome(status, response.headers, time.time(), 0, _as_failure)
+        return replace(
+            outcome,
+            reason="body",
+            error=f"{outcome.error}, but {objection}",
+            no_effect=outcome.no_effect and response.note is None,
+        )
+
     def send_with_token(self, tokens: Tokens) -> Outcome:
         token = tokens.get(self.deadline)
         if isinstance(token, Outcome):
@@ -212,7 +266,7 @@ class _Attempt:
 
     def _excerpt(self, response: RawResponse, authorization: str | None) -> str | None:
         secrets = [*self.client.secrets, *self.headers.values(), *self.url.target.split("?", 1)]
-        secrets += self.own_lines.partition("webhook-signature: ")[2].split()
+        secrets += self.signature.split()
         if authorization:
             scheme, credentials = authorization.split()
             secrets.append(credentials)

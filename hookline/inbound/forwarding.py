@@ -9,14 +9,14 @@ from contextlib import suppress
 
 from hookline.batching import Batcher
 from hookline.errors import InvalidDestination, InvalidEvent
-from hookline.inbound.body import Undecodable
 from hookline.inbound.stored import read_request
 from hookline.ledger.records import AcceptResult, Envelope, Record
+from hookline.pipeline.decode import Undecodable
 from hookline.pipeline.headers import check_content_type, check_headers
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.sending.enqueue import refusal_of, store
 from hookline.sending.forwarded_id import forwarded_id
-from hookline.sending.prepare import EncodedEvent, prepare
+from hookline.sending.prepare import EncodedEvent, address, check_event_id, fill, shaped
 from hookline.sending.publish import TYPE_HEADER
 from hookline.settings import Sender
 
@@ -28,6 +28,9 @@ def forward(record: Record, route: Sender, body: bytes) -> Outcome:
         event = forwarded(record, route, body)
     except (InvalidDestination, InvalidEvent) as error:
         return _refused(str(error))
+    if event[0].is_filtered:
+        note = f"left out by the filter of {route.destination}"
+        return Outcome(StatusClass.SUCCESS, reason="ignored", note=note)
     result = _store(event)
     refusal = refusal_of(event[0], result)
     if result is AcceptResult.FULL:
@@ -52,10 +55,10 @@ def forwarded(record: Record, route: Sender, body: bytes) -> EncodedEvent:
     content_type = "application/octet-stream"
     with suppress(InvalidEvent):
         content_type = check_content_type(record.content_type)
-    entry, _ = prepare(
-        route.destination or "",
+    entry, destination = address(route.destination or "", check_event_id(forwarded_id(record)))
+    fill(
+        entry,
         body,
-        event_id=forwarded_id(record),
         headers=_sendable({**record.headers, **ours}),
         content_type=content_type,
         ordering_key=record.ordering_key,
@@ -64,7 +67,7 @@ def forwarded(record: Record, route: Sender, body: bytes) -> EncodedEvent:
     if not route.keep_payloads:
         entry.envelope = entry.envelope or Envelope()
         entry.envelope.keep_payload = False
-    return entry, body
+    return shaped((entry, body), destination) if destination else (entry, body)
 
 
 def _sendable(headers: Mapping[str, str | None]) -> dict[str, str]:

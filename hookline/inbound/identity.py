@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from hookline.inbound.body import Undecodable, decode
+from hookline.pipeline.decode import Undecodable, decode
 from hookline.pipeline.signature import Headers
 from hookline.pipeline.text import showable
 from hookline.search.change import InvalidChange

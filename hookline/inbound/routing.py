@@ -8,10 +8,10 @@ from typing import Any
 
 from hookline import settings
 from hookline.destinations.lookup import queue_of
-from hookline.inbound.body import Undecodable, decode
 from hookline.inbound.identity import Identifier, Identity, event_type
 from hookline.ledger import LaneId
 from hookline.ledger.records import Entry, Envelope
+from hookline.pipeline.decode import Undecodable, decode
 from hookline.pipeline.headers import MAX_CONTENT_TYPE
 from hookline.pipeline.signature import Headers
 from hookline.search.change import InvalidChange

@@ -14,7 +14,6 @@ from hookline import settings
 from hookline.errors import HooklineError, InvalidEvent, NotFound
 from hookline.http.client import request
 from hookline.inbound.answers import Answers
-from hookline.inbound.body import FORM, Undecodable, decode, is_form
 from hookline.inbound.forwarding import forwarded
 from hookline.inbound.identity import Identifier, event_type
 from hookline.inbound.indexing import map_request
@@ -22,6 +21,7 @@ from hookline.inbound.routing import Matcher, Router
 from hookline.inbound.signing import label, sign
 from hookline.inbound.stored import read_request
 from hookline.ledger.records import Record, State
+from hookline.pipeline.decode import FORM, Undecodable, decode, is_form
 from hookline.pipeline.outcome import Outcome
 from hookline.pipeline.signature import Headers
 from hookline.pipeline.spelling import nearest

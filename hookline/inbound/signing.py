@@ -4,8 +4,8 @@ import time
 from urllib.parse import urlsplit
 
 from hookline.errors import SettingsError
-from hookline.inbound.body import is_form
 from hookline.inbound.schemes import keys_of, signed_url
+from hookline.pipeline.decode import is_form
 from hookline.pipeline.signature import Headers, Signature
 from hookline.pipeline.signed_content import body_hash_parameter
 from hookline.pipeline.signing_keys import Key, KeyPair

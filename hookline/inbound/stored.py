@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from hookline.inbound.body import Parser, decode
 from hookline.inbound.event import Event
 from hookline.inbound.identity import event_type
 from hookline.ledger.records import Record, as_time
+from hookline.pipeline.decode import Parser, decode
 from hookline.search.expressions import Request
 from hookline.settings import Sender
 

@@ -283,7 +283,7 @@ def _of_event(db: Database, event_id: str, scope: str) -> list[Record]:
 def _job_endings_since(db: Database, job: str, since: int) -> dict[str, int]:
     dead = db.command("ZCOUNT", db.key("dead", "job", job), since * 1000, "+inf")
     codes = Counter(entry % 4 for entry in _job_endings(db, job, since))
-    return {"dead": dead, "delivered": codes[1], "discarded": codes[2]}
+    return {"dead": dead, "delivered": codes[1], "discarded": codes[2], "filtered": codes[3]}
 
 
 def _job_endings(db: Database, job: str, since: int) -> Iterator[int]:

@@ -51,6 +51,10 @@ class Envelope(msgspec.Struct, omit_defaults=True, gc=False):
     request: str | None = None
     #: False if it was forwarded by a route whose payloads must stay out of the archive.
     keep_payload: bool = True
+    #: The payload's values for the placeholders of its destination's URL.
+    url_values: dict[str, str] | None = None
+    #: True if its destination made the body from the payload, which is not kept.
+    is_reshaped: bool = False
 
     def __repr__(self) -> str:
         return "Envelope(...)"
@@ -97,6 +101,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     #: Only for a tenant's message: how many of the following entries are its deliveries.
     deliveries: int | None = None
     is_test: bool = False
+    is_filtered: bool = False
     # `accept` fills in the rest.
     digest: str = ""
     size: int = -1
@@ -156,6 +161,8 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     #: Only a tenant's events have channels. A test event was meant for one destination alone.
     channels: tuple[str, ...] = ()
     is_test: bool = False
+    #: True if its destination's filter left it out. It is then discarded from the start.
+    is_filtered: bool = False
     #: Its sequence number among the records that share its ordering key.
     place: int | None = None
     #: The id of the archive that is known to hold its payload.

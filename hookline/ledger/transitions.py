@@ -64,6 +64,8 @@ def log_accepted(event: Entry) -> None:
         entry.transition = entry.state = State.DEAD
         entry.cause, entry.error = failure.cause, failure.outcome.error
         entry.status_class = failure.outcome.status_class
+    elif event.is_filtered:
+        entry.transition, entry.state = "filtered", State.DISCARDED
     emit(entry)
 
 

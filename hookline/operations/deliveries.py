@@ -62,6 +62,8 @@ class Delivery(msgspec.Struct, kw_only=True):
     size: int
     has_payload: bool
     erased: bool
+    #: True if it is discarded because its destination's filter left it out.
+    filtered: bool = False
     #: Tells it from deliveries of the same event to other URLs at one origin.
     ref: str
     attempts: list[AttemptMade]
@@ -171,6 +173,7 @@ def _describe(record: Record, waits: str, overtaken: bool) -> Delivery:
         size=record.size,
         has_payload=record.has_body,
         erased=record.erased,
+        filtered=record.is_filtered,
         ref=record.ref,
         attempts=[_attempt(attempt) for attempt in record.attempts],
     )
@@ -180,6 +183,8 @@ def _next_action(record: Record, waits: str) -> str:
     """For a delivery that is not dead."""
     if record.state is State.DELIVERED:
         return "None: it was delivered."
+    if record.is_filtered:
+        return "None: its destination's filter left it out. If that changes, send it again."
     if record.state is State.DISCARDED:
         return "None: it was discarded. To deliver it after all, send it again."
     return waits

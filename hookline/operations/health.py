@@ -9,7 +9,7 @@ from hookline.destinations.routes import by_sender, total_of
 from hookline.ledger import current_ledger
 from hookline.ledger.records import Lane, Queue
 from hookline.operations.deliveries import optional_time
-from hookline.operations.jobs import Counts
+from hookline.operations.jobs import StateCounts
 from hookline.operations.names import configured_lanes
 
 #: Milliseconds. A lane is "behind" if it is overdue for longer than this, and "throttled" if it had
@@ -40,7 +40,7 @@ class Health(StrEnum):
 _RANK = {health: rank for rank, health in enumerate(Health)}
 
 
-class DestinationHealth(Counts, kw_only=True):
+class DestinationHealth(StateCounts, kw_only=True):
     name: str
     health: Health
     #: Of the pending: waiting for a retry, and being attempted.
@@ -147,7 +147,7 @@ def _route(lane: Lane, now: int) -> SenderHealth:
 
 
 def _shared(lane: Lane, now: int) -> dict[str, Any]:
-    return {name: getattr(lane, name) for name in Counts.__struct_fields__} | {
+    return {name: getattr(lane, name) for name in StateCounts.__struct_fields__} | {
         "health": _health(lane, now),
         "retrying": lane.retry,
         "in_flight": lane.in_flight,

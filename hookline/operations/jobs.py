@@ -20,7 +20,7 @@ from hookline.operations.deliveries import Delivery, describe, records_of
 from hookline.operations.kept import as_of_now, recent_archive
 
 
-class Counts(msgspec.Struct, kw_only=True):
+class StateCounts(msgspec.Struct, kw_only=True):
     """Deliveries by state. `accepted` is the sum of the rest."""
 
     accepted: int = 0
@@ -28,6 +28,13 @@ class Counts(msgspec.Struct, kw_only=True):
     pending: int = 0
     dead: int = 0
     discarded: int = 0
+
+
+class Counts(StateCounts, kw_only=True):
+    """The deliveries of a job, or those that `wait` was given."""
+
+    #: Left out by their destination's filter. They are not among the discarded.
+    filtered: int = 0
 
 
 def job_counts(job: str) -> Counts:
@@ -99,5 +106,6 @@ def _counts_of(known: dict[str, Record]) -> Counts:
     """`known` has each delivery by its ref. One that only the archive remembers has ended."""
     live = {record.ref: record for record in current_ledger().deliveries.get_many(known)}
     ended = {ref: record for ref, record in known.items() if record.ended_at}
-    states = Counter(record.state.value for record in (ended | live).values())
+    records = (ended | live).values()
+    states = Counter("filtered" if each.is_filtered else each.state.value for each in records)
     return Counts(accepted=states.total(), **states)

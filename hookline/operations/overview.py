@@ -15,7 +15,7 @@ from hookline.operations.health import (
     overdue_seconds,
 )
 from hookline.operations.incidents import IncidentSummary, leading_incidents
-from hookline.operations.jobs import Counts
+from hookline.operations.jobs import StateCounts
 from hookline.operations.memory import MemoryStatus, memory_status
 
 
@@ -27,7 +27,7 @@ class QueueStatus(msgspec.Struct):
     oldest_overdue_seconds: float
 
 
-class Status(Counts, kw_only=True):
+class Status(StateCounts, kw_only=True):
     #: Tenants' dead letters that have moved to the archive. They are not among the `dead`.
     archived: int = 0
     environment: str
@@ -54,7 +54,10 @@ def status(limit: int | None = 20) -> Status:
     destinations, senders, destination_count = health_by_lane(now, limit)
     open_incidents = current_ledger().incidents.count_open()
     return Status(
-        **{n: sum(totals[queue][n] for queue in EVENT_QUEUES) for n in Counts.__struct_fields__},
+        **{
+            n: sum(totals[queue][n] for queue in EVENT_QUEUES)
+            for n in StateCounts.__struct_fields__
+        },
         archived=current_ledger().stats.archived(),
         environment=settings.current().environment,
         at=as_time(now),

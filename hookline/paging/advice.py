@@ -75,7 +75,9 @@ _BY_CAUSE = {
     "contract:404": _fix(
         EITHER, "The receiver has nothing at this URL", "Check and update the URL"
     ),
-    "contract:405": _fix(EITHER, "This URL does not take a POST", "Check and update the URL"),
+    "contract:405": _fix(
+        EITHER, "This URL does not take the method", "Check the `url` and `method`"
+    ),
     "contract:410": Advice(
         OURS,
         "The receiver has retired this URL. Update the URL and replay, or discard. "
@@ -93,6 +95,11 @@ _BY_CAUSE = {
         OURS,
         "The URL leads to an address that is not public",
         "Correct the URL or, if you trust that address, add its network to allow_networks",
+    ),
+    "contract:url": Advice(
+        OURS,
+        "The URL needs a value that this event lacks or cannot give; its history names it. "
+        "Correct the URL and replay, or send a corrected event under the same id.",
     ),
     "contract:removed": Advice(
         OURS,
@@ -157,6 +164,11 @@ _BY_REASON = {
         NETWORK,
         "The connection closed without an answer, and the event may have arrived",
         "Check the logs of the receiver and its load balancer",
+    ),
+    "body": _fix(
+        EITHER,
+        "The receiver's answers kept reporting a failure in their body",
+        "Read them in the event's history, and check `success_if` and `retry_if_body`",
     ),
     "protocol": _fix(EITHER, "The answer was not HTTP", "Check the URL's scheme and port"),
     "proxy": _fix(OURS, "The proxy did not pass the request on", "Check the proxy and its rules"),

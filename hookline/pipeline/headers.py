@@ -62,6 +62,10 @@ def check_content_type(content_type: str) -> str:
     raise InvalidEvent('content_type must be a media type, such as "text/csv; charset=utf-8"')
 
 
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
 def header_lines(*layers: Mapping[str, str]) -> str:
     """Checked headers as they go on the wire. Of two with one name, the later layer's is kept."""
     lines = {

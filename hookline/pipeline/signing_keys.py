@@ -69,8 +69,12 @@ class KeyPair:
             raise SettingsError(f"this is another kind of key; give {wanted}")
         self._options = (ec.ECDSA(hashes.SHA256()),) if is_ecdsa else ()
 
+    @property
+    def can_sign(self) -> bool:
+        return self._private is not None
+
     def sign(self, content: Content) -> bytes:
-        if self._private is None:
+        if not self.can_sign:
             raise SettingsError("a public key cannot sign; the private key is needed")
         return bytes(self._private.sign(b"".join(content), *self._options))
 

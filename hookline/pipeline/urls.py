@@ -64,12 +64,17 @@ def parse_url(text: str) -> Url:
     if port != _DEFAULT_PORTS[parts.scheme]:
         authority += f":{port}"
     origin = f"{parts.scheme}://{authority}"
-    target = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), _KEPT_IN_TARGET)
+    target = quote_target((parts.path or "/") + (parts.query and f"?{parts.query}"))
     authorization = None
     if parts.username or parts.password:
         authorization = basic_auth(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
     digest = hashlib.sha256(f"{origin}{target} {authorization or ''}".encode()).hexdigest()[:16]
     return Url(origin, digest, parts.scheme, host, port, authority, target, authorization)
+
+
+def quote_target(text: str) -> str:
+    """Percent-encodes what a path or query cannot hold. Its escapes and separators stay."""
+    return quote(text, _KEPT_IN_TARGET)
 
 
 def basic_auth(user_and_password: bytes) -> str:

@@ -1,7 +1,6 @@
 """Encodes and decodes documents as JSON without losing numeric precision."""
 
 import json
-import re
 from contextlib import suppress
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from hashlib import blake2b
@@ -9,20 +8,14 @@ from typing import Any
 
 import msgspec
 
+from hookline.pipeline.decode import ESCAPE
+from hookline.pipeline.decode import exact_number as exact_number
 from hookline.search.change import Document, InvalidChange
 
 #: The field in which a document says where it came from.
 STAMP = "_hookline"
 
-#: Any escape in a JSON string. The group "half" is a surrogate that lacks its other half.
-_ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(?P<half>u[dD][89a-fA-F]..)|.)")
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
-
-
-def exact_number(text: str) -> float | Decimal:
-    """Parses a number as a float if that reproduces the same text, and otherwise as a Decimal."""
-    number = float(text)
-    return number if repr(number) == text else Decimal(text)
 
 
 def _canonical_number(text: str) -> int | Decimal:
@@ -53,18 +46,13 @@ def decode_stored(body: bytes | str) -> Any:
     with suppress(InvalidChange):
         return decode(body)
     text = body if isinstance(body, str) else body.decode(errors="replace")
-    text = _ESCAPE.sub(lambda escape: "\ufffd" if escape["half"] else escape[0], text)
+    text = ESCAPE.sub(lambda escape: "\ufffd" if escape["half"] else escape[0], text)
     try:
         return json.loads(
             text, strict=False, parse_float=_any_number, parse_int=_any_number, parse_constant=str
         )
     except _FAULTS:
         raise InvalidChange("the reply is not JSON, or is nested too deeply") from None
-
-
-def lone_surrogate_in(text: str) -> int | None:
-    """Returns where a JSON text first escapes half of a surrogate pair."""
-    return next((escape.start() for escape in _ESCAPE.finditer(text) if escape["half"]), None)
 
 
 def _any_number(text: str) -> Any:

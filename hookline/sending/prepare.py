@@ -20,6 +20,7 @@ from hookline.pipeline.headers import check_headers
 from hookline.pipeline.spelling import nearest
 from hookline.pipeline.urls import parse_url
 from hookline.sending.provenance import is_from_outcome
+from hookline.settings import Destination
 from hookline.settings.load import refused_change
 from hookline.telemetry.tracing import current_trace
 
@@ -47,7 +48,15 @@ class Options(TypedDict, total=False):
 def prepare(
     destination: str, payload: object, *, event_id: object = None, **options: Any
 ) -> EncodedEvent:
-    return fill(_address(destination, check_event_id(event_id)), payload, **options)
+    entry, target = address(destination, check_event_id(event_id))
+    event = fill(entry, payload, **options)
+    return shaped(event, target) if target and target.reads_payloads else event
+
+
+def shaped(event: EncodedEvent, destination: Destination) -> EncodedEvent:
+    from hookline.sending.shaping import Payload, shape  # Most processes never need it.
+
+    return event[0], shape(event[0], Payload.of(*event), destination)
 
 
 def fill(
@@ -96,7 +105,8 @@ def postpone(entry: Entry, countdown: float | timedelta | None, eta: datetime | 
         entry.countdown = math.ceil(max(seconds, 0) * 1000)
 
 
-def _address(destination: str, event_id: str) -> Entry:
+def address(destination: str, event_id: str) -> tuple[Entry, Destination | None]:
+    """A new entry, and its destination's settings. A call-time URL has none."""
     if not isinstance(destination, str):
         raise InvalidDestination(
             f"the destination must be a name or a URL, not {type(destination).__name__}"
@@ -105,7 +115,8 @@ def _address(destination: str, event_id: str) -> Entry:
         url, limit = parse_url(destination), settings.current().urls.max_backlog
         envelope = Envelope(url=str(destination))
         lane = LaneId.origin(url.origin)
-        return Entry(f"url:{url.digest}", event_id, lane, Queue.WEBHOOKS, limit, envelope=envelope)
+        to = f"url:{url.digest}"
+        return Entry(to, event_id, lane, Queue.WEBHOOKS, limit, envelope=envelope), None
     try:
         found = find_destination(destination)
     except StoreUnavailable as error:
@@ -120,7 +131,7 @@ def _address(destination: str, event_id: str) -> Entry:
             + fix
         )
     lane, target = found
-    return Entry(lane.text, event_id, lane, Queue.WEBHOOKS, target.max_backlog)
+    return Entry(lane.text, event_id, lane, Queue.WEBHOOKS, target.max_backlog), target
 
 
 def _text(what: str, value: object) -> str:

@@ -4,10 +4,9 @@ import time
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any, Unpack
 
-from hookline.destinations.stored import EVENT_TYPE
+from hookline.destinations.stored import EVENT_TYPE, StoredDestination
 from hookline.destinations.subscriptions import subscribers
 from hookline.errors import HooklineError, InvalidEvent, StoreUnavailable
 from hookline.ledger import LaneId
@@ -16,6 +15,7 @@ from hookline.paging import alarms
 from hookline.sending.enqueue import BATCH_EVENTS, refusal_of, store
 from hookline.sending.prepare import EncodedEvent, Options, check_event_id, fill
 from hookline.sending.result import Sent
+from hookline.sending.shaping import Payload, shape
 
 TYPE_HEADER = "webhook-event-type"
 _UNADDRESSED = LaneId.destination("")
@@ -59,33 +59,29 @@ class PartialPublish(HooklineError):
 def publish(event_type: str, payload: object, **options: Unpack[Options]) -> Published:
     """Queues an event for each subscriber. It takes the options of `send_webhook.delay`.
 
-    A disabled one is left out. If any other refuses it, the rest still get it, and PartialPublish
-    says which are which.
+    One that is disabled, or whose filter says no, is left out. If any other refuses it, the rest
+    still get it, and PartialPublish says which are which.
     """
     model, body = prepare_typed(event_type, payload, **options)
-    try:
-        wanted = subscribers(event_type)
-    except StoreUnavailable as error:
-        alarms.cannot_store(error)
-        raise
-    left, answered = iter(wanted.items()), 0
+    events, refused = fan_out(model, body)
     queued: list[LaneId] = []
-    refused: dict[str, HooklineError] = {}
-    try:
-        # Batches are limited by count and not by bytes, since each sends the payload only once.
-        while batch := [(addressed(model, *each), body) for each in islice(left, BATCH_EVENTS)]:
-            for (entry, _), answer in zip(batch, store(batch), strict=True):
-                answered += 1
-                if answer is AcceptResult.DISABLED:
-                    continue
-                if refusal := refusal_of(entry, answer):
-                    refused[entry.lane.name] = refusal
-                else:
-                    queued.append(entry.lane)
-    except StoreUnavailable as error:
-        if not queued:
-            raise
-        refused |= {lane.name: error for lane in list(wanted)[answered:]}
+    # Batches are limited by count and not by bytes, since each sends the payload only once.
+    for start in range(0, len(events), BATCH_EVENTS):
+        batch = events[start : start + BATCH_EVENTS]
+        try:
+            answers = store(batch)
+        except StoreUnavailable as error:
+            if not queued:
+                raise
+            refused |= {entry.lane.name: error for entry, _ in events[start:]}
+            break
+        for (entry, _), answer in zip(batch, answers, strict=True):
+            if answer is AcceptResult.DISABLED:
+                continue
+            if refusal := refusal_of(entry, answer):
+                refused[entry.lane.name] = refusal
+            else:
+                queued.append(entry.lane)
     published = Published(model.event_id, tuple(lane.name for lane in queued), tuple(queued))
     if refused:
         raise PartialPublish(published, refused)
@@ -97,6 +93,33 @@ async def apublish(event_type: str, payload: object, **options: Unpack[Options])
     from hookline.sending.async_enqueue import in_thread  # asyncio is slow to import
 
     return await in_thread(lambda: publish(event_type, payload, **options))
+
+
+def fan_out(model: Entry, body: bytes) -> tuple[list[EncodedEvent], dict[str, HooklineError]]:
+    """The event for each subscriber that takes it, and by name the error of any that cannot."""
+    try:
+        wanted = subscribers(model.event_type or "")
+    except StoreUnavailable as error:
+        alarms.cannot_store(error)
+        raise
+    payload = Payload.of(model, body)
+    events: list[EncodedEvent] = []
+    refused: dict[str, HooklineError] = {}
+    for lane, subscriber in wanted.items():
+        entry, own_body = addressed(model, lane, subscriber.max_backlog), body
+        if isinstance(subscriber, StoredDestination):
+            # Its URL is filled in at the attempt, so that no customer can make `publish` raise.
+            if (condition := subscriber.fields.get("filter")) is not None:
+                entry.is_filtered = not payload.meets_customers(condition)
+        elif subscriber.reads_payloads:
+            try:
+                own_body = shape(entry, payload, subscriber)
+            except HooklineError as error:
+                refused[lane.name] = error
+                continue
+        if not entry.is_filtered:
+            events.append((entry, own_body))
+    return events, refused
 
 
 def prepare_typed(

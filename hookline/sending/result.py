@@ -36,7 +36,7 @@ class Sent:
         return self.state is not State.PENDING
 
     def get(self, timeout: float | None = None, *, propagate: bool = True) -> Record:
-        """Waits for the delivery to end. Raises DeliveryFailed unless it was delivered."""
+        """Waits for the delivery to end. Raises DeliveryFailed unless delivered or filtered."""
         began = time.monotonic()
         while (record := self.record()).state is State.PENDING:
             waited = time.monotonic() - began
@@ -48,7 +48,7 @@ class Sent:
         return _whole(record) if record.is_mark else record
 
     def check(self, record: Record) -> None:
-        if record.state is not State.DELIVERED:
+        if record.state is not State.DELIVERED and not record.is_filtered:
             cause = f" ({record.cause})" if record.cause else ""
             raise DeliveryFailed(
                 f"{self.id} to {record.lane} is {record.state}{cause}; see `hookline show`"

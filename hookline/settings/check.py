@@ -8,11 +8,12 @@ from pydantic import BaseModel
 
 from hookline.errors import HooklineError
 from hookline.pipeline.headers import check_headers
-from hookline.pipeline.sign import signing_key
 from hookline.pipeline.signature import keys_for
+from hookline.pipeline.signer import Signer
+from hookline.pipeline.url_template import parse_template
 from hookline.pipeline.urls import parse_url
 from hookline.settings.archive import Archive, check_archive_url
-from hookline.settings.destination import Endpoint, OAuth2
+from hookline.settings.destination import Destination, Endpoint, OAuth2
 from hookline.settings.explain import key_text
 from hookline.settings.index import Index
 from hookline.settings.model import Settings
@@ -89,7 +90,9 @@ def _check_text(entry: SecretOrPath, text: str) -> None:
         if isinstance(table, Sender):
             keys_for(table.provider.signatures, text)
         else:
-            signing_key(text)
+            Signer([text], own.described if (own := table.own_signature) else None)
+    elif field == "url" and isinstance(table, Destination) and table.has_placeholders:
+        _check_placeholders(table, text)
     elif isinstance(table, Archive):
         check_archive_url(text)
     elif field == "redis_url":
@@ -99,6 +102,18 @@ def _check_text(entry: SecretOrPath, text: str) -> None:
         table, (Endpoint, OAuth2, Pagers, Index)
     ):
         parse_url(text)
+
+
+def _check_placeholders(destination: Destination, url: str) -> None:
+    """A process that enqueues may be unable to read the URL, and the body may lose the values."""
+    fields = parse_template(url).fields
+    is_hidden = destination.url.is_reference and destination.reshapes
+    if is_hidden and not set(fields) <= set(destination.url_fields):
+        names = ", ".join(f'"{field}"' for field in dict.fromkeys(fields))
+        raise ValueError(
+            "it has placeholders, which a process that enqueues may be unable to read; "
+            f"name them beside it, as url_fields = [{names}]"
+        )
 
 
 def _check_file(entry: SecretOrPath, path: Path) -> None:

@@ -9,6 +9,15 @@ from pydantic import AfterValidator
 #: The functions that read the request, each with its number of arguments.
 REQUEST_FUNCTIONS = {"event_type": 0, "header": 1, "received_at": 0}
 
+#: The longest expression that a customer may write.
+MAX_CONDITION = 500
+# None of these builds a list or a text, so the cost is at most the length times the payload's.
+_BOUNDED_NODES = {
+    *("field", "subexpression", "index_expression", "index", "current", "identity", "literal"),
+    *("comparator", "and_expression", "or_expression", "not_expression", "function_expression"),
+}
+_BOUNDED_CALLS = {"contains": 2, "starts_with": 2, "ends_with": 2, "length": 1}
+
 
 def check_kept_header(name: str) -> str:
     if re.search(r"authorization|cookie|signature|hmac|secret|token|password|api-?key", name):
@@ -65,6 +74,37 @@ def _check_call(name: str, arguments: list[Any]) -> None:
     elif not hasattr(Functions, f"_func_{name}"):
         ours = ", ".join(f"{each}()" for each in REQUEST_FUNCTIONS)
         raise ValueError(f"there is no function {name}(); use one of JMESPath's, or {ours}")
+
+
+def check_bounded(text: str) -> str:
+    """For a condition that a customer writes, and that runs in the operator's processes."""
+    if len(text) > MAX_CONDITION:
+        raise ValueError(f"is over {MAX_CONDITION} characters")
+    try:
+        nodes = list(_nodes(text))
+    except (ValueError, RecursionError):
+        raise ValueError("is not a JMESPath condition, such as: status == 'paid'") from None
+    for node in nodes:
+        is_call = node["type"] == "function_expression"
+        if node["type"] not in _BOUNDED_NODES or (
+            is_call and _BOUNDED_CALLS.get(node["value"]) != len(node["children"])
+        ):
+            raise ValueError(
+                "may only use fields, literals, comparisons, &&, ||, !, contains(a, b), "
+                "starts_with(a, b), ends_with(a, b) and length(a)"
+            )
+    return text
+
+
+def without_calls(*names: str) -> AfterValidator:
+    """Refuses those of the request's functions that mean nothing where an expression is used."""
+
+    def check(text: str) -> str:
+        if found := [name for name, _ in calls_in(text) if name in names]:
+            raise ValueError(f"{found[0]}() cannot be used here; leave it out")
+        return text
+
+    return AfterValidator(check)
 
 
 def _check_function_name(text: str) -> str:

@@ -16,7 +16,14 @@ def _header_name(name: str) -> str:
     return name.lower()
 
 
+def _header_text(text: str) -> str:
+    if not re.fullmatch(r"[ -~]{0,100}", text):
+        raise ValueError("goes into a header, so it must be up to 100 printable ASCII characters")
+    return text
+
+
 HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderText = Annotated[str, AfterValidator(_header_text)]
 
 
 class SignatureTable(Section):
@@ -25,11 +32,13 @@ class SignatureTable(Section):
     encoding: Literal["hex", "base64", "base64url"] = Field(
         "hex", description="How the signature is written."
     )
-    prefix: str = Field("", description='What stands before the signature, such as "sha256=".')
+    prefix: HeaderText = Field(
+        "", description='What stands before the signature, such as "sha256=".'
+    )
     timestamp_header: HeaderName | None = Field(
         None, description="The header with the signed time: Unix seconds or ms, or ISO 8601."
     )
-    timestamp_prefix: str | None = Field(
+    timestamp_prefix: HeaderText | None = Field(
         None,
         min_length=1,
         description='What stands before the time, if it is in the signature\'s header: "t=".',
@@ -37,12 +46,25 @@ class SignatureTable(Section):
     id_header: HeaderName | None = Field(None, description="The header with a signed delivery id.")
     signed: str | None = Field(
         None,
+        max_length=500,
         description="What is signed, from {body} or {form}, {timestamp}, {id} and {url}. "
         'Unset: "{body}", after "{id}." and "{timestamp}." if it has them.',
     )
     separator: Literal[",", ";", " "] = Field(
         ",", description="What Hookline puts between the header's parts when it signs."
     )
+    timestamp_unit: Literal["s", "ms"] = Field(
+        "s", description="The unit of the time that Hookline writes when it signs."
+    )
+
+    @property
+    def headers(self) -> list[str]:
+        return [name for name in (self.header, self.timestamp_header, self.id_header) if name]
+
+    @property
+    def has_room_for_several(self) -> bool:
+        """Otherwise a receiver may compare the whole header with the one signature it expects."""
+        return bool(self.timestamp_prefix) or "separator" in self.model_fields_set
 
     @property
     def is_timed(self) -> bool:
@@ -82,13 +104,13 @@ class SignatureTable(Section):
 
 
 class Hmac(SignatureTable):
-    """[senders.NAME.hmac]: how a sender that has no scheme of its own signs with a secret."""
+    """How requests are signed with a shared secret, in a style that has no name."""
 
     algorithm: Literal["sha256", "sha512", "sha1"] = Field("sha256", description="The hash.")
 
 
 class PublicKey(SignatureTable):
-    """[senders.NAME.public_key]: how such a sender signs with a key pair."""
+    """How requests are signed with a key pair, in a style that has no name."""
 
     algorithm: Literal["ed25519", "ecdsa"] = Field(
         description="ECDSA is over SHA-256, and its signature is in DER."

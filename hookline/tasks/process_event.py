@@ -1,6 +1,5 @@
 """`process_event`: one attempt at an inbound event."""
 
-from hookline.inbound.body import Undecodable
 from hookline.inbound.forwarding import forward
 from hookline.inbound.handling import handle
 from hookline.inbound.indexing import write_to_index
@@ -8,6 +7,7 @@ from hookline.inbound.routing import Matcher
 from hookline.inbound.stored import read_request
 from hookline.ledger.leases import Lease
 from hookline.ledger.records import Record
+from hookline.pipeline.decode import Undecodable
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import InvalidChange
 from hookline.sending.provenance import handling_outcome

@@ -1,19 +1,21 @@
-"""`send_webhook`: one attempt at a webhook. It signs and POSTs by the settings of this moment."""
+"""`send_webhook`: one attempt at a webhook. It signs and sends by the settings of this moment."""
 
 from contextlib import suppress
 
 from hookline import settings
 from hookline.destinations.lookup import destination_named, destination_names
 from hookline.destinations.stored import RuntimeDestination
-from hookline.errors import HooklineError
+from hookline.errors import HooklineError, InvalidEvent
 from hookline.http.addresses import Network
 from hookline.http.post import client_for, post
 from hookline.ledger import LaneKind
 from hookline.ledger.leases import Lease
 from hookline.ledger.records import Envelope
-from hookline.pipeline.outcome import Outcome
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.pipeline.urls import Url
 from hookline.sending import celery_messages
 from hookline.sending.calls import Calls
+from hookline.sending.shaping import Payload, filled_url
 from hookline.settings import Destination, Endpoint
 from hookline.tasks.attempt import LedgerTask, attempt, ledger_task
 
@@ -34,9 +36,17 @@ def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
     if record.lane.kind is LaneKind.SYSTEM:  # a replay of a Celery message that was unreadable
         return celery_messages.import_message(body)
     envelope = record.envelope or _EMPTY
+    url: str | Url = envelope.url or ""
+    if isinstance(endpoint, Destination):
+        url = endpoint.url.reveal()
+        if "{" in url and endpoint.has_placeholders:
+            try:
+                url = filled_url(url, envelope, Payload(body, record.content_type))
+            except InvalidEvent as error:
+                return Outcome(StatusClass.CONTRACT, reason="url", error=str(error), no_effect=True)
     return post(
         endpoint,
-        endpoint.url.reveal() if isinstance(endpoint, Destination) else envelope.url or "",
+        url,
         event_id=record.event_id,
         body=body,
         content_type=record.content_type,

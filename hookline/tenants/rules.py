@@ -8,9 +8,9 @@ from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, Val
 
 from hookline.destinations.stored import causes_of
 from hookline.errors import HooklineError
+from hookline.settings.code import MAX_CONDITION, check_bounded
 from hookline.settings.tenants import MOST_DESTINATIONS
 from hookline.settings.values import Duration, Rate
-from hookline.tenants.filters import check_filter
 
 UID = re.compile(r"[A-Za-z0-9_.-]{1,256}")
 CHANNEL = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
@@ -70,7 +70,9 @@ class DestinationKeys(Keys):
     metadata: _Metadata = {}
     events: tuple[str, ...] = Field(("*",), max_length=500)
     channels: tuple[_Channel, ...] = Field((), max_length=MAX_CHANNELS)
-    filter: Annotated[Text, Field(max_length=500), AfterValidator(check_filter)] | None = None
+    filter: (
+        Annotated[Text, Field(max_length=MAX_CONDITION), AfterValidator(check_bounded)] | None
+    ) = None
     headers: Annotated[dict[Text, Text], AfterValidator(_without_signature)] = Field(
         {}, max_length=50
     )

@@ -9,7 +9,7 @@ from typing import Any
 from hookline.ledger import LaneId
 from hookline.ledger.destinations import Changes
 from hookline.ledger.records import Accepted, AcceptResult, Entry, Envelope, Record, State
-from hookline.sending.prepare import prepare
+from hookline.sending.prepare import address
 from hookline.sending.publish import TYPE_HEADER
 
 
@@ -42,7 +42,7 @@ class SentEvent:
 
 def _check_exists(destination: str) -> None:
     """Otherwise `assert not outbox.to("biling")` could never fail."""
-    prepare(destination, None)
+    address(destination, "")
 
 
 class Outbox(Sequence[SentEvent]):

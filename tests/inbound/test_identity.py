@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from hookline.inbound import identity
 from hookline.inbound.answers import Answers
-from hookline.inbound.body import MAX_NESTING
 from hookline.inbound.identity import Identifier, Undecodable, decode, event_type
+from hookline.pipeline.decode import MAX_NESTING
 from hookline.settings import Sender
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"

@@ -1,6 +1,6 @@
 import pytest
 
-from hookline.inbound.body import Undecodable, decode
+from hookline.pipeline.decode import Undecodable, decode
 
 
 @pytest.mark.parametrize(

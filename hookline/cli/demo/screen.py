@@ -15,7 +15,7 @@ from rich.text import Text
 from hookline import operations
 from hookline.cli.demo.deployment import Deployment
 from hookline.cli.demo.receivers import BEHAVIOURS, Receivers
-from hookline.operations import Counts
+from hookline.operations.jobs import StateCounts
 from hookline.paging.page import Page
 
 _WIDTH, _BAR = 100, 15
@@ -94,7 +94,7 @@ def _board(status: operations.Status, receivers: Receivers, names: list[str]) ->
     return Padding(board, (1, 0, 1, 2), expand=False)
 
 
-def _bar(counts: Counts) -> Text:
+def _bar(counts: StateCounts) -> Text:
     good, bad = (_BAR * n // max(counts.accepted, 1) for n in (counts.delivered, counts.dead))
     return Text.assemble(
         ("━" * good, "green"), ("╌" * bad, "red"), ("·" * (_BAR - good - bad), "dim")

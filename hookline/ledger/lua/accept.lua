@@ -121,7 +121,8 @@ local function define_endings()
     return {
       v = FORMAT, turn = lane.turn, created_at = now, destination = mark.destination,
       event_id = mark.event_id, lane = mark.lane, state = mark.state, ended_at = mark.ended_at,
-      job = mark.job, ordering_key = event.ordering_key, may_have_acted = true,
+      job = mark.job, ordering_key = event.ordering_key, may_have_acted = not mark.is_filtered,
+      is_filtered = mark.is_filtered,
     }
   end
 
@@ -133,6 +134,7 @@ local function define_endings()
     if record.state == 'dead' then lane.bytes = lane.bytes + event.size - (record.size or 0) end
     record.event_type, record.channels, record.policy, record.envelope = nil, nil, nil, nil
     record.copied_to, record.erased = nil, nil
+    if record.is_filtered then record.is_filtered, record.ordering_key = nil, event.ordering_key end
     set_content(record, event)
     restart_delivery(record, lane, due_at(event))
     if was_mark and event.previous then continue_from(record, event.previous) end
@@ -144,7 +146,15 @@ local function define_endings()
     mark_dead(record, lane, failure.cause)
   end
 
-  return {continue_from = continue_from, restart = restart, fail = fail, commit = commit_endings}
+  local function filter_out(record, lane)
+    record.is_filtered = true
+    mark_ended(record, lane, 'discarded')
+  end
+
+  return {
+    continue_from = continue_from, restart = restart, fail = fail, filter_out = filter_out,
+    commit = commit_endings,
+  }
 end
 
 local defined
@@ -158,7 +168,8 @@ end
 local function judge(event, record, lane, repeated)
   if record then
     local digest = record.is_mark and event.digest:sub(1, 16) or event.digest
-    local same_payload = record.digest == digest
+    -- An event that a filter left out was never sent, so any payload may take its id.
+    local same_payload = record.digest == digest or record.is_filtered
     -- This very call stored it before, and is being retried because the reply was lost.
     if record.accepted_by == args.token and not repeated then return 'stored' end
     -- Sending a dead or discarded event again restarts it, unless `event.once` forbids that. A
@@ -173,7 +184,8 @@ local function judge(event, record, lane, repeated)
       if record.erased then return 'conflict' end
       restarts = record.state ~= 'pending'
     end
-    if (event.once and not event.previous) or (same_payload and not restarts) then
+    if event.is_filtered or (event.once and not event.previous)
+      or (same_payload and not restarts) then
       count_outcome(lane, 'duplicate')
       return 'duplicate'
     end
@@ -182,6 +194,7 @@ local function judge(event, record, lane, repeated)
       return 'conflict'
     end
   end
+  if event.is_filtered then return nil end
   if lane.disabled then return 'disabled' end
   -- `event.initial_failure` is known before any attempt. Such an event goes straight to the
   -- dead letters, so the backlog limit does not apply to it.
@@ -205,6 +218,8 @@ local function write(event, record, lane)
     set_content(record, event)
     if event.initial_failure then
       endings().fail(record, lane, event.initial_failure)
+    elseif event.is_filtered then
+      endings().filter_out(record, lane)
     else
       start_delivery(record, lane, due_at(event))
     end

@@ -20,10 +20,20 @@ end
 
 -- Each source job has a log of its endings, oldest first, which outlasts the records themselves.
 -- An entry is the time of the ending times 4, plus its code here. The code 0 is a cancelled entry.
-local ENDING_CODES = {delivered = 1, discarded = 2}
+-- A job counts the records that a filter left out apart from the other discarded ones.
+local ENDING_CODES = {delivered = 1, discarded = 2, filtered = 3}
+
+local function ending_of(record) return record.is_filtered and 'filtered' or record.state end
+
+-- Moves a filtered record's count from its state to its ending, or back again with -1.
+local function count_as_filtered(record, amount)
+  add_to_counter('job:' .. record.job, 'filtered', amount)
+  add_to_counter('job:' .. record.job, record.state, -amount)
+end
 
 local function log_job_ending(record)
-  local entry = string.format('%d', now * 4 + ENDING_CODES[record.state])
+  if record.is_filtered then count_as_filtered(record, 1) end
+  local entry = string.format('%d', now * 4 + ENDING_CODES[ending_of(record)])
   if call('RPUSH', key('job_endings', record.job), entry) == 1 then
     call('ZADD', key('jobs'), now, record.job)
   end
@@ -37,7 +47,7 @@ local function cancel_job_ending(record)
     local middle = floor((low + high) / 2)
     if tonumber(call('LINDEX', log, middle)) < first then low = middle + 1 else high = middle end
   end
-  local wanted = string.format('%d', first + ENDING_CODES[record.state])
+  local wanted = string.format('%d', first + ENDING_CODES[ending_of(record)])
   while true do
     local entries = call('LRANGE', log, low, low + 63)
     for i, entry in ipairs(entries) do
@@ -70,8 +80,9 @@ local function remove_from_state_sets(record, lane)
     -- A job stops counting an ending when its entry expires. The caller is about to move this
     -- record's count to another state, so the count has to be there.
     if record.job and not cancel_job_ending(record) then
-      add_to_counter('job:' .. record.job, record.state, 1)
+      add_to_counter('job:' .. record.job, ending_of(record), 1)
     end
+    if record.job and record.is_filtered then count_as_filtered(record, -1) end
   end
   return true
 end

@@ -8,7 +8,7 @@
 -- A mark's field is the first 96 bits of the SHA-1 of its ref. Its value is:
 --
 --   6 bytes      When it ended, times 4, plus 1 if it was discarded, plus 2 if it was erased.
---   8 bytes      The start of its payload's digest.
+--   8 bytes      The start of its payload's digest, or all ones if a filter left it out.
 --   MessagePack  Its lane's number in `lane_names` and, if it has a job, its number in `job_names`.
 
 local bucket_count = tonumber(header[3]) or 0
@@ -62,6 +62,7 @@ local function load_mark(ref)
     state = ending % 2 == 1 and 'discarded' or 'delivered', erased = ending % 4 >= 2 or nil,
     ended_at = floor(ending / 4), created_at = floor(ending / 4),
     digest = string.format('%08x%08x', high, low), job_number = job_number,
+    is_filtered = high == 0xffffffff and low == 0xffffffff or nil,
     job = job_number and call('HGET', key('job_names'), job_number) or nil,
   }
 end
@@ -69,6 +70,7 @@ end
 -- Returns true if the ref had no mark before.
 local function write_mark(record, lane_number, job_number)
   local field, digest = mark_field(ref_of(record)), record.digest
+  if record.is_filtered then digest = 'ffffffffffffffff' end
   local ending = record.ended_at * 4 + (record.state == 'discarded' and 1 or 0)
     + (record.erased and 2 or 0)
   local value = struct.pack('>I6I4I4',

@@ -9,6 +9,8 @@ from msgspec import Meta
 
 from hookline import operations
 from hookline.ledger.records import State
+from hookline.pipeline.decode import decode
+from hookline.pipeline.encode import is_json, is_made_from_values
 from hookline.sending.async_enqueue import enqueue_soon
 from hookline.sending.prepare import EncodedEvent, postpone, prepare
 from hookline.sending.publish import PartialPublish, apublish
@@ -104,10 +106,12 @@ def get_event(call: Call) -> EventOut:
     return EventOut(id=event_id, deliveries=deliveries)
 
 
-def _payload(body: EventIn) -> bytes | str:
+def _payload(body: EventIn) -> object:
     """JSON keeps the order of its keys and the digits of its numbers."""
-    if body.content_type is None or "json" in body.content_type.lower():
+    if body.content_type is None or is_json(body.content_type):
         return msgspec.json.format(body.payload, indent=-1)
+    if is_made_from_values(body.content_type):
+        return decode(None, bytes(body.payload))
     try:
         return msgspec.json.decode(body.payload, type=str)
     except msgspec.DecodeError:

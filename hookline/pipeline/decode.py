@@ -1,19 +1,23 @@
-"""From a request's bytes to the event that handlers and JMESPath expressions see."""
+"""From a body's bytes to the value that handlers, transforms and JMESPath expressions see."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
 
 from hookline.errors import HooklineError
-from hookline.search.content import lone_surrogate_in
+from hookline.pipeline.headers import media_type
 
 FORM = "application/x-www-form-urlencoded"
 MAX_NESTING = 100
 MAX_FORM_FIELDS = 1000
 _TOO_DEEP = f"the body is nested more than {MAX_NESTING} levels deep"
+#: Any escape in a JSON string. The group "half" is a surrogate that lacks its other half.
+ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(?P<half>u[dD][89a-fA-F]..)|.)")
 
 
 class Undecodable(HooklineError):
@@ -34,10 +38,15 @@ def decode(content_type: str | None, body: bytes, parse: Parser = msgspec.json.d
     return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
 
 
+def exact_number(text: str) -> float | Decimal:
+    """Parses a number as a float if that reproduces the same text, and otherwise as a Decimal."""
+    number = float(text)
+    return number if repr(number) == text else Decimal(text)
+
+
 def is_form(content_type: str | None, body: bytes) -> bool:
-    media_type = (content_type or "").partition(";")[0].strip().lower()
     # `curl -d` labels JSON as a form. A real form would have escaped the bracket.
-    return media_type == FORM and body.lstrip()[:1] not in (b"{", b"[")
+    return media_type(content_type or "") == FORM and body.lstrip()[:1] not in (b"{", b"[")
 
 
 def _form(body: bytes) -> dict[str, list[str]]:
@@ -65,13 +74,18 @@ def _json(text: bytes, parse: Parser) -> Any:
     return event
 
 
+def _lone_surrogate_in(text: str) -> int | None:
+    """Returns where a JSON text first escapes half of a surrogate pair."""
+    return next((escape.start() for escape in ESCAPE.finditer(text) if escape["half"]), None)
+
+
 def _why_not_json(text: bytes, error: Exception) -> str:
     try:
         text.decode()
     except UnicodeDecodeError as fault:
         return f"the body is not JSON in UTF-8: byte {fault.start} is in another encoding"
     # Latin-1 gives one character for each byte, so the position is in bytes.
-    if (at := lone_surrogate_in(text.decode("latin-1"))) is not None:
+    if (at := _lone_surrogate_in(text.decode("latin-1"))) is not None:
         return (
             f"the escape at byte {at} of the body's JSON is half of a surrogate pair, "
             "as when a sender cuts text in the middle of an emoji"
