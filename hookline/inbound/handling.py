@@ -24,7 +24,8 @@ from hookline.pipeline.text import printable
 from hookline.search import unwritten
 from hookline.search.change import InvalidChange
 from hookline.settings import Sender
-from hookline.settings.functions import load_function, uses_django
+from hookline.settings.django import uses_django
+from hookline.settings.functions import load_function
 from hookline.settings.route import table_of
 from hookline.settings.values import format_duration
 

@@ -19,7 +19,7 @@ from hookline.ledger.cluster import SlotMoving, slot_of, untagged
 from hookline.ledger.keys import KEYS
 from hookline.ledger.records import pack
 from hookline.ledger.script_source import source_of
-from hookline.settings.paths import is_disk_full, private_folder
+from hookline.settings.paths import is_disk_full, private_folder, why_no_private_redis
 
 Command = tuple[str | bytes | int | float, ...]
 
@@ -162,9 +162,7 @@ class Database:
                     f"the private Redis cannot run, because the disk of {folder} is full; "
                     "free some space, and `hookline up` will start it again"
                 )
-            return StoreUnavailable(
-                "no Redis is running for this folder: start `hookline up` here, or set redis_url"
-            )
+            return StoreUnavailable(why_no_private_redis())
         return unavailable(error, self.prefix)
 
     def command(self, *command: str | bytes | float) -> Any:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import ByteSize, Field, field_validator
 
-from hookline.settings.paths import settings_path
+from hookline.settings.paths import settings_folder
 from hookline.settings.values import Duration, Secret, Section
 
 SQLITE = "sqlite:///"
@@ -48,4 +48,4 @@ def sqlite_path(url: str) -> Path | None:
     """None for PostgreSQL. A relative path starts at the settings file, wherever a command runs."""
     if not url.startswith(SQLITE):
         return None
-    return settings_path().parent / Path(url.removeprefix(SQLITE)).expanduser()
+    return settings_folder() / Path(url.removeprefix(SQLITE)).expanduser()

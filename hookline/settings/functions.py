@@ -1,13 +1,13 @@
 """Importing the functions that the settings name: handlers, transforms and pagers."""
 
-import os
 import pkgutil
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from hookline.errors import SettingsError
-from hookline.settings.paths import settings_path
+from hookline.settings.django import set_up_django, uses_django
+from hookline.settings.paths import settings_folder
 
 
 def load_function(name: str, setting: str) -> Callable[..., Any]:
@@ -16,26 +16,14 @@ def load_function(name: str, setting: str) -> Callable[..., Any]:
     Its module may be installed, or lie beside the settings file.
     """
     # Last, so that a user's `email.py` or `redis.py` never takes the place of the one we need.
-    if (folder := str(settings_path().parent)) not in sys.path:
+    if (folder := str(settings_folder())) not in sys.path:
         sys.path.append(folder)
     try:
         if uses_django():
-            _set_up_django()
+            set_up_django()
         function: Callable[..., Any] = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise SettingsError(f"{setting} names {name}, which cannot be imported: {error}") from None
     if not callable(function):
         raise SettingsError(f"{setting} names {name}, which is not a function")
     return function
-
-
-def uses_django() -> bool:
-    return bool(os.environ.get("DJANGO_SETTINGS_MODULE"))
-
-
-def _set_up_django() -> None:
-    import django
-    from django.apps import apps
-
-    if not apps.ready:
-        django.setup()

@@ -11,6 +11,7 @@ from hookline.settings.archive import SQLITE, Archive
 from hookline.settings.cdc import Cdc
 from hookline.settings.destination import Destination, Endpoint
 from hookline.settings.index import Index
+from hookline.settings.outbox import Outbox
 from hookline.settings.outcomes import MAX_TABLES, Outcomes
 from hookline.settings.paging import Paging
 from hookline.settings.paths import private_folder
@@ -45,6 +46,7 @@ class Settings(Section):
     tenants: Deferred[Tenants] = Field(default_factory=Tenants.model_construct)
     api: Deferred[Api] = Field(default_factory=Api.model_construct)
     portal: Deferred[Portal] = Field(default_factory=Portal.model_construct)
+    outbox: Deferred[Outbox] = Field(default_factory=Outbox.model_construct)
     policies: dict[Name, Policy] = Field({}, validate_default=True)
     destinations: dict[Name, Deferred[Destination]] = Field({})
     urls: Deferred[Endpoint] = Field(default_factory=Endpoint.model_construct)

@@ -5,21 +5,50 @@ import os
 import shutil
 import stat
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from hookline.errors import StoreUnavailable
+from hookline.settings.django import django_settings, module_path
 from hookline.settings.variables import CONFIG
 
 _LONGEST_SOCKET_PATH = 103  # bytes, on macOS and the BSDs; Linux takes 107
 
 
-def settings_path() -> Path:
+def _toml_path() -> Path:
     return Path(os.path.expanduser(os.environ.get(CONFIG) or "hookline.toml")).absolute()
 
 
+def django_in_use() -> Any:
+    """Django's settings if their HOOKLINE dict takes the place of the file, or else None."""
+    if os.environ.get(CONFIG) or os.path.lexists(_toml_path()):
+        return None
+    return found if hasattr(found := django_settings(), "HOOKLINE") else None
+
+
+def settings_path() -> Path:
+    """hookline.toml, which may not exist, or the module that holds Django's HOOKLINE dict."""
+    return (django_in_use() and module_path()) or _toml_path()
+
+
+def settings_folder() -> Path:
+    """Where relative paths start: at the settings file, or at a Django project's BASE_DIR."""
+    return Path(getattr(django_in_use(), "BASE_DIR", None) or settings_path().parent).absolute()
+
+
 def private_folder() -> Path:
-    """`.hookline/` beside the settings file, or in the working directory if there is none."""
-    return settings_path().parent / ".hookline"
+    return settings_folder() / ".hookline"
+
+
+def why_no_private_redis() -> str:
+    """A process that has found no settings is more likely in the wrong folder than new."""
+    if (path := settings_path()).exists() or django_in_use() or private_folder().exists():
+        return f"no Redis is running for {settings_folder()}: start `hookline up`, or set redis_url"
+    return (
+        f"no settings were found, so it is not known which Redis to use: there is no {path}. "
+        f"Name your settings file in {CONFIG}, set HOOKLINE_REDIS_URL, or add a HOOKLINE dict to "
+        "Django's settings"
+    )
 
 
 def is_disk_full(folder: Path) -> bool:

@@ -12,12 +12,15 @@ from pydantic import ValidationError
 
 from hookline.errors import SettingsError
 from hookline.settings.check import SecretOrPath, entries, problems
+from hookline.settings.django import as_document, loaded_settings
 from hookline.settings.explain import explain, report
 from hookline.settings.model import Settings
+from hookline.settings.paths import django_in_use, settings_folder
 from hookline.settings.values import Secret
 from hookline.settings.variables import CONFIG
 
 _MAX_BYTES = 16 * 2**20
+_DJANGO = "HOOKLINE in Django's settings"
 
 
 class FileState(NamedTuple):
@@ -46,7 +49,12 @@ class LoadedSettings(NamedTuple):
 
 def read(path: Path) -> LoadedSettings:
     """Validates the values in the file itself. "env:" and "file:" references are not read."""
-    document = _parse(path)
+    if django := django_in_use():
+        document, source, folder = _django_document(django), _DJANGO, settings_folder()
+    else:
+        document, source, folder = _parse(path), str(path), path.parent
+        if hasattr(loaded_settings(), "HOOKLINE") and not os.environ.get(CONFIG):
+            raise SettingsError(f"there is both a {path} and {_DJANGO}; keep one of them")
     try:
         settings = Settings.from_document(document)
     except ValidationError as error:
@@ -57,9 +65,15 @@ def read(path: Path) -> LoadedSettings:
             each for each in found if isinstance(each.value, Secret) and not each.value.is_reference
         )
     if causes:
-        raise SettingsError(report(causes, str(path), document))
-    files = [(entry, file) for entry in found if (file := _resolve_path(entry, path.parent))]
+        raise SettingsError(report(causes, source, document))
+    files = [(entry, file) for entry in found if (file := _resolve_path(entry, folder))]
     return LoadedSettings(settings, not document, files)
+
+
+def _django_document(django: Any) -> dict[str, Any]:
+    if not isinstance(document := as_document(django.HOOKLINE), dict):
+        raise SettingsError(f"{_DJANGO}: should be a dict, with the keys of hookline.toml")
+    return document
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -33,6 +33,23 @@ An unknown key is an error. Relative paths start at the folder of the settings f
 `env:` and `file:` are read on first use, so a process that only enqueues needs no secret but
 `redis_url`.
 
+## In Django
+
+If there is no such file, a `HOOKLINE` dict in Django's settings takes its place. It has the same
+keys, a duration may be a `timedelta`, and `None` counts as unset:
+
+```py
+HOOKLINE = {
+    "redis_url": "env:REDIS_URL",
+    "destinations": {"billing": {"url": "https://billing.example.com/hooks"}},
+}
+```
+
+Workers and commands find it through `DJANGO_SETTINGS_MODULE`, when they run in the folder of
+`manage.py`. With `hookline.django` installed, `manage.py hookline COMMAND` does the same from any
+folder. Relative paths start at `BASE_DIR`, and a change to the dict needs a restart. A project that
+has both the dict and a `hookline.toml` is refused, but a file that `HOOKLINE_CONFIG` names wins.
+
 ## Variables
 
 A `HOOKLINE_*` variable overrides the file. Two underscores lead into a table, and one stands for a

@@ -89,21 +89,13 @@ def publish(message: Draft) -> Published:
 
 def publish_each(drafts: Sequence[Draft]) -> list[Published | Exception]:
     """Stores the messages of any tenants, in two round trips for most batches."""
-    reread_settings()
-    require_archive()
-    try:
-        states = tenant_cache.latest_of({d.account.name for d in drafts if is_name(d.account.name)})
-    except StoreUnavailable as error:
-        alarms.cannot_store(error)
-        raise
     replies: dict[int, Published | Exception] = {}
     groups: dict[int, list[EncodedEvent]] = {}
-    for place, message in enumerate(drafts):
-        try:
-            found = states.get(message.account.name) if is_name(message.account.name) else None
-            groups[place] = _events_of(message, message.account.accept(found, to_write=True))
-        except HooklineError as error:
-            replies[place] = error
+    for place, events in enumerate(events_of_each(drafts)):
+        if isinstance(events, HooklineError):
+            replies[place] = events
+        else:
+            groups[place] = events
     try:
         for places in _batches(groups):
             answers = iter(store([event for place in places for event in groups[place]]))
@@ -112,6 +104,25 @@ def publish_each(drafts: Sequence[Draft]) -> list[Published | Exception]:
     except StoreUnavailable as error:
         replies = {place: type(error)(*error.args) for place in groups} | replies
     return [replies[place] for place in range(len(drafts))]
+
+
+def events_of_each(drafts: Sequence[Draft]) -> list[list[EncodedEvent] | HooklineError]:
+    """What to store for each message, or why it cannot be. It reads all their tenants at once."""
+    reread_settings()
+    require_archive()
+    try:
+        states = tenant_cache.latest_of({d.account.name for d in drafts if is_name(d.account.name)})
+    except StoreUnavailable as error:
+        alarms.cannot_store(error)
+        raise
+    groups: list[list[EncodedEvent] | HooklineError] = []
+    for message in drafts:
+        try:
+            found = states.get(message.account.name) if is_name(message.account.name) else None
+            groups.append(_events_of(message, message.account.accept(found, to_write=True)))
+        except HooklineError as error:
+            groups.append(error)
+    return groups
 
 
 def _events_of(message: Draft, state: TenantState) -> list[EncodedEvent]:

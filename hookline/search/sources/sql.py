@@ -5,11 +5,11 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from hookline import settings
 from hookline.errors import SettingsError
 from hookline.search.change import Document
 from hookline.search.sources import SourceError
 from hookline.search.sources.cells import reader_of, with_fraction
+from hookline.settings.paths import settings_folder
 from hookline.settings.source import Source
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class SqlSource:
 
     @contextmanager
     def _sqlite(self, query: str, value: str | None) -> Iterator[Any]:
-        path = (settings.settings_path().parent / self._address()[1].removeprefix("/")).resolve()
+        path = (settings_folder() / self._address()[1].removeprefix("/")).resolve()
         wanted: tuple[object, ...] = ()
         if value is not None:
             # SQLite does not coerce a value compared with a computed column, so try both types.
