@@ -7,12 +7,13 @@ CORES = $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 # Each process has its own Redis and workers, so memory limits their number. ARGS=-n0 uses one.
 PARALLEL := --maxprocesses 8 --dist worksteal
 
-.PHONY: help demo test quick lint bench faults redis opensearch svix-js bullmq
+.PHONY: help demo test quick oldest lint bench faults redis opensearch svix-js bullmq
 
 help:
 	@echo "make demo    a short tour of Hookline"
 	@echo "make test    the test suite, on real servers"
 	@echo "make quick   the tests that need only Redis"
+	@echo "make oldest  the delivery tests, on the oldest libraries that Hookline allows"
 	@echo "make lint    style, types and import layers"
 	@echo "make bench   Hookline beside other senders"
 	@echo "make faults  100,000 events under crashes and outages"
@@ -26,6 +27,10 @@ test: .venv/.dev redis opensearch svix-js
 
 quick: .venv/.dev redis
 	$(BIN)/pytest -n $(CORES) $(PARALLEL) -m "not slow" $(ARGS)
+
+oldest: $(BIN)/pip redis
+	$(BIN)/python scripts/lower-bounds >.venv/oldest.txt
+	scripts/test-delivery $(BIN)/python --constraint .venv/oldest.txt
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -20,6 +20,7 @@ DEFINES: _Table = {
         "celery.worker.consumer:Consumer": (
             "ensure_connected",
             "on_connection_error_after_connected",
+            "perform_pending_operations",
             "stop",
         ),
         "celery.worker.worker:WorkController": ("signal_consumer_close",),

@@ -180,6 +180,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
                 logger.warning("stopping without Redis: the attempts in flight will be repeated")
                 self.pool.terminate()
                 os._exit(os.EX_TEMPFAIL)  # tasks wait for Redis, and Python would wait for them
+            self.perform_pending_operations()  # the acknowledgements, now that the loop has ended
             time.sleep(0.02)
         super().stop()
 
