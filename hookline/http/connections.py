@@ -73,9 +73,13 @@ class Connection(HttpToolsProtocol):
     _is_mid_request = False
     #: Bytes read since the current request's headers began. None at any other time.
     _header_bytes: int | None = None
+    #: Seconds for the part of a request that has just begun. Most requests arrive in one read, so
+    #: the deadline is set only if that part is still unfinished afterwards.
+    _time_for_part = 0.0
 
     def _await_client(self, seconds: float) -> None:
         self._clients.awaited[self] = self.loop.time() + seconds
+        self._time_for_part = 0
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -93,18 +97,20 @@ class Connection(HttpToolsProtocol):
             if self._header_bytes > MAX_HEADER_BYTES:
                 return self._clients.close(self, "sent headers without end")
             self._header_bytes += len(data)
+        super().data_received(data)
+        if self._time_for_part:
+            self._await_client(self._time_for_part)
         if self in self._clients.awaited:
             self._clients.awaited.move_to_end(self)
-        return super().data_received(data)
+        return None
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self.is_idle, self._is_mid_request, self._header_bytes = False, True, 0
-        self._await_client(HEADER_TIME)
+        self._time_for_part = HEADER_TIME
 
     def on_headers_complete(self) -> None:
-        self._header_bytes = None
-        self._await_client(BODY_TIME)
+        self._header_bytes, self._time_for_part = None, BODY_TIME
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
@@ -113,6 +119,7 @@ class Connection(HttpToolsProtocol):
         if self.cycle.response_complete:  # it was answered before its body had arrived
             self._await_next_request()
         elif not self.flow.write_paused:
+            self._time_for_part = 0
             self._clients.awaited.pop(self, None)
 
     def on_response_complete(self) -> None:

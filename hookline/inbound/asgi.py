@@ -35,11 +35,12 @@ async def app(scope: Message, receive: Receive, send: Send) -> None:
         return await _lifespan(receive, send)
     if scope["type"] != "http":
         return await send({"type": "websocket.close"})
+    reply = _route(scope, receive)
     try:
-        body, status, headers = await _route(scope, receive)
+        body, status, headers = reply if isinstance(reply, Reply) else await reply
     except _Disconnected:
         return None
-    lines = [(name.encode(), value.encode()) for name, value in headers.items()]
+    lines = [(name.encode(), value.encode()) for name, value in headers.items()] if headers else []
     if status != 204:
         lines.append((b"content-length", b"%d" % len(body)))
     await send({"type": "http.response.start", "status": status, "headers": lines})
@@ -54,7 +55,7 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     await send({"type": "lifespan.shutdown.complete"})
 
 
-async def _route(scope: Message, receive: Receive) -> Reply:
+def _route(scope: Message, receive: Receive) -> Reply | Awaitable[Reply]:
     """/hooks/NAME. Under a mount point, which may itself be /hooks, just /NAME will do."""
     mount_point = scope.get("root_path", "")
     folder, _, name = scope["path"].removeprefix(mount_point).rstrip("/").rpartition("/")
@@ -70,8 +71,8 @@ async def _route(scope: Message, receive: Receive) -> Reply:
     headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
     query = scope.get("query_string", b"").decode("latin-1")
     if scope["method"] == "GET":
-        return await off_loop(endpoint, headers, partial(endpoint.answer_get, headers, query))
-    return await _post(endpoint, headers, query, receive)
+        return off_loop(endpoint, headers, partial(endpoint.answer_get, headers, query))
+    return _post(endpoint, headers, query, receive)
 
 
 async def _post(endpoint: SenderEndpoint, headers: Headers, query: str, receive: Receive) -> Reply:

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from typing import NamedTuple
+
+import msgspec
 
 from hookline import settings
 from hookline.destinations.lookup import reread_settings
@@ -26,7 +27,7 @@ from hookline.settings import Sender
 logger = logging.getLogger("hookline.inbound")
 
 
-class Verified(NamedTuple):
+class Verified(msgspec.Struct, gc=False):
     """A request that is ready to be stored."""
 
     #: One for each route that takes it.

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum
+from functools import lru_cache
 from typing import Final, Self
 
 _SENDER, _SYSTEM = "sender:", "hookline:"
@@ -62,6 +63,7 @@ class LaneId:
         return self.text if self.scope else f"{self.label}@{self.generation}"
 
     @classmethod
+    @lru_cache(maxsize=16_384)  # each event that is sent asks for one
     def destination(cls, name: str, generation: int = 1, scope: str = "") -> Self:
         return cls(LaneKind.DESTINATION, name, generation, scope)
 

@@ -7,15 +7,27 @@ from celery.local import PromiseProxy
 
 from hookline.sending.calls import Calls
 
+_TASK = "hookline.tasks.send_webhook:send_webhook"
+#: What takes the calls: a stand-in at first, and the task once anything else of it has been used.
+_callee: Any = Calls()
+
 
 class _LazyTask(PromiseProxy):  # type: ignore[misc]
     """The proxy that Celery's own decorator returns, except that enqueueing does not resolve it."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name in _CALLS and not self.__evaluated__():
-            return _CALLS[name]
-        return super().__getattr__(name)
+
+def _resolve() -> Any:
+    global _callee
+    _callee = resolve_name(_TASK)
+    return _callee
 
 
-_CALLS = {name: getattr(Calls(), name) for name in vars(Calls) if not name.startswith("_")}
-send_webhook = _LazyTask(resolve_name, ("hookline.tasks.send_webhook:send_webhook",))
+def _forwarding(name: str) -> property:
+    return property(lambda _: getattr(_callee, name))
+
+
+for _name in vars(Calls):
+    if not _name.startswith("_"):
+        setattr(_LazyTask, _name, _forwarding(_name))
+
+send_webhook = _LazyTask(_resolve)

@@ -4,7 +4,7 @@ import atexit
 import logging
 import select
 import sys
-import threading
+from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -83,18 +83,28 @@ class TransitionWriter:
             stdout.write(bytes(lines))
 
 
-class _SharedWriter(TransitionWriter):
-    """Events are announced by the threads that store them, and flushed by the loop."""
+class _SharedWriter:
+    """Events are announced by the threads that store them, and written by the loop.
 
-    _lock = threading.RLock()
+    A thread that wrote would give up the GIL each time, while requests wait for its answers.
+    """
+
+    def __init__(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
+        self._call_soon, self._writer = call_soon, TransitionWriter(lambda flush: None)
+        self._waiting: deque[transitions.Transition] = deque()
+        self._is_due = False
 
     def __call__(self, transition: transitions.Transition) -> None:
-        with self._lock:
-            super().__call__(transition)
+        self._waiting.append(transition)
+        if not self._is_due:
+            self._is_due = True
+            self._call_soon(self._write)
 
-    def flush(self) -> None:
-        with self._lock:
-            super().flush()
+    def _write(self) -> None:
+        self._is_due = False  # first, so that no transition is left without a call to come
+        for _ in range(len(self._waiting)):
+            self._writer(self._waiting.popleft())
+        self._writer.flush()
 
 
 def log_from_server() -> None:
