@@ -57,12 +57,15 @@ class PartialSend(HooklineError):
     """`send_many` stopped part-way. `__cause__` says why.
 
     `stored` lists the ids of the events that are safely queued: the first `len(stored)` of the
-    input, in order.
+    input, in order. On Redis Cluster, other shards may have taken some of the next few hundred.
+    `also_stored` has their ids, by their position in the input.
     """
 
-    def __init__(self, message: str, stored: list[str]) -> None:
-        super().__init__(message, stored)
-        self.stored = stored
+    def __init__(
+        self, message: str, stored: list[str], also_stored: dict[int, str] | None = None
+    ) -> None:
+        super().__init__(message, stored, also_stored)
+        self.stored, self.also_stored = stored, also_stored or {}
 
     def __str__(self) -> str:
         return str(self.args[0])

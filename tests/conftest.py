@@ -13,8 +13,10 @@ from pytest_celery import CeleryTestBroker
 
 import hookline
 from hookline import settings
+from hookline.ledger.leases import Leases
 from hookline.testing.receiver import ScriptedReceiver
 from tests.support.celery_nodes import LocalProcess, LocalWorker
+from tests.support.ledger import grant_from_any_shard
 from tests.support.postgres_server import PostgresServer
 from tests.support.redis_cluster import RedisCluster
 from tests.support.redis_server import RedisServer
@@ -122,12 +124,18 @@ def _clean_surroundings(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def configure(redis_server, tmp_path, monkeypatch):
+def configure(request, redis_server, tmp_path, monkeypatch):
     """`configure(toml_text)` writes hookline.toml and returns its Settings.
 
     Unless the text sets them, `redis_url` is the shared server and `key_prefix` is this test's own.
+    With `also_on_cluster`, or TEST_ON_CLUSTER=1 for all tests, the shared
+    cluster takes the server's place.
     """
-    defaults = {"redis_url": redis_server.url, "key_prefix": f"test-{uuid4().hex[:12]}:"}
+    shared = redis_server
+    if getattr(request, "param", None) == "cluster" or os.environ.get("TEST_ON_CLUSTER"):
+        shared = request.getfixturevalue("redis_cluster")
+        monkeypatch.setattr(Leases, "grant", grant_from_any_shard)
+    defaults = {"redis_url": shared.url, "key_prefix": f"test-{uuid4().hex[:12]}:"}
     path = tmp_path / "hookline.toml"
 
     def write(text=""):

@@ -6,10 +6,12 @@ retries and dead letters cover forwarded events like any others.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 
 from hookline.batching import Batcher
 from hookline.errors import InvalidDestination, InvalidEvent
 from hookline.inbound.stored import read_request
+from hookline.ledger import current_ledger
 from hookline.ledger.records import AcceptResult, Envelope, Record
 from hookline.pipeline.decode import Undecodable
 from hookline.pipeline.headers import check_content_type, check_headers
@@ -20,7 +22,11 @@ from hookline.sending.prepare import EncodedEvent, address, check_event_id, fill
 from hookline.sending.publish import TYPE_HEADER
 from hookline.settings import Sender
 
-_store: Batcher[EncodedEvent, AcceptResult] = Batcher(store, most=100)
+
+@cache
+def _batcher(shard: int) -> Batcher[EncodedEvent, AcceptResult]:
+    """One for each shard, so that one in trouble holds up only its own destinations."""
+    return Batcher(store, most=100)
 
 
 def forward(record: Record, route: Sender, body: bytes) -> Outcome:
@@ -31,7 +37,7 @@ def forward(record: Record, route: Sender, body: bytes) -> Outcome:
     if event[0].is_filtered:
         note = f"left out by the filter of {route.destination}"
         return Outcome(StatusClass.SUCCESS, reason="ignored", note=note)
-    result = _store(event)
+    result = _batcher(current_ledger().shards.number_of(event[0].lane))(event)
     refusal = refusal_of(event[0], result)
     if result is AcceptResult.FULL:
         return Outcome(

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain, groupby
 from typing import Any, Literal, NamedTuple
 
+from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Command, Database, RedisFull, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.lanes import Lanes, WaitingSet
@@ -55,14 +56,19 @@ class Deliveries(Subject):
         super().__init__(shards)
         self._lanes, self._marks, self._memory = lanes, marks, memory
 
-    def accept(self, events: Sequence[tuple[Entry, bytes]], **options: Any) -> Accepted:
+    def accept(
+        self, events: Sequence[tuple[Entry, bytes]], *, each_shard: bool = False, **options: Any
+    ) -> Accepted:
         """Stores and queues up to a few hundred events. `options` are those of `_accept_in`.
 
-        It takes one call for each run of events that share a shard. To store those of many shards
-        at once, split them by `Shards.of` first.
+        It goes through the events in order, with a call for each run of them that shares a shard.
+        With `each_shard`, all shards work at once instead. Each then stops only at a refusal of
+        its own, and it raises only if none of them answers.
         """
         if len(shards := self._shards.all) == 1:
             return self._accept_in(shards[0], events, **options)
+        if each_shard:
+            return self._accept_at_once(events, **options)
         results, unattended = list[AcceptResult](), False
         for db, run in groupby(events, lambda event: self._shards.of(event[0].lane)):
             own = self._accept_in(db, list(run), **options)
@@ -70,6 +76,27 @@ class Deliveries(Subject):
             if options.get("stop_at_refusal") and results[-1] in _REFUSALS:
                 break
         return Accepted(results, unattended)
+
+    def _accept_at_once(self, events: Sequence[tuple[Entry, bytes]], **options: Any) -> Accepted:
+        parts = self._shards.split(range(len(events)), lambda n: self._shards.of(events[n][0].lane))
+        meanwhile = options.pop("meanwhile", None) if len(parts) > 1 else None
+        replies = self._shards.try_each(
+            lambda db: self._accept_in(db, [events[n] for n in parts[db]], **options),
+            parts,
+            meanwhile,
+        )
+        answered = [reply for reply in replies if isinstance(reply, Accepted)]
+        results = [AcceptResult.UNTRIED] * len(events)
+        for places, reply in zip(parts.values(), replies, strict=True):
+            if isinstance(reply, StoreUnavailable):
+                if not answered:
+                    raise reply
+                for place in places:
+                    results[place], events[place][0].outage = AcceptResult.UNAVAILABLE, str(reply)
+            else:
+                for place, result in zip(places, reply.results, strict=False):
+                    results[place] = result
+        return Accepted(results, any(reply.unattended for reply in answered))
 
     def _accept_in(
         self,

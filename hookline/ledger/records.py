@@ -113,6 +113,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     lacked_memory: bool = False
     #: True if it was refused as FULL because its tenant holds all the memory that it may.
     exceeded_share: bool = False
+    #: If it was answered UNAVAILABLE, why.
+    outage: str | None = None
 
     @property
     def ref(self) -> str:
@@ -127,6 +129,11 @@ class AcceptResult(Enum):
     #: The lane is at its `max_backlog`, or holds too much of Redis's memory.
     FULL = b"full"
     DISABLED = b"disabled"
+    # Only a caller that asks for `each_shard` gets these two.
+    #: Its shard did not answer, while others did. It may have been stored all the same.
+    UNAVAILABLE = b"unavailable"
+    #: It was not tried, because its shard stopped at an earlier refusal.
+    UNTRIED = b"untried"
 
 
 class Accepted(NamedTuple):

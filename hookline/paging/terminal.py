@@ -28,6 +28,13 @@ def terminal_hook(subject: Incident | Alarm, *, resolve: bool = False) -> list[s
         told = _told(subject, resolve)
         return _send(compose(subject), resolve, told, told.add)
 
+    accepted = _tell_of(subject, resolve)
+    if resolve:
+        current_ledger().incidents.leave_storm(subject.id)
+    return accepted
+
+
+def _tell_of(subject: Incident, resolve: bool) -> list[str]:
     incidents = current_ledger().incidents
     if resolve:
         incidents.expire_page(subject.id)

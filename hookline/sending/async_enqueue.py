@@ -36,7 +36,7 @@ def _enqueue_each(calls: list[Callable[[], EncodedEvent]]) -> list[Sent | Except
     places = iter(events)
     try:
         for batch in batches(events.values()):
-            for (entry, _), answer in zip(batch, store(batch), strict=True):
+            for (entry, _), answer in zip(batch, store(batch, each_shard=True), strict=True):
                 replies[next(places)] = refusal_of(entry, answer) or Sent.of(entry)
     except StoreUnavailable as error:
         replies |= {place: StoreUnavailable(*error.args) for place in places}

@@ -22,6 +22,7 @@ from hookline.sending.provenance import is_from_outcome
 
 #: The most that one script call takes, which keeps it to a few milliseconds of Redis's time.
 BATCH_EVENTS, BATCH_BYTES = 250, 1 << 20
+_HELD = (AcceptResult.STORED, AcceptResult.DUPLICATE)
 
 
 def store(events: Sequence[tuple[Entry, bytes]], **options: Any) -> list[AcceptResult]:
@@ -42,7 +43,11 @@ def store(events: Sequence[tuple[Entry, bytes]], **options: Any) -> list[AcceptR
     except StoreUnavailable as error:
         alarms.cannot_store(error)
         raise
-    alarms.can_store()
+    if len(results) > 1 and AcceptResult.UNAVAILABLE in results:
+        lost = events[results.index(AcceptResult.UNAVAILABLE)][0]
+        alarms.cannot_store(StoreUnavailable(lost.outage))
+    else:
+        alarms.can_store()
     if unattended:
         alarms.in_background(alarms.watch_for_stall)
     if transitions.is_logged():
@@ -69,18 +74,23 @@ def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:
 
 def enqueue_all(events: Iterable[EncodedEvent]) -> list[str]:
     stored: list[str] = []
+    also_stored: dict[int, str] = {}
     upcoming = _ReadAhead(batches(events))
     try:
         while batch := upcoming.take():
-            results = store(batch, stop_at_refusal=True, meanwhile=upcoming.read)
-            for (entry, _), result in zip(batch, results, strict=False):
+            results = store(batch, each_shard=True, stop_at_refusal=True, meanwhile=upcoming.read)
+            answers = zip(batch, results, strict=False)
+            for (entry, _), result in answers:
                 if refusal := refusal_of(entry, result):
+                    rest = enumerate(answers, len(stored) + 1)
+                    also_stored = {n: event[0].event_id for n, (event, its) in rest if its in _HELD}
                     raise refusal
                 stored.append(entry.event_id)
     except Exception as error:
         why = error if isinstance(error, HooklineError) else f"{type(error).__name__} in the input"
-        message = f"stored the first {len(stored)} events, then stopped: {why}"
-        raise PartialSend(message, stored) from error
+        later = f" and {len(also_stored)} later ones" if also_stored else ""
+        message = f"stored the first {len(stored)} events{later}, then stopped: {why}"
+        raise PartialSend(message, stored, also_stored) from error
     return stored
 
 
@@ -136,6 +146,10 @@ def batches(events: Iterable[EncodedEvent]) -> Iterator[Sequence[EncodedEvent]]:
 
 
 def refusal_of(entry: Entry, result: AcceptResult) -> HooklineError | None:
+    if result in _HELD:
+        return None
+    if result is AcceptResult.UNAVAILABLE:
+        return StoreUnavailable(entry.outage)
     if result is AcceptResult.CONFLICT:
         return EventConflict(
             f"{entry.event_id} was already sent to {entry.lane} with other bytes, which the "
@@ -160,4 +174,4 @@ def refusal_of(entry: Entry, result: AcceptResult) -> HooklineError | None:
             f"{entry.lane} already has {entry.max_backlog:,} pending events (max_backlog), so "
             f"{entry.event_id} was not queued; see why with `hookline status`"
         )
-    return None
+    return HooklineError(f"{entry.event_id} was not queued, since an earlier event was refused")

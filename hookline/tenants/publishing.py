@@ -91,14 +91,15 @@ def publish_each(drafts: Sequence[Draft]) -> list[Published | Exception]:
     """Stores the messages of any tenants, in two round trips for most batches."""
     replies: dict[int, Published | Exception] = {}
     groups: dict[int, list[EncodedEvent]] = {}
-    for place, events in enumerate(events_of_each(drafts)):
-        if isinstance(events, HooklineError):
-            replies[place] = events
+    for place, found in enumerate(events_of_each(drafts)):
+        if isinstance(found, HooklineError):
+            replies[place] = found
         else:
-            groups[place] = events
+            groups[place] = found
     try:
         for places in _batches(groups):
-            answers = iter(store([event for place in places for event in groups[place]]))
+            events = [event for place in places for event in groups[place]]
+            answers = iter(store(events, each_shard=True))
             for place in places:
                 replies[place] = _reply([(entry, next(answers)) for entry, _ in groups[place]])
     except StoreUnavailable as error:
@@ -156,6 +157,8 @@ def _batches(groups: Mapping[int, list[EncodedEvent]]) -> Iterator[list[int]]:
 
 def _reply(answers: list[tuple[Entry, AcceptResult]]) -> Published | Exception:
     (record, answer), *deliveries = answers
+    if answer is AcceptResult.UNAVAILABLE:
+        return StoreUnavailable(record.outage)
     if answer is AcceptResult.CONFLICT:
         return EventConflict(
             f"there is already a message {record.event_id} with another payload; give this one "

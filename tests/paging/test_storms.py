@@ -13,10 +13,12 @@ from hookline.paging.conditions import STALLED, Condition, set_condition
 from hookline.paging.terminal import PageNotAccepted, terminal_hook
 from tests.faults.launcher import command
 from tests.support.console import kill
-from tests.support.ledger import client, key, lane_id
-from tests.support.ledger_audit import Audit
+from tests.support.ledger import also_on_cluster, client, key, lane_id
+from tests.support.ledger_audit import audit_every_shard
 from tests.support.pager_standins import PagerDutyStandIn
 from tests.support.waiting import eventually
+
+pytestmark = also_on_cluster
 
 
 @pytest.fixture
@@ -66,11 +68,6 @@ def named(pager):
     return set(re.findall(r"https://c\d+\.example|crm|billing", "\n".join(pager.texts)))
 
 
-def audit():
-    for check in Audit().checks():
-        check()
-
-
 def test_one_owners_storm_hides_no_other_owners_incident(pagers):
     die(*customers(0, 40), "billing")
     page_for(customers(39, 40)[0])
@@ -95,7 +92,7 @@ def test_a_latecomer_is_not_called_paged_until_its_follow_up_ten_minutes_later(p
     assert named(pagers.on_call) == {"crm", *customers(0, 14)}
     unnamed = operations.list_incidents(include_resolved=True, limit=100)
     assert [i.destination for i in unnamed if not i.paged] == customers(14, 15)
-    audit()
+    audit_every_shard()
 
 
 def test_names_that_do_not_fit_follow_and_the_settings_own_go_first(pagers, monkeypatch):
@@ -107,7 +104,7 @@ def test_names_that_do_not_fit_follow_and_the_settings_own_go_first(pagers, monk
         assert not named(pagers.on_call) & {i.destination for i in waiting}
         ten_minutes_pass()
         page_for(waiting[0].destination)
-        audit()
+        audit_every_shard()
     assert named(pagers.on_call) == {"crm", *customers(0, 20)}
     dlq.discard(dlq.Filter())
     assert operations.list_incidents() == []

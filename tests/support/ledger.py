@@ -1,13 +1,35 @@
 """Looking into the current ledger, and at the Redis beneath it."""
 
+import pytest
+
 from hookline.ledger import LaneId, current_ledger
+from hookline.ledger.leases import Leases
 from tests.support.waiting import eventually
 
 lane_id = LaneId.parse
+#: Runs a test on a single Redis, and again on a cluster.
+also_on_cluster = pytest.mark.parametrize(
+    "configure", ["single", pytest.param("cluster", marks=pytest.mark.slow)], indirect=True
+)
+_grant = Leases.grant
 
 
-def database():
-    return current_ledger().shards.first
+def grant_from_any_shard(self, worker, queues, count, **options):
+    """Stands in for `Leases.grant`, so that a test which leases by itself need name no shard."""
+    if "shard" in options:
+        return _grant(self, worker, queues, count, **options)
+    leases, waits = [], []
+    for shard in range(current_ledger().shards.count):
+        if len(leases) < count:
+            more, wait = _grant(self, worker, queues, count - len(leases), shard=shard, **options)
+            leases, waits = leases + more, [*waits, wait]
+    return leases, min(waits)
+
+
+def database(lane=None):
+    """The first shard, or that of the lane with this text."""
+    shards = current_ledger().shards
+    return shards.of(lane_id(lane)) if lane else shards.first
 
 
 def client():
@@ -20,7 +42,7 @@ def key(name, *parts):
 
 def members(name):
     """All of the sorted set that has this name in the list of keys."""
-    return database().members(key(name), 0, -1)
+    return [member for member, _ in current_ledger().shards.ranked([name], 0, 10**9)]
 
 
 def wait_for_command(*words, times=1):
@@ -42,4 +64,5 @@ def lane_state(text):
 
 
 def open_breakers():
-    return [text.decode() for text in client().smembers(key("breakers"))]
+    found = current_ledger().shards.each(lambda db: db.command("SMEMBERS", db.key("breakers")))
+    return [text.decode() for own in found for text in own]

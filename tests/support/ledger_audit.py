@@ -5,9 +5,9 @@ from collections import Counter
 
 import msgspec
 
-from hookline import settings
+from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.keys import KEYS
-from tests.support.ledger import client
+from hookline.ledger.lane_id import PAGES_LANE
 
 STATES = ("pending", "delivered", "dead", "discarded")
 _unpack = msgspec.msgpack.decode
@@ -21,9 +21,9 @@ def mark_field(ref):
     return hashlib.sha1(ref.encode()).digest()[:12]
 
 
-def snapshot():
+def snapshot(shard=0):
     """Each key, less the prefix, with its value: a dict for a hash or sorted set."""
-    prefix, redis = settings.current().key_prefix, client()
+    redis, prefix = current_ledger().shards.clients[shard]
     names = list(set(redis.scan_iter(prefix + "*", count=5000)))
     pipe = redis.pipeline(transaction=False)
     for name in names:
@@ -47,10 +47,10 @@ def snapshot():
 
 
 class Audit:
-    """For a ledger that nothing is writing to."""
+    """For one shard of a ledger that nothing is writing to."""
 
-    def __init__(self):
-        self.keys = snapshot()
+    def __init__(self, shard=0):
+        self.shard, self.keys = shard, snapshot(shard)
         self.records = {
             f"{destination}|{event_id}": _unpack(packed)
             for event_id, row in self.under("event").items()
@@ -71,6 +71,10 @@ class Audit:
 
     def checks(self):
         return [getattr(self, name) for name in dir(self) if name.startswith("check_")]
+
+    def check_lanes_are_in_their_own_shard(self):
+        lanes, shards = set(map(LaneId.parse, self.lanes)) - {PAGES_LANE}, current_ledger().shards
+        assert {shards.number_of(lane) for lane in lanes} <= {self.shard}
 
     def check_every_key_is_listed(self):
         assert not {name.split(":")[0].split(".")[0] for name in self.keys} - set(KEYS)
@@ -209,8 +213,17 @@ class Audit:
         members = Counter(r["incident"] for r in self.records.values() if "incident" in r)
         members.update(i["storm"] for i in incidents.values() if i["open"] and "storm" in i)
         members.update(id for id, i in incidents.items() if i["open"] and "detail" in i)
+        copies = {id for id in incidents if id.startswith("copy:")}
+        incidents = {id: incident for id, incident in incidents.items() if id not in copies}
+        members = Counter({id: count for id, count in members.items() if id not in copies})
         assert Counter({id: incident["open"] for id, incident in incidents.items()}) == members
         assert set(self.keys.get("open_incidents", ())) == set(members)
         assert {id.decode() for id in self.keys.get("current_incidents", {}).values()} <= set(
             members
         )
+
+
+def audit_every_shard():
+    for shard in range(current_ledger().shards.count):
+        for check in Audit(shard).checks():
+            check()
