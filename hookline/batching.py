@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 Item = TypeVar("Item")
 Reply = TypeVar("Reply")
@@ -34,26 +35,32 @@ class Batcher(Generic[Item, Reply]):
         linger: float = 0,
     ) -> None:
         self._work, self._most, self._threads, self._linger = work, most, threads, linger
-        self._started_in = 0
-        self._starting = threading.Lock()
+        self._reset()
+        _batchers.add(self)
 
     def __call__(self, item: Item) -> Reply:
         """Blocks until the item's batch has run. If `work` raises, so does each of its calls."""
-        if self._started_in != os.getpid():
-            self._start()
-        answer: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._waiting.put((item, answer))
-        reply: Reply | Exception = answer.get()
-        if isinstance(reply, Exception):
+        answer: queue.SimpleQueue[Reply | Exception] = queue.SimpleQueue()
+        self.submit(item, answer.put)
+        if isinstance(reply := answer.get(), Exception):
             raise reply
         return reply
 
+    def submit(self, item: Item, then: Callable[[Reply | Exception], object]) -> None:
+        """Returns at once. `then` gets the reply or what `work` raised, and must not raise."""
+        if not self._is_started:
+            self._start()
+        self._waiting.put((item, then))
+
+    def _reset(self) -> None:
+        self._is_started, self._starting = False, threading.Lock()
+
     def _start(self) -> None:
         with self._starting:
-            if self._started_in != os.getpid():
+            if not self._is_started:
                 self._waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
                 self._gathering, self._running = threading.Lock(), threading.Lock()
-                self._started_in = os.getpid()
+                self._is_started = True
                 for _ in range(self._threads):
                     threading.Thread(target=self._serve, daemon=True).start()
 
@@ -75,8 +82,18 @@ class Batcher(Generic[Item, Reply]):
             replies = [error] * len(batch)
         if is_alone:
             self._running.release()
-        for (_, answer), reply in zip(batch, replies, strict=True):
-            answer.put(reply)
+        for (_, then), reply in zip(batch, replies, strict=True):
+            then(reply)
+
+
+def _reset_batchers() -> None:
+    """No thread survives a fork."""
+    for batcher in _batchers:
+        batcher._reset()
+
+
+_batchers: WeakSet[Batcher[Any, Any]] = WeakSet()
+os.register_at_fork(after_in_child=_reset_batchers)
 
 
 @cache

@@ -96,11 +96,13 @@ class Adapter(BaseAdapter):
         self, connection: Connection, key: object, head: bytes, body: bytes, deadline: float
     ) -> RawResponse:
         sock: socket.socket = connection.sock
-        fd, response = sock.fileno(), RawResponse()
+        fd, response = connection.fd, RawResponse()
         watchdog.watch(fd, deadline)
         sent_whole = False
         try:
             sent_whole = _write(sock, head, body)
+            if sent_whole and connection.await_answer:
+                connection.await_answer()
             response.read(sock, self._max_bytes, head_only=head.startswith(b"HEAD "))
         except (OSError, Failure) as error:
             if not response.status:

@@ -4,11 +4,11 @@ import errno
 import socket
 import ssl
 import time
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from http.client import HTTPException
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from urllib3.connection import HTTPConnection, HTTPSConnection
@@ -16,10 +16,12 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 from hookline.errors import SettingsError
 from hookline.http.addresses import Network, is_allowed
 from hookline.http.open_files import shortage_in
-from hookline.http.resolve import resolve
+from hookline.http.resolve import gevent_hub, resolve
 from hookline.http.response import Failure, explain, short_of, timed_out
 from hookline.http.watchdog import watchdog
 from hookline.pipeline.urls import Url
+
+_READ = 1  # gevent's code for the event
 
 
 class ConnectOptions(NamedTuple):
@@ -65,9 +67,26 @@ class Connection(HTTPConnection):
     """Starts from a socket that we dialled, so the name is never resolved a second time."""
 
     dialled: socket.socket
+    #: Under gevent, waits until there is something to read. Its sockets try to read first and wait
+    #: only when that fails, which straight after a request it always does.
+    await_answer: Callable[[], object] | None = None
+    _readable: Any = None
 
     def _new_conn(self) -> socket.socket:
         return self.dialled
+
+    def connect(self) -> None:
+        super().connect()
+        self.fd: int = self.sock.fileno()
+        if hub := gevent_hub():
+            self._readable = hub.loop.io(self.fd, _READ)
+            self.await_answer = partial(hub.wait, self._readable)
+
+    def close(self) -> None:
+        if self._readable is not None:
+            self._readable.close()
+            self._readable = None
+        super().close()
 
 
 class _TlsConnection(Connection, HTTPSConnection):

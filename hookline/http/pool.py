@@ -5,13 +5,13 @@ however many origins there are, and lets the busy origins keep the most connecti
 """
 
 import os
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
 
 from hookline.http.connect import Connection
 from hookline.http.open_files import most_connections
+from hookline.locks import BriefLock
 
 #: Seconds. NAT gateways silently drop an idle connection, and using it then costs an attempt.
 MAX_IDLE_TIME = 50.0
@@ -23,7 +23,7 @@ class Pool:
         self._by_key: dict[Hashable, dict[Connection, None]] = {}
         #: Each connection's key and expiry, oldest first.
         self._by_age: OrderedDict[Connection, tuple[Hashable, float]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = BriefLock()
         self.fit_to_limit()
 
     def fit_to_limit(self) -> None:
@@ -69,7 +69,7 @@ class Pool:
             connection.close()
 
     def _after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = BriefLock()
         self.clear()
 
 

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from typing import Any
 
 from hookline.http.response import Failure, short_of
 
@@ -58,7 +59,13 @@ def _look_up(host: str, lookup: Future[list[str]]) -> None:
 
 def _widen_thread_pool() -> None:
     """gevent resolves on a pool of ten threads. It starts more on demand, and ends idle ones."""
-    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("socket"):
-        pool = sys.modules["gevent"].get_hub().threadpool
-        if pool.maxsize < MAX_LOOKUPS:
-            pool.maxsize = MAX_LOOKUPS
+    if (hub := gevent_hub()) and hub.threadpool.maxsize < MAX_LOOKUPS:
+        hub.threadpool.maxsize = MAX_LOOKUPS
+
+
+def gevent_hub() -> Any:
+    """None unless this process's sockets are gevent's."""
+    monkey = sys.modules.get("gevent.monkey")
+    return (
+        sys.modules["gevent"].get_hub() if monkey and monkey.is_module_patched("socket") else None
+    )

@@ -13,7 +13,9 @@ from hookline.pipeline.outcome import SHORTAGE, Outcome, StatusClass
 
 MAX_HEAD_BYTES = 65536
 _READ_SIZE = 16384  # Every waiting read holds a buffer of this size.
+_FINAL_STATUS = re.compile(rb"^\w+/\d\.\d +[2-9]", re.MULTILINE)
 _FIELD, _BLANK_LINE = re.compile(rb"\n([\w-]+)[ \t]*:([^\r\n]*)"), re.compile(rb"\n\r?\n")
+_ENCODINGS = ("gzip", "deflate")
 _CLASSES = {"address": StatusClass.CONTRACT, SHORTAGE: StatusClass.UNKNOWN}
 
 
@@ -73,7 +75,7 @@ def timed_out(*, sent: bool) -> Failure:
 class RawResponse:
     """A response as far as it has arrived. The `on_*` methods are the parser's callbacks."""
 
-    __slots__ = ("_chunks", "_fields", "_parser", "complete", "note", "reusable", "status")
+    __slots__ = ("_chunks", "_head", "_parser", "complete", "note", "reusable", "status")
 
     def __init__(self) -> None:
         #: 0 until the whole head of the final response is here.
@@ -81,7 +83,8 @@ class RawResponse:
         self.complete = False
         self.reusable = False
         self.note: str | None = None
-        self._fields: list[tuple[bytes, bytes]] = []
+        #: All that was read until the status was known. Few callers want the headers.
+        self._head = b""
         self._chunks: list[bytes] = []
 
     def read(self, sock: socket.socket, max_bytes: int, *, head_only: bool = False) -> None:
@@ -89,7 +92,7 @@ class RawResponse:
         self._parser = parser = httptools.HttpResponseParser(self)
         # Small servers end lines with a bare LF, and every other client accepts that.
         parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
-        head, body_bytes = b"", 0
+        body_bytes = 0
         try:
             while not self.complete and body_bytes <= max_bytes:
                 if not (data := sock.recv(_READ_SIZE)):
@@ -98,10 +101,10 @@ class RawResponse:
                 if self.status:
                     body_bytes += len(data)
                 else:
-                    head += data
+                    self._head += data
                 parser.feed_data(data)
                 if not self.status:
-                    if len(head) > MAX_HEAD_BYTES:
+                    if len(self._head) > MAX_HEAD_BYTES:
                         raise Failure("protocol", "the answer's headers are too long", sent=True)
                 elif head_only:
                     self.complete = True
@@ -110,17 +113,19 @@ class RawResponse:
             # A 200 with a malformed header is still a 200: to retry it would repeat the event.
             if not self.status and parser.get_status_code() >= 200:
                 self.status = parser.get_status_code()
-                # The parser stopped at the bad line, but a request to slow down may follow it.
-                self._fields = _FIELD.findall(_BLANK_LINE.split(head, 1)[0])
             raise Failure("protocol", "the answer is not valid HTTP", sent=True) from None
         finally:
             del self._parser  # It refers back to us, and would wait for the cycle collector.
 
     @property
     def headers(self) -> dict[str, str]:
-        """By lower-case name. The values of a repeated header are joined."""
+        """By lower-case name. The values of a repeated header are joined.
+
+        They are not the parser's, as it stops at a bad line and a request to slow down may follow.
+        """
         headers: dict[str, str] = {}
-        for raw_name, raw_value in self._fields:
+        start = found.start() if (found := _FINAL_STATUS.search(self._head)) else 0
+        for raw_name, raw_value in _FIELD.findall(_BLANK_LINE.split(self._head[start:], 1)[0]):
             name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1").strip()
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
         return headers
@@ -131,15 +136,13 @@ class RawResponse:
     def body(self, max_bytes: int) -> bytes:
         """The start of the body, decompressed no further than that."""
         body = self.raw_body()
-        if self.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+        is_encoded = b"content-encoding" in self._head.lower()
+        if not is_encoded or self.headers.get("content-encoding", "").lower() not in _ENCODINGS:
             return body[:max_bytes]
         try:
             return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, max_bytes)
         except zlib.error:
             return body[:max_bytes]
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._fields.append((name, value))
 
     def on_headers_complete(self) -> None:
         if self.complete:
@@ -147,8 +150,6 @@ class RawResponse:
         status = self._parser.get_status_code()
         if status >= 200:
             self.status = status
-        else:
-            self._fields.clear()
 
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)

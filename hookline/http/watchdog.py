@@ -23,11 +23,12 @@ class _Watchdog:
         self._cutting = threading.Lock()
         self._started = threading.Lock()
         self._wanted = threading.Event()
+        self._is_watching = False
 
     def watch(self, fd: int, deadline: float) -> None:
         """`deadline` is on the monotonic clock. Release the socket before closing it."""
         self._deadlines[fd] = deadline
-        if self._wanted.is_set():
+        if self._is_watching:
             return
         if self._started.acquire(blocking=False):
             try:
@@ -50,13 +51,16 @@ class _Watchdog:
     def _run(self) -> None:
         while True:
             self._wanted.wait()
+            self._is_watching = True
             time.sleep(_TICK)
-            now = time.monotonic()
-            for fd, deadline in self._deadlines.copy().items():
-                if deadline <= now:
-                    self._cut(fd, now)
+            now, deadlines = time.monotonic(), self._deadlines.copy()
+            if min(deadlines.values(), default=now) <= now:
+                for fd, deadline in deadlines.items():
+                    if deadline <= now:
+                        self._cut(fd, now)
             # Cleared before looking for work, so that a `watch` is seen here or sets it again.
             self._wanted.clear()
+            self._is_watching = False
             if self._deadlines:
                 self._wanted.set()
 

@@ -2,11 +2,10 @@
 
 import logging
 import random
-import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NoReturn
+from contextvars import ContextVar
+from typing import Any, NoReturn, Protocol
 
 from celery import Task
 from celery.exceptions import Retry as CeleryRetry
@@ -18,14 +17,14 @@ from hookline.errors import HooklineError, SettingsError, StoreUnavailable
 from hookline.http.open_files import shortage_in
 from hookline.http.pool import pool
 from hookline.http.response import short_of
-from hookline.ledger import ScriptFailed, current_ledger, transitions
+from hookline.ledger import current_ledger
 from hookline.ledger.leases import Lease, Result
 from hookline.ledger.records import Record
-from hookline.paging import script_faults
-from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Retry, decide, hold_for
+from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Delivered, decide, hold_for
 from hookline.pipeline.outcome import SHORTAGE, Outcome, StatusClass
 from hookline.settings import Policy, Target
 from hookline.tasks.app import app
+from hookline.tasks.recording import recorder
 from hookline.telemetry.tracing import spans
 
 logger = logging.getLogger("hookline.worker")
@@ -37,19 +36,16 @@ class AttemptFailed(Exception):
     """How Celery and Flower see an attempt that did not deliver. Its text is safe to show."""
 
 
-def _record_results(results: list[Result]) -> list[Record | None]:
-    """Waits out any outage, because dropping a result would repeat its attempt."""
-    while True:
-        try:
-            return current_ledger().leases.finish(results)
-        except ScriptFailed as error:
-            script_faults.report(error)
-            return [None] * len(results)  # any lease that is left runs out
-        except StoreUnavailable:
-            time.sleep(0.1)
+class FastRequest(Protocol):
+    """What worker/fast_path.py gives a task in the place of Celery's request."""
+
+    lease: Lease
+
+    def finish(self, result: Result) -> None:
+        """Returns at once. The worker keeps the lease and its slot until the result is recorded."""
 
 
-_record = Batcher(_record_results, most=200)
+fast_request: ContextVar[FastRequest | None] = ContextVar("fast_request", default=None)
 
 
 class LedgerTask(Task):  # type: ignore[misc]
@@ -60,14 +56,13 @@ class LedgerTask(Task):  # type: ignore[misc]
 
     @property
     def lease(self) -> Lease:
-        lease: Lease | None = getattr(self.request, "lease", None)
+        lease: Lease | None = getattr(fast_request.get() or self.request, "lease", None)
         if lease is None:
             raise HooklineError(f"{self.name} runs only in a worker; queue it with .delay()")
         return lease
 
     def deliver(self, outcome: Outcome | None = None) -> str:
-        lease = self.lease
-        self._finish("delivered", lease, lease.result("delivered", outcome))
+        self._finish(self.lease.result("delivered", outcome))
         return "delivered"
 
     def retry(
@@ -77,20 +72,18 @@ class LedgerTask(Task):  # type: ignore[misc]
 
         With no outcome, no attempt is spent.
         """
-        lease = self.lease
-        self._finish("retrying", lease, lease.result("retry", outcome, wait=countdown, hold=hold))
+        self._finish(self.lease.result("retry", outcome, wait=countdown, hold=hold))
         raise CeleryRetry(exc=AttemptFailed(_summary(outcome)), when=round(countdown, 3))
 
     def dead_letter(self, cause: str, outcome: Outcome | None = None, hold: float = 0) -> NoReturn:
-        lease = self.lease
-        self._finish("dead", lease, lease.result("dead", outcome, cause=cause, hold=hold))
+        self._finish(self.lease.result("dead", outcome, cause=cause, hold=hold))
         raise AttemptFailed(f"dead letter ({cause}): {_summary(outcome)}")
 
-    def _finish(self, transition: str, lease: Lease, result: Result) -> None:
-        if record := _record(result):
-            transitions.log_transition(transition, record, lease.record.envelope)
+    def _finish(self, result: Result) -> None:
+        if request := fast_request.get():
+            request.finish(result)
         else:
-            logger.info("%r came too late to count, or was set aside", lease)
+            recorder((self.lease, result))
 
 
 def _summary(outcome: Outcome | None) -> str:
@@ -133,12 +126,13 @@ def _attempt(task: LedgerTask, lease: Lease, action: Action) -> str:
         pool.clear()
 
     elapsed = lease.elapsed()
-    match decide(outcome, policy, attempt=number, elapsed=elapsed, chance=random.random()):
-        case Retry(wait):
-            task.retry(countdown=wait, outcome=outcome, hold=min(hold_for(outcome, policy), wait))
-        case Dead(cause):
-            task.dead_letter(cause, outcome, hold=hold_for(outcome, policy))
-    return task.deliver(outcome)
+    decision = decide(outcome, policy, attempt=number, elapsed=elapsed, chance=random.random())
+    if isinstance(decision, Delivered):
+        return task.deliver(outcome)
+    hold = hold_for(outcome, policy)
+    if isinstance(decision, Dead):
+        task.dead_letter(decision.cause, outcome, hold=hold)
+    return task.retry(countdown=decision.wait, outcome=outcome, hold=min(hold, decision.wait))
 
 
 def _settings_for(task: LedgerTask, lease: Lease) -> tuple[Target | None, Policy]:
@@ -149,9 +143,11 @@ def _settings_for(task: LedgerTask, lease: Lease) -> tuple[Target | None, Policy
     """
     reread_settings()
     record, wait = lease.record, None
-    with suppress(StoreUnavailable):
+    try:
         if (target := target_of(record.lane)) or (wait := wait_for_settings(record.lane)) is None:
             return target, policy_of(record, target)
+    except StoreUnavailable:
+        pass
     return task.retry(countdown=wait or 1)
 
 

@@ -5,7 +5,6 @@ A tenant counts as one lane here. ledger/lua/lib/shares.lua divides its share am
 
 import heapq
 import math
-from collections import Counter
 from typing import NamedTuple
 
 from hookline.ledger import LaneId
@@ -46,6 +45,15 @@ class LeaseLimits(NamedTuple):
     is_wary: bool
 
 
+class _Usage:
+    """What one lane holds."""
+
+    __slots__ = ("bytes", "slots")
+
+    def __init__(self) -> None:
+        self.slots = self.bytes = 0
+
+
 class Capacity:
     def __init__(self) -> None:
         self._taken = self._bytes = self._releases = 0
@@ -56,16 +64,17 @@ class Capacity:
         self._were_quick: dict[LaneId, int] = {}
         self._latest_quick: dict[LaneId, int] = {}
         self._was_slow_when_crowded = False
-        self._taken_by_lane: Counter[LaneId] = Counter()
-        self._bytes_by_lane: Counter[LaneId] = Counter()
+        self._by_lane: dict[LaneId, _Usage] = {}
         self._taken_by_standing = [0] * len(Standing)
         self._unproven_bytes = 0
 
     def take(self, lane: LaneId, size: int, standing: int = Standing.PROVEN) -> None:
         self._taken += 1
         self._bytes += size
-        self._taken_by_lane[lane] += 1
-        self._bytes_by_lane[lane] += size
+        if (usage := self._by_lane.get(lane)) is None:
+            usage = self._by_lane[lane] = _Usage()
+        usage.slots += 1
+        usage.bytes += size
         if standing:
             self._taken_by_standing[standing] += 1
             self._unproven_bytes += size
@@ -79,11 +88,11 @@ class Capacity:
             self._was_slow_when_crowded = True
         self._taken -= 1
         self._bytes -= size
-        self._taken_by_lane[lane] -= 1
-        self._bytes_by_lane[lane] -= size
-        if not self._taken_by_lane[lane]:
-            self._taken_by_lane.pop(lane)
-            self._bytes_by_lane.pop(lane)
+        usage = self._by_lane[lane]
+        usage.slots -= 1
+        usage.bytes -= size
+        if not usage.slots:
+            del self._by_lane[lane]
         if standing:
             self._taken_by_standing[standing] -= 1
             self._unproven_bytes -= size
@@ -110,16 +119,16 @@ class Capacity:
         else:
             per_lane = max(free // LANE_SHARE_DIVISOR, 1)
             leases = (leases + 1) // 2  # in small steps, as `per_lane` falls with each
-            skip_lanes = [lane for lane, taken in self._taken_by_lane.items() if taken >= per_lane]
+            skip_lanes = [lane for lane, usage in self._by_lane.items() if usage.slots >= per_lane]
             if free > max(reserve // 4, 1):
                 skip_lanes = [lane for lane in skip_lanes if not self._is_quick(lane)]
         is_wary = free <= reserve or now < self._wary_until
         # Thousands of proven lanes may begin to hang at once, and each must time out before it is
         # known. The lanes that answered last go ahead of them, and get the reserve's last tenth.
-        is_swamped = is_wary and len(self._taken_by_lane) > reserve // 2
+        is_swamped = is_wary and len(self._by_lane) > reserve // 2
         if self._bytes >= PLENTY_BYTES:
             skip_lanes += [
-                lane for lane, size in self._bytes_by_lane.items() if size >= SMALL_LANE_BYTES
+                lane for lane, usage in self._by_lane.items() if usage.bytes >= SMALL_LANE_BYTES
             ]
         return LeaseLimits(
             leases,

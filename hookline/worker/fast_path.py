@@ -4,17 +4,19 @@ While a task signal has a listener, every task takes Celery's full path instead.
 """
 
 import logging
+import sys
 import time
 from typing import Any
 
 import gevent
 from celery import signals
-from celery.app.task import Context
 from celery.exceptions import Retry
-from celery.worker.state import task_accepted, task_ready
-from gevent.hub import Waiter
+from celery.worker.state import active_requests, all_total_count, requests, total_count
+from greenlet import getcurrent, greenlet
 
-from hookline.ledger.leases import Lease
+from hookline.ledger.leases import Lease, Result
+from hookline.tasks.attempt import fast_request
+from hookline.tasks.recording import recorder
 from hookline.telemetry.flower.feed import Feed
 from hookline.telemetry.task_view import TASK_NAMES, shown_args, task_id
 from hookline.worker.feeder import feeder
@@ -26,14 +28,38 @@ _ATTEMPT_SIGNALS = [s for s in _SIGNALS if s is not signals.task_sent]
 
 
 class _Request:
-    """As much of a Celery request as `inspect` and a cold shutdown need."""
+    """As much of a Celery request as `inspect` and a cold shutdown need.
 
-    __slots__ = ("__weakref__", "eventer", "hostname", "id", "lease", "name", "task", "time_start")
+    It is active from when it is made until its result has been recorded. Its task does not wait for
+    that, which saves waking its greenlet once more.
+    """
+
+    __slots__ = (
+        "__weakref__", "eventer", "has_result", "hostname", "id", "lease", "name", "task",
+        "time_start",
+    )  # fmt: skip
     acknowledged = False
 
     def __init__(self, lease: Lease, task: Any, hostname: str) -> None:
         self.lease, self.task, self.hostname = lease, task, hostname
         self.id, self.name, self.time_start = task_id(lease), task.name, time.time()
+        self.has_result = False
+        # Celery's `task_accepted` and `task_ready` do the same, and more that only its pools need.
+        requests[self.id] = self
+        active_requests.add(self)
+        total_count[self.name] += 1
+        all_total_count[0] += 1
+
+    def finish(self, result: Result) -> None:
+        recorder.submit((self.lease, result), self.end)
+        self.has_result = True
+
+    def end(self, fault: Exception | None = None) -> None:
+        if fault:
+            logger.warning("could not record %r", self.lease, exc_info=fault)
+        requests.pop(self.id, None)
+        active_requests.discard(self)
+        feeder.release(self.lease.name)
 
     def cancel(self, *_: object, **__: object) -> None:
         """The process is about to end, and then the lease runs out."""
@@ -62,7 +88,9 @@ class FastPath:
         # Greenlets are kept for the next lease, since each new one maps a fresh stack. The latest
         # to finish goes first: its memory is still in the processor's cache.
         self._spare: list[Any] = []
-        self._soon = gevent.get_hub().loop.run_callback
+        self._hub = gevent.get_hub()
+        #: Leases that the hub has yet to start.
+        self._due: list[Lease] = []
 
     @classmethod
     def install(cls, consumer: Any) -> None:
@@ -80,23 +108,33 @@ class FastPath:
                         signal.name,
                     )
                 return False
-        if not self._spare:
-            self._spare.append(Waiter())
-            gevent.spawn_raw(self._work, self._spare[-1])
-        self._soon(self._spare.pop().switch, lease)
+        if not self._due:
+            self._hub.loop.run_callback(self._start_due)
+        self._due.append(lease)
         return True
 
-    def _work(self, waiter: Any) -> None:
+    def _start_due(self) -> None:
+        """Runs in the hub, to which each attempt switches back as soon as it has to wait."""
+        due, self._due = self._due, []
+        for lease in due:
+            try:
+                (self._spare.pop() if self._spare else greenlet(self._work)).switch(lease)
+            except BaseException:
+                # As for any callback: the hub logs it, or passes an exit on to the main greenlet.
+                self._hub.handle_error(lease, *sys.exc_info())
+
+    def _work(self, lease: Lease) -> None:
+        this = getcurrent()
         while True:
-            self._run(waiter.get())
-            waiter.clear()
-            self._spare.append(waiter)
+            self._run(lease)
+            del lease  # an idle greenlet must not keep a payload
+            self._spare.append(this)
+            lease = self._hub.switch()
 
     def _run(self, lease: Lease) -> None:
         task, feed = self._tasks[lease.queue], self._feed
         request = _Request(lease, task, self._hostname)
-        task_accepted(request)
-        task.request_stack.push(Context(id=request.id, lease=lease, headers={}))
+        before = fast_request.set(request)
         try:
             if feed.is_wanted:
                 shown = feed.begin(lease)
@@ -104,9 +142,9 @@ class FastPath:
             else:
                 _ending_of(task, lease)
         finally:
-            task.request_stack.pop()
-            task_ready(request)
-            feeder.release(lease.name)
+            fast_request.reset(before)
+            if not request.has_result:
+                request.end()
 
 
 def _ending_of(task: Any, lease: Lease) -> object:

@@ -16,6 +16,7 @@ from hookline.errors import StoreUnavailable
 from hookline.http import open_files
 from hookline.ledger import LaneId, ScriptFailed, current_ledger, new_token
 from hookline.ledger.leases import Lease, read_scripts
+from hookline.locks import BriefLock
 from hookline.paging import script_faults
 from hookline.worker.capacity import PAUSE, Capacity
 
@@ -42,7 +43,7 @@ class Feeder:
         self._token = new_token()
         self._is_full = False
         self._next_poll = 0.0
-        self._counting = threading.Lock()
+        self._counting = BriefLock()
         self._feeding = threading.Lock()
         self._wake = threading.Event()
 
