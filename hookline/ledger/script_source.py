@@ -1,7 +1,7 @@
 """Putting a script's text together from the files of lua/.
 
 Lua defines each of a script's functions again on every call, which costs a small call more than
-its commands do. Two steps here keep that cost down.
+its commands do. The steps here keep that cost down.
 """
 
 import re
@@ -12,6 +12,8 @@ _LUA = Path(__file__).parent / "lua"
 _INCLUDE = re.compile(r"(?m)^--include (.+)$")
 #: A function that starts in the first column: one line, or else up to the next unindented `end`.
 _FUNCTION = re.compile(r"(?m)^local function (\w+)\(.*(?: end$|\n(?:(?: .*)?\n)*end$)")
+#: A call of `key` with nothing but a literal name, which is cheaper written out.
+_FIXED_KEY = re.compile(r"key\((?<!\wkey\()('\w+')\)")
 _COMMENT_LINE = re.compile(r"(?m)^ *--.*$")
 #: Most functions use these files' locals. To capture one from the enclosing function, Lua searches
 #: a list of them all, but it copies one from further out directly. So all that follows one of these
@@ -21,7 +23,7 @@ _INNER_START, _INNER_END = "return (function() --inner", " end)()"
 
 
 def source_of(name: str) -> str:
-    text = without_unused_functions(_expanded(name))
+    text = without_unused_functions(_FIXED_KEY.sub(r"(prefix .. \1)", _expanded(name)))
     return text + _INNER_END * text.count(_INNER_START)
 
 

@@ -15,7 +15,7 @@
 -- stops early. The answer to a tenant's message is a pair, with the time when it was first stored.
 --
 -- This script has no allow-oom flag, so a full Redis refuses it before it writes anything.
---include base lane record waiting marks
+--include base lane record waiting marks memory
 
 -- A nearly full Redis may refuse or evict a large payload, and still have room for this script.
 for _, staged in ipairs(args.staged) do
@@ -52,32 +52,8 @@ end
 -- are therefore refused first. A lane below SMALL_LANE is refused only when Redis itself is full.
 local SHARE_OF_FREE, SMALL_LANE = 4, 64 * 1024
 
--- Only lanes with a backlog need this, so it is defined on first use.
-local function define_memory()
---include memory
-  local free, is_measured, taken = tonumber(call('GET', key('memory'))), false, 0
-  local function fits(held, size)
-    return held + size <= SHARE_OF_FREE * (free - taken - size)
-  end
-  return {
-    take = function(held, size)
-      -- The cached figure leaves out what deliveries have freed, so it never decides a refusal.
-      if not is_measured and not (free and fits(held, size)) then
-        local measured = measure_memory()
-        if measured then free, taken = measured, 0 end
-        is_measured = true
-      end
-      if free and not fits(held, size) then return false end
-      taken = taken + size + GROWTH_BYTES
-      return true
-    end,
-    commit = function()
-      if free and free < NO_LIMIT then call('DECRBY', key('memory'), string.format('%d', taken)) end
-    end,
-  }
-end
-
-local memory
+-- The bytes that are free, false if that is not known, or nil until a lane with a backlog asks.
+local free, is_measured, taken = nil, false, 0
 
 -- Returns the answer to an event that there is no memory for, or else nil.
 local function judge_memory(event, lane)
@@ -89,16 +65,26 @@ local function judge_memory(event, lane)
     if held + size > shares().limits(lane.tenant).bytes then return 'over share' end
   end
   if held < SMALL_LANE then return nil end
-  memory = memory or define_memory()
-  if memory.take(held, size) then return nil end
-  lane.refused_at = now
-  return 'no memory'
+  if free == nil then free = tonumber(call('GET', key('memory'))) or false end
+  local needed = (held + size) / SHARE_OF_FREE + size
+  -- The cached figure leaves out what deliveries have freed, so it never decides a refusal.
+  if not is_measured and not (free and needed <= free - taken) then
+    local measured = measure_memory()
+    if measured then free, taken = measured, 0 end
+    is_measured = true
+  end
+  if free and needed > free - taken then
+    lane.refused_at = now
+    return 'no memory'
+  end
+  taken = taken + size + GROWTH_BYTES
 end
 
--- Returns the event's record, or else its mark, or else nil.
+-- Returns the event's record, or else its mark, or else nil. Its ref follows.
 local function find_record(event)
-  return load_record(event.destination, event.event_id)
-    or bucket_count > 0 and load_mark(ref_of(event)) or nil
+  local ref = ref_of(event)
+  return load_record(event.destination, event.event_id) or bucket_count > 0 and load_mark(ref)
+    or nil, ref
 end
 
 -- Few calls resend, restart or end a delivery, so what only they need is defined on first use.
@@ -202,7 +188,7 @@ local function judge(event, record, lane, repeated)
   if not (record and record.state == 'dead') then return judge_memory(event, lane) end
 end
 
-local function write(event, record, lane)
+local function write(event, record, lane, ref)
   if event.feeds then lane.feeds = event.feeds end
   if record then
     record = endings().restart(record, lane, event)
@@ -221,50 +207,55 @@ local function write(event, record, lane)
     elseif event.is_filtered then
       endings().filter_out(record, lane)
     else
-      start_delivery(record, lane, due_at(event))
+      start_delivery(record, lane, due_at(event), ref)
     end
   end
-  save_record(record)
+  save_record(record, ref)
   if lane.tenant then shares().count(lane) end
 end
 
-local events, written, found, lanes_of = args.events, {}, {}, {}
+local events, written = args.events, {}
+-- For the events that are handled together, from 1 on: their records, lanes and refs.
+local found, lanes_of, refs = {false}, {false}, {false}
 
 -- Handles events `first` to `last`, which are one event or the routes of one request. They share
 -- one answer. If any is known the request is a repeat, even where another lane is full.
 local function accept(first, last)
   local answer
-  for i = first, last do
-    local event = events[i]
-    local record = find_record(event)
-    found[i], lanes_of[i] = record, load_lane(record and record.lane or event.lane, event.queue)
-    local own = judge(event, record, lanes_of[i], record and written[ref_of(event)])
+  for n = 1, last - first + 1 do
+    local event = events[first + n - 1]
+    local record, ref = find_record(event)
+    local lane = load_lane(record and record.lane or event.lane, event.queue)
+    local own = judge(event, record, lane, written[ref])
     if not answer or own == 'stored' or own == 'duplicate' then answer = own end
+    found[n], lanes_of[n], refs[n] = record, lane, ref
   end
   if answer and answer ~= 'stored' then return answer end
-  for i = first, last do
-    if not answer then write(events[i], found[i], lanes_of[i]) end
-    written[ref_of(events[i])] = true
+  for n = 1, last - first + 1 do
+    if not answer then write(events[first + n - 1], found[n], lanes_of[n], refs[n]) end
+    written[refs[n]] = true
   end
   return 'stored'
 end
-
-local NO_ROOM = {['full'] = true, ['no memory'] = true, ['over share'] = true}
 
 -- Handles a tenant's message and its deliveries, and sets their answers in `reply`. If a delivery
 -- has no room nothing is stored, since nobody would send it later. A disabled destination is left
 -- out. A message that is already known gets no new delivery.
 local function accept_message(first, last, reply)
   local event = events[first]
-  local known, lane = find_record(event), load_lane(event.lane, event.queue)
-  local answer = known and judge(event, known, lane, written[ref_of(event)])
-  local own = {}
-  for i = first + 1, last do
+  local lane, known, ref = load_lane(event.lane, event.queue), find_record(event)
+  local answer = known and judge(event, known, lane, written[ref])
+  local answers = {}
+  for n = 1, last - first do
     if answer and answer ~= 'stored' then break end
-    local record = find_record(events[i])
-    found[i], lanes_of[i] = record, load_lane(events[i].lane, events[i].queue)
-    own[i] = judge(events[i], record, lanes_of[i], record and written[ref_of(events[i])])
-    if not answer and NO_ROOM[own[i]] then answer = own[i] end
+    local delivery = events[first + n]
+    found[n], refs[n] = find_record(delivery)
+    lanes_of[n] = load_lane(delivery.lane, delivery.queue)
+    local own = judge(delivery, found[n], lanes_of[n], written[refs[n]])
+    if not answer and (own == 'full' or own == 'no memory' or own == 'over share') then
+      answer = own
+    end
+    answers[n] = own
   end
   if not answer then
     -- A message's record has ended from the start, and is in no count of deliveries.
@@ -275,16 +266,17 @@ local function accept_message(first, last, reply)
     }
     lane.kept, lane.accepted_at, answer = lane.kept + 1, now, 'stored'
     set_content(record, event)
-    save_record(record)
+    save_record(record, ref)
   end
-  if answer == 'stored' then written[ref_of(event)] = true end
+  if answer == 'stored' then written[ref] = true end
   reply[first + 1] = {answer, known and known.created_at or now}
-  for i = first + 1, last do
-    reply[i + 1] = answer == 'stored' and own[i] or answer
-    if reply[i + 1] == 'stored' then
-      if not own[i] then write(events[i], found[i], lanes_of[i]) end
-      written[ref_of(events[i])] = true
+  for n = 1, last - first do
+    local own = answer == 'stored' and answers[n] or answer
+    if own == 'stored' then
+      if not answers[n] then write(events[first + n], found[n], lanes_of[n], refs[n]) end
+      written[refs[n]] = true
     end
+    reply[first + n + 1] = own
   end
   return answer
 end
@@ -300,20 +292,20 @@ end
 
 local reply, first = {0}, 1
 while events[first] do
-  local deliveries, answer = events[first].deliveries, nil
-  local last = first + (deliveries or events[first].together or 0)
-  if deliveries then
+  local event, answer = events[first], nil
+  local last = first + (event.deliveries or event.together or 0)
+  if event.deliveries then
     answer = accept_message(first, last, reply)
   else
     answer = accept(first, last)
     for i = first, last do reply[i + 1] = answer end
   end
   first = last + 1
-  local refused = answer ~= 'stored' and answer ~= 'duplicate'
-  if (refused and args.stop_at_refusal) or is_over_decode_budget() then break end
+  if answer ~= 'stored' and answer ~= 'duplicate' and args.stop_at_refusal then break end
+  if is_over_decode_budget() then break end
 end
 for _, staged in ipairs(args.staged) do call('DEL', staged) end
 if should_report_stall(args.events[1].queue) then reply[1] = 1 end
-if memory then memory.commit() end
+if free and free < NO_LIMIT then call('DECRBY', key('memory'), string.format('%d', taken)) end
 if defined then defined.commit() else commit() end
 return reply

@@ -17,8 +17,8 @@ for name, limits in pairs(args.limits) do
   elseif name == '*' then
     call('DEL', key('outcome_routes'))
   elseif name:find('/$') then
-    -- These are a tenant's limits. Loading its share has commit() schedule it under them.
-    local share = shares().load(tenant_in(name))
+    -- These are a tenant's limits. commit() schedules it under them.
+    local share = shares().reschedule(tenant_in(name))
     if (old.share or {}).rate ~= (limits.share or {}).rate then share.gate = nil end
   end
   if call('HEXISTS', key('lanes'), name) == 1 then

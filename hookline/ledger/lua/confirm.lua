@@ -28,16 +28,16 @@ local function confirm(ref, created_at, revision, has_payload)
     call('ZADD', key('expiring'), record.ended_at + LATE_RESULT_TIME, ref)
     release_body(record)
   elseif record.state == 'delivered' or record.state == 'discarded' then
-    return shrink(record)
+    return shrink(record, ref)
   elseif record.state == 'dead' and tenant_in(record.lane)
     and (has_payload or not record.has_body) then
     -- A tenant's dead letter is sent again from the archive, so it need not fill Redis.
-    return shrink(record)
+    return shrink(record, ref)
   end
   call('ZREM', key('changed'), ref)
   -- This is not a new revision, because that would invalidate a lease on the record.
   record.copied_to = has_payload and archive or nil
-  call('HSET', key('event', record.event_id), record.destination, pack(record))
+  call('HSET', EVENT_KEY .. record.event_id, record.destination, pack(record))
 end
 
 local handled = 0

@@ -25,22 +25,42 @@ local function disabling()
   return defined_disabling
 end
 
--- Updates the histograms of attempt time (in power-of-two buckets) and of attempts per delivery,
--- and the per-minute counts.
+-- By queue, how many attempts had each duration and each verdict, and how many deliveries ended
+-- after each number of attempts.
+local metrics = {}
+
 local function record_metrics(record, lane, outcome, verdict)
-  local duration, bucket = outcome.duration_ms or 0, 1
-  while bucket < duration do bucket = bucket * 2 end
-  add_to_counter('stats', 'time:' .. lane.queue .. ':' .. bucket, 1)
-  add_to_counter('stats', 'time_sum:' .. lane.queue, duration)
-  if verdict ~= 'retry' then
-    add_to_counter('stats', 'depth:' .. lane.queue .. ':' .. (record.used or 0), 1)
+  local of_queue = metrics[lane.queue]
+  if not of_queue then of_queue = {{}, {}, {}}; metrics[lane.queue] = of_queue end
+  local durations, verdicts, depths = of_queue[1], of_queue[2], of_queue[3]
+  local duration, depth = outcome.duration_ms or 0, tonumber(record.used) or 0
+  durations[duration] = (durations[duration] or 0) + 1
+  verdicts[verdict] = (verdicts[verdict] or 0) + 1
+  if verdict ~= 'retry' then depths[depth] = (depths[depth] or 0) + 1 end
+  if outcome.reason and verdict == 'delivered' then count_outcome(lane, outcome.reason) end
+end
+
+-- Adds them to the histograms, whose buckets of time are powers of two, and the per-minute counts.
+local function save_metrics(queue, durations, verdicts, depths)
+  local buckets, sum = {}, 0
+  for duration, count in pairs(durations) do
+    local bucket = duration > 1 and 2 ^ select(2, math.frexp(duration - 1)) or 1
+    buckets[bucket], sum = (buckets[bucket] or 0) + count, sum + duration * count
   end
-  count_minute(lane, verdict == 'delivered' and 'delivered' or 'failed')
-  if verdict == 'delivered' and outcome.reason then count_outcome(lane, outcome.reason) end
+  for bucket, count in pairs(buckets) do
+    increment('stats', string.format('time:%s:%d', queue, bucket), count)
+  end
+  increment('stats', 'time_sum:' .. queue, sum)
+  for depth, count in pairs(depths) do
+    increment('stats', string.format('depth:%s:%d', queue, depth), count)
+  end
+  for verdict, count in pairs(verdicts) do
+    count_minute(queue, verdict == 'delivered' and 'delivered' or 'failed', count)
+  end
 end
 
 local function finish(result)
-  local record, lane, lease_valid = release_lease(result.lease)
+  local record, lane, lease_valid, token, ref = release_lease(result.lease)
   local outcome, verdict = result.outcome, result.verdict
   if not record then return false end
   if verdict == 'unreadable' then error(result.cause, 0) end
@@ -67,7 +87,7 @@ local function finish(result)
     elseif outcome and lane.queue == 'webhooks' then
       disabling().note_failure(record, lane, result, failed_before)
     end
-  elseif record.changed_by == result.lease:match('^[^|]*') then
+  elseif record.changed_by == token then
     -- This lease's result is already recorded, and the caller is retrying after a lost reply.
     return pack(record)
   elseif verdict == 'delivered' and record.state ~= 'delivered'
@@ -84,14 +104,16 @@ local function finish(result)
   else
     return false
   end
-  record.changed_by = result.lease:match('^[^|]*')
-  return save_record(record)
+  record.changed_by = token
+  return save_record(record, ref)
 end
 
-local reply = {}
-for i, result in ipairs(args.results) do
+local reply, results = {}, args.results
+for i = 1, #results do
+  local result = results[i]
   reply[i] = or_set_aside(result.lease, finish, result)
   if is_over_decode_budget() then break end
 end
+for queue, of_queue in pairs(metrics) do save_metrics(queue, unpack(of_queue)) end
 commit_endings()
 return reply

@@ -34,21 +34,23 @@ local SUCCEEDING = 2000
 -- In milliseconds: the most that a slowed URL's events are spread over, and the wait before looking
 -- again at lanes whose payloads the worker has no room for.
 local MAX_SPREAD, NO_ROOM_WAIT = 60000, 100
-local reply, leases, bytes = {now, 0}, {}, 0
+local reply, leases, leased, bytes = {now, 0}, {}, 0, 0
 -- Of the allowance being used: the standing, the total at which to stop, and the largest payload.
 local standing, max_leases, max_size = PROVEN, args.count, math.huge
 local lacks_room = false
+local max_bytes, inline_bytes = args.bytes, args.inline_bytes
 
 local function has_room()
-  return bytes < args.bytes and (#leases == 0 or not is_over_decode_budget())
+  return bytes < max_bytes and (leased == 0 or not is_over_decode_budget())
 end
 
 local function add_to_reply(lease, lane, record, packed)
-  local n, size, since = #reply, record.size or 0, deadline_start(record, lane) or now
-  local body = record.has_body and size <= args.inline_bytes and call('GET', body_key(record))
+  local n, size, since = 2 + 6 * leased, record.size or 0, deadline_start(record, lane) or now
+  local body = record.has_body and size <= inline_bytes and call('GET', body_key(record))
   reply[n + 1], reply[n + 2], reply[n + 3], reply[n + 4], reply[n + 5], reply[n + 6] =
     lease, lane.queue, standing, since, packed, body or false
-  leases[#leases + 1], bytes = lease, bytes + size
+  leased, bytes = leased + 1, bytes + size
+  leases[leased] = lease
 end
 
 -- An open breaker allows one probe at a time. After it closes, or a pause ends, concurrency starts
@@ -67,9 +69,9 @@ local function due_refs(name, lane, set, max_count)
   if max_count < 1 or lane[set] == 0 or (lane[set .. '_due'] or 0) > now then return {} end
   -- Every fourth probe is the newest event, in case the oldest ones fail for reasons of their own.
   if lane.open_until and (lane.probes or 0) % 4 == 0 then
-    return read_waiting(name, lane, set, now, '-inf', 'BYSCORE', 'REV', 'LIMIT', '0', max_count)
+    return read_waiting(name, lane, set, now_text, '-inf', 'BYSCORE', 'REV', 'LIMIT', '0', max_count)
   end
-  return read_waiting(name, lane, set, '-inf', now, 'BYSCORE', 'LIMIT', '0', max_count)
+  return read_waiting(name, lane, set, '-inf', now_text, 'BYSCORE', 'LIMIT', '0', max_count)
 end
 
 -- If the ref's URL has asked to slow down and may not be tried yet, returns when to look again. The
@@ -99,39 +101,49 @@ local function forget_recovered_urls(lane)
   if not next(lane.urls) then lane.urls = nil end
 end
 
+-- The start of the latest lease's name, which the next one shares if these two are the same.
+local name_start, named_lane, named_revision
+
 -- Returns false, and leases nothing, if the payload is larger than the worker has room for.
 local function lease_ref(name, lane, ref)
   local record, packed = load_ref(ref)
   if (record.size or 0) > max_size then return false end
-  add_to_reply(args.token .. '|' .. name .. '|' .. record.turn .. '|' .. ref, lane, record, packed)
+  if record.turn ~= named_revision or name ~= named_lane then
+    name_start = args.token .. '|' .. name .. '|' .. record.turn .. '|'
+    named_lane, named_revision = name, record.turn
+  end
+  add_to_reply(name_start .. ref, lane, record, packed)
   return true
 end
 
 -- Leases up to `count` of `refs` from the lane's fresh or retry set, and returns how many it took.
 local function lease_refs(name, lane, set, refs, count)
-  local removed, before = {}, #leases
+  -- Those that leave the set are moved to the front of `refs`.
+  local removed, before = 0, leased
   for i = 1, count do
     if not has_room() then break end
-    local later = lane.urls and put_off_until(lane, refs[i])
+    local ref = refs[i]
+    local later = lane.urls and put_off_until(lane, ref)
     if later then
-      call('ZADD', key(set, name), later, refs[i])
+      call('ZADD', key(set, name), later, ref)
       lane[set .. '_due'] = nil
     else
-      local is_sound, result = pcall(lease_ref, name, lane, refs[i])
+      local is_sound, result = pcall(lease_ref, name, lane, ref)
       if not is_sound then
-        set_aside(refs[i], name, result)
+        set_aside(ref, name, result)
       elseif not result then
         lacks_room = true
         break
       end
-      removed[#removed + 1] = refs[i]
+      removed = removed + 1
+      refs[removed] = ref
     end
   end
-  if #removed > 0 then
-    call('ZREM', key(set, name), unpack(removed))
-    lane[set], lane[set .. '_due'] = lane[set] - #removed, nil
+  if removed > 0 then
+    call('ZREM', key(set, name), unpack(refs, 1, removed))
+    lane[set], lane[set .. '_due'] = lane[set] - removed, nil
   end
-  return #leases - before
+  return leased - before
 end
 
 -- For a lane or a tenant's share: returns how many attempts its rate allows now, and from when to
@@ -152,7 +164,7 @@ local function serve_lane(name, even_share)
   if args.is_wary and now - (lane.succeeded_at or 0) > SUCCEEDING then
     max_count = standing == UNTRIED and 1 or max(even_share, 1)
   end
-  max_count = min(max_count, max_leases - #leases, args.per_lane)
+  max_count = min(max_count, max_leases - leased, args.per_lane)
   if lane.urls then forget_recovered_urls(lane) end
   local concurrency = concurrency_of(lane, limits)
   if lane.tenant then concurrency = min(concurrency, shares().most_for_lane(lane)) end
@@ -252,7 +264,7 @@ local served = {}
 local function serve_each(ready, max_count, serve)
   local listed_all = #ready < max_count
   for i, entry in ipairs(ready) do
-    local name, left = entry[1], max_leases - #leases
+    local name, left = entry[1], max_leases - leased
     if left <= 0 or not has_room() then return false end
     if not served[name] then
       served[name] = true
@@ -260,17 +272,17 @@ local function serve_each(ready, max_count, serve)
       serve(name, listed_all and math.ceil(left / (#ready - i + 1)) or 0)
     end
   end
-  return not listed_all and #leases < max_leases
+  return not listed_all and leased < max_leases
 end
 
 -- Gives a tenant the round that one lane would get, and shares it among the tenant's lanes.
 local function serve_tenant(tenant, even_share)
-  local share, rate = shares().load(tenant), shares().limits(tenant).rate
+  local share, rate = shares().reschedule(tenant), shares().limits(tenant).rate
   local is_succeeding = standing == PROVEN and now - (share.succeeded_at or 0) <= SUCCEEDING
   local max_count = max(even_share, args.is_wary and not is_succeeding and 1 or MIN_ROUND_SIZE)
   local allowed, next_allowed_at = math.huge, nil
   if rate then allowed, next_allowed_at = allowed_by_rate(share, rate) end
-  max_count = min(max_count, max_leases - #leases, args.per_lane, allowed,
+  max_count = min(max_count, max_leases - leased, args.per_lane, allowed,
     shares().free_slots(tenant, standing))
   if max_count < 1 then return end
   -- Workers ask for the standings in a fixed order, so the first would take all of a rate. The wait
@@ -280,13 +292,13 @@ local function serve_tenant(tenant, even_share)
     if now < share.yields_until then return end
   end
 
-  local ready, before, allowance_end = {}, #leases, max_leases
+  local ready, before, allowance_end = {}, leased, max_leases
   list_ready(ready, key('tenant_ready', tenant), standing, now, max_count)
   max_leases = before + max_count
   serve_each(ready, max_count, serve_lane)
   max_leases = allowance_end
 
-  local taken = #leases - before
+  local taken = leased - before
   share.served_at, share.last_standing, share.yields_until = now, standing, nil
   share.backlogged = taken >= max_count or taken == 0 or nil
   share.gate = rate and next_allowed_at + taken * 1000 / rate
@@ -322,18 +334,18 @@ if last_batch and last_batch.token == args.token then
   end
 else
   for _, allowance in ipairs(args.allowances) do
-    local count = min(allowance[2], args.count - #leases)
+    local count = min(allowance[2], args.count - leased)
     if count > 0 and allowance[1] <= worst and has_room() then
-      standing, max_leases, max_size = allowance[1], #leases + count, allowance[3]
+      standing, max_leases, max_size = allowance[1], leased + count, allowance[3]
       -- Listing lanes takes time, so try a short list first, and a long one only if room is left.
       if serve_round(math.ceil(count / 4)) then serve_round(count) end
     end
   end
 end
 
-if #leases > 0 then
+if leased > 0 then
   local scored, expiry = {}, string.format('%d', now + args.lease_time)
-  for i, lease in ipairs(leases) do scored[2 * i - 1], scored[2 * i] = expiry, lease end
+  for i = 1, leased do scored[2 * i - 1], scored[2 * i] = expiry, leases[i] end
   call('ZADD', key('leases'), unpack(scored))
   call('SET', key('last_lease', args.worker), pack{v = FORMAT, token = args.token, leases = leases},
     'PX', 60000)
@@ -350,6 +362,6 @@ for _, allowance in ipairs(args.allowances) do
     if first then soonest = min(soonest, first[2]) end
   end
 end
-local least_wait = lacks_room and #leases == 0 and NO_ROOM_WAIT or 0
+local least_wait = lacks_room and leased == 0 and NO_ROOM_WAIT or 0
 reply[2] = soonest < math.huge and max(math.ceil(soonest - now), least_wait) or -1
 return reply

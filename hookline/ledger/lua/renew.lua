@@ -19,8 +19,14 @@ call('PEXPIRE', key('grace'), grace, 'LT')
 -- Pages need a worker too. Start their queue's clock at the first heartbeat of any worker, so that
 -- it counts as stalled if no worker ever serves it.
 call('HSETNX', key('seen'), 'dead_letter', now)
-for _, lease in ipairs(args.leases) do
-  call('ZADD', key('leases'), 'XX', now + args.lease_time, lease)
+-- Lua can pass a command only a few thousand arguments.
+local expiry = string.format('%d', now + args.lease_time)
+for first = 1, #args.leases, 1000 do
+  local scored = {}
+  for i = 0, min(#args.leases - first, 999) do
+    scored[2 * i + 1], scored[2 * i + 2] = expiry, args.leases[first + i]
+  end
+  call('ZADD', key('leases'), 'XX', unpack(scored))
 end
 for _, queue in ipairs(args.queues) do call('HSET', key('seen'), queue, now) end
 call('ZADD', key('workers'), now, args.worker)

@@ -54,6 +54,9 @@ if header[4] then
 end
 local now = wall + floor(lead)
 
+-- Redis is slow to turn a number into text, and most times in a batch are the present one.
+local now_text = string.format('%d', now)
+
 local function save_clock()
   if not is_clock_saved then call('SET', key('clock'), struct.pack('dd', wall, lead)) end
 end
@@ -82,17 +85,20 @@ local function add_to_counter(name, field, amount)
   fields[field] = (fields[field] or 0) + amount
 end
 
--- Changed records are listed here for the archive, in one ZADD for each set. See save_record().
-local noted_changes = {}
+-- Redis is slower than this to turn a number into text.
+local function increment(name, field, amount)
+  if amount == 0 then return end
+  call('HINCRBY', prefix .. name, field, amount == 1 and '1' or string.format('%d', amount))
+end
 
--- Writes the counters, the clock and the list of changed records.
+-- Commands that a batch adds to, and that run once at its end. See save_record() and release_body().
+local deferred = {}
+
+-- Writes the counters and the clock, and runs the deferred commands.
 local function save_counters()
   save_clock()
-  for _, command in pairs(noted_changes) do call(unpack(command)) end
+  for _, command in pairs(deferred) do call(unpack(command)) end
   for name, fields in pairs(counter_deltas) do
-    for field, amount in pairs(fields) do
-      -- Redis is slower than this to turn a number into text.
-      if amount ~= 0 then call('HINCRBY', prefix .. name, field, string.format('%d', amount)) end
-    end
+    for field, amount in pairs(fields) do increment(name, field, amount) end
   end
 end

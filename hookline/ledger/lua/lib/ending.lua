@@ -87,8 +87,10 @@ local function remove_from_state_sets(record, lane)
   return true
 end
 
-local function count_minute(lane, result)
-  add_to_counter('minute:' .. floor(now / 60000), lane.queue .. ':' .. result, 1)
+local minute = string.format('minute:%d', floor(now / 60000))
+
+local function count_minute(queue, result, count)
+  add_to_counter(minute, queue .. ':' .. result, count)
 end
 
 -- Call this only if `outcome_routes` is set. The functions are defined on first use.
@@ -111,6 +113,8 @@ local function mark_dead(record, lane, cause)
   if not lane.tenant then join_incident(record) end
   last_death = last_death or tonumber(call('ZRANGE', key('dead'), -1, -1, 'WITHSCORES')[2]) or 0
   last_death = max(last_death + 1, now * 1000)
+  -- Each shard uses its own remainder, so that scores differ between shards too.
+  if args.shard then last_death = last_death + (args.shard - last_death) % args.shard_count end
   for _, set in ipairs(dead_letter_keys(record)) do
     call('ZADD', set, last_death, ref_of(record))
   end
@@ -120,7 +124,7 @@ local function mark_dead(record, lane, cause)
     if record.latest_delivered then call('ZADD', dead_key, 'GT', record.latest_delivered, '') end
   end
   count_outcome(lane, 'died')
-  count_minute(lane, 'dead')
+  count_minute(lane.queue, 'dead', 1)
   if outcome_routes then outcomes().of_delivery('delivery.died', record, lane) end
   promote_next_head(record, lane)
 end
@@ -131,7 +135,7 @@ end
 local function mark_ended(record, lane, state, in_flight)
   set_state(record, lane, state)
   record.ended_at, record.due_at = now, nil
-  leave_incident(record)
+  if record.incident then leave_incident(record) end
   local is_wanted = limits_of(record.lane).keep_payloads
   if is_wanted == nil then is_wanted = archive end
   if record.envelope and record.envelope.keep_payload == false then is_wanted = false end
@@ -149,7 +153,7 @@ local function mark_ended(record, lane, state, in_flight)
   end
   if in_flight then
     record.may_have_acted, record.ended_in_flight = true, true
-  else
+  elseif record.ordering_key then
     promote_next_head(record, lane)
   end
 end
@@ -169,6 +173,5 @@ end
 -- counters expire, after 25 hours.
 local function commit_endings()
   commit()
-  local minute = 'minute:' .. floor(now / 60000)
-  if counter_deltas[minute] then call('EXPIRE', prefix .. minute, 90000) end
+  if counter_deltas[minute] then call('EXPIRE', prefix .. minute, '90000') end
 end

@@ -10,6 +10,7 @@ local BREAKER_FAILURES, MIN_COOLDOWN, MAX_COOLDOWN, MIN_PACE = 20, 1000, 30000, 
 local SLOW_FAILURE = 2000
 -- An origin slows down as a whole once SEVERAL_URLS of its URLs have asked within ASKED_LATELY.
 local SEVERAL_URLS, ASKED_LATELY, MAX_SLOWED_URLS = 3, 60000, 20
+local second = floor(now / 1000)
 local TRANSIENT = {transport = true, throttled = true, server = true}
 
 local function open_breaker(name, lane, cooldown)
@@ -29,7 +30,6 @@ end
 -- Counts a success, so that slow_down() knows the rate achieved. If the lane has been slowed, each
 -- success also raises its pace a little, which adds up to about 10% a second at most.
 local function speed_up(lane)
-  local second = floor(now / 1000)
   if lane.second ~= second then
     lane.last_second = lane.second == second - 1 and lane.this_second or 0
     lane.second, lane.this_second = second, 0
@@ -44,7 +44,7 @@ end
 local function slow_down(lane, leased_at, hold)
   if hold then lane.held_until = max(lane.held_until or 0, now + hold) end
   if lane.slowed_at and leased_at <= lane.slowed_at then return false end
-  local is_recent = (lane.second or 0) >= floor(now / 1000) - 1
+  local is_recent = (lane.second or 0) >= second - 1
   local achieved = is_recent and max(lane.this_second, lane.last_second) or 1
   lane.pace = max(min(lane.pace or math.huge, achieved) * 0.7, MIN_PACE)
   lane.slowed_at = now
@@ -80,14 +80,15 @@ local function update_lane_health(record, lane, result)
   if class == 'success' then
     speed_up(lane)
     if lane.urls and lane.urls[record.destination] then speed_up(lane.urls[record.destination]) end
-  else
-    lane.failed_at = now
+    if lane.timing_out then lane.timing_out = nil end
+    return close_breaker(name, lane)
   end
+  lane.failed_at = now
   -- A lost worker or a fault in Hookline says nothing about the receiver.
   if class == 'unknown' then return end
-  lane.timing_out = class ~= 'success' and (lane.succeeded_at or 0) < result.leased_at
+  lane.timing_out = (lane.succeeded_at or 0) < result.leased_at
     and (outcome.reason == 'timeout' or (outcome.duration_ms or 0) >= SLOW_FAILURE) or nil
-  -- A success or a permanent failure ends the run of transient failures.
+  -- A permanent failure ends the run of transient failures, as a success does.
   if not TRANSIENT[class] and not outcome.outage then return close_breaker(name, lane) end
   if class == 'throttled' then
     local was_cut

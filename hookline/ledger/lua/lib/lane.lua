@@ -42,6 +42,8 @@
 --   recovered_at  When the breaker closed or a pause ended. Concurrency ramps up from then.
 
 local lanes, known_limits = {}, {}
+-- By queue and state, what commit() adds to `totals`. See count_state() in lib/record.lua.
+local state_deltas = {}
 -- Most lanes have identical limits, so decoded limits are also cached by their packed bytes.
 local decoded_limits = {}
 
@@ -125,8 +127,8 @@ local function read_waiting(name, lane, set, ...)
 end
 
 local function count_outcome(lane, what)
-  lane.tally = lane.tally or {}
-  lane.tally[what] = (lane.tally[what] or 0) + 1
+  local tally = lane.tally
+  if tally then tally[what] = (tally[what] or 0) + 1 else lane.tally = {[what] = 1} end
   add_to_counter('stats', 'tally:' .. lane.queue .. ':' .. what, 1)
 end
 
@@ -141,39 +143,36 @@ local function move_lane(name, lane, queue)
   lane.queue, lane.ready_at, lane.oldest = queue, nil, nil
 end
 
--- Returns the earliest due time in the lane's fresh or retry set, cached in the lane field named by
--- `cache`. Code that removes a record from the set must clear that field.
-local function earliest_due(name, lane, set, cache)
-  if lane[set] > 0 and not lane[cache] then
-    lane[cache] = tonumber(read_waiting(name, lane, set, '0', '0', 'WITHSCORES')[2])
-  end
-  return lane[cache]
+-- Reads the earliest due time in the lane's fresh or retry set, and caches it in `fresh_due` or
+-- `retry_due`. Code that removes a record from the set must clear that field.
+local function earliest_due(name, lane, set)
+  local due_at = tonumber(read_waiting(name, lane, set, '0', '0', 'WITHSCORES')[2])
+  lane[set .. '_due'] = due_at
+  return due_at
 end
 
 -- Lane writes are buffered into one command per key, so many lanes need only a few Redis calls.
-local buffered_writes, soonest_by_queue = {ZADD = {}, ZREM = {}, HSET = {}}, {}
+local buffered_writes, soonest_by_queue = {}, {}
 
 local function buffer_write(command, name, first, second)
-  local row = buffered_writes[command][name]
-  if not row then row = {command, name}; buffered_writes[command][name] = row end
-  row[#row + 1] = first
-  row[#row + 1] = second
+  local id = command == 'ZREM' and name .. ' ZREM' or name
+  local row = buffered_writes[id]
+  if not row then buffered_writes[id] = {command, name, first, second}; return end
+  local n = #row
+  row[n + 1], row[n + 2] = first, second
 end
 
 local function flush_writes()
-  for _, rows in pairs(buffered_writes) do
-    for name, row in pairs(rows) do
-      call(unpack(row))
-      rows[name] = nil
-    end
+  for id, row in pairs(buffered_writes) do
+    call(unpack(row))
+    buffered_writes[id] = nil
   end
 end
 
 -- Updates the lane's score in one of its queue's sorted sets. A nil score removes the lane.
-local function set_lane_score(set, queue, name, old, new)
-  if new == old then return end
-  if new then
-    buffer_write('ZADD', key(set, queue), new, name)
+local function set_lane_score(set, queue, name, score)
+  if score then
+    buffer_write('ZADD', key(set, queue), score, name)
   else
     buffer_write('ZREM', key(set, queue), name)
   end
@@ -196,7 +195,8 @@ end
 
 -- If the entry is ready sooner than workers expect, commit() wakes them.
 local function set_ready_score(queue, name, old, new)
-  set_lane_score('ready', queue, name, old, new)
+  if new == old then return end
+  set_lane_score('ready', queue, name, new)
   if new and (not old or new < old) then
     local at = new % STANDING_SPAN
     soonest_by_queue[queue] = min(soonest_by_queue[queue] or at, at)
@@ -234,8 +234,8 @@ end
 -- Works out when the lane may next be served. Workers take lanes in order of that time. A lane that
 -- is empty, paused, disabled or at its concurrency limit is left out of the `ready` set.
 local function schedule(name, lane)
-  local fresh = earliest_due(name, lane, 'fresh', 'fresh_due')
-  local retry = earliest_due(name, lane, 'retry', 'retry_due')
+  local fresh = lane.fresh_due or lane.fresh > 0 and earliest_due(name, lane, 'fresh')
+  local retry = lane.retry_due or lane.retry > 0 and earliest_due(name, lane, 'retry')
   local oldest, ready_at
   if lane.disabled then
     if fresh or retry then call('SADD', key('draining'), name) end
@@ -250,14 +250,19 @@ local function schedule(name, lane)
       ready_at = min(ready_at, STANDING_SPAN - 1) + standing_of(lane) * STANDING_SPAN
     end
   end
-  set_lane_score('oldest', lane.queue, name, lane.oldest, oldest)
+  if oldest ~= lane.oldest then
+    set_lane_score('oldest', lane.queue, name, oldest)
+    lane.oldest = oldest
+  end
+  if lane.tenant then shares().count(lane) end
+  if ready_at == lane.ready_at then return end
   if lane.tenant then
-    set_lane_score('tenant_ready', lane.tenant, name, lane.ready_at, ready_at)
-    shares().count(lane)
+    set_lane_score('tenant_ready', lane.tenant, name, ready_at)
+    shares().reschedule(lane.tenant)
   else
     set_ready_score(lane.queue, name, lane.ready_at, ready_at)
   end
-  lane.oldest, lane.ready_at = oldest, ready_at
+  lane.ready_at = ready_at
 end
 
 -- Reschedules and saves every loaded lane, wakes workers, and writes the counters. Call it once,
@@ -288,6 +293,9 @@ local function commit()
   end
   for queue, ready_at in pairs(soonest_by_queue) do
     call('PUBLISH', key('wake', queue), max(ready_at - now, 0))
+  end
+  for queue, deltas in pairs(state_deltas) do
+    for state, amount in pairs(deltas) do increment('totals', queue .. ':' .. state, amount) end
   end
   save_counters()
 end

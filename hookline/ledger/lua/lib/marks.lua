@@ -13,25 +13,26 @@
 
 local bucket_count = tonumber(header[3]) or 0
 
-local function mark_field(ref)
-  local hex = redis.sha1hex(ref)
-  return struct.pack('>I4I4I4',
-    tonumber(hex:sub(1, 8), 16), tonumber(hex:sub(9, 16), 16), tonumber(hex:sub(17, 24), 16))
-end
-
 local function power_of_two_up_to(n) return 2 ^ (select(2, math.frexp(n)) - 1) end
 local function bucket_key(number) return string.format('%smarks:%d', prefix, number) end
-
 
 -- The largest power of two up to `bucket_count`, worked out again only when that has passed it.
 local half = 0
 
-local function bucket_of(field)
+-- `start` is the number in the first 32 bits of a mark's field.
+local function bucket_of(start)
   if bucket_count < half or bucket_count >= 2 * half then
     half = power_of_two_up_to(bucket_count)
   end
-  local number = struct.unpack('>I4', field) % (2 * half)
+  local number = start % (2 * half)
   return number < bucket_count and number or number - half
+end
+
+-- Returns the key and the field that hold the ref's mark.
+local function place_of_mark(ref)
+  local hex = redis.sha1hex(ref)
+  local high, low = tonumber(hex:sub(1, 12), 16), tonumber(hex:sub(13, 24), 16)
+  return bucket_key(bucket_of((high - high % 65536) / 65536)), struct.pack('>I6I6', high, low)
 end
 
 local lane_names = {}
@@ -50,8 +51,7 @@ end
 -- Returns the mark in the shape of a record, or nil.
 local function load_mark(ref)
   if bucket_count == 0 then return nil end
-  local field = mark_field(ref)
-  local value = call('HGET', bucket_key(bucket_of(field)), field)
+  local value = call('HGET', place_of_mark(ref))
   if not value then return nil end
   local lane_name, job_number = owner_if_live(value)
   if not lane_name then return nil end
@@ -68,18 +68,18 @@ local function load_mark(ref)
 end
 
 -- Returns true if the ref had no mark before.
-local function write_mark(record, lane_number, job_number)
-  local field, digest = mark_field(ref_of(record)), record.digest
+local function write_mark(record, lane_number, job_number, ref)
+  local bucket, field = place_of_mark(ref or ref_of(record))
+  local digest = record.digest
   if record.is_filtered then digest = 'ffffffffffffffff' end
   local ending = record.ended_at * 4 + (record.state == 'discarded' and 1 or 0)
     + (record.erased and 2 or 0)
   local value = struct.pack('>I6I4I4',
     ending, tonumber(digest:sub(1, 8), 16) or 0, tonumber(digest:sub(9, 16), 16) or 0)
     .. (job_number and pack(lane_number, job_number) or pack(lane_number))
-  return call('HSET', bucket_key(bucket_of(field)), field, value) == 1
+  return call('HSET', bucket, field, value) == 1
 end
 
 local function delete_mark(ref)
-  local field = mark_field(ref)
-  add_to_counter('totals', 'marks', -call('HDEL', bucket_key(bucket_of(field)), field))
+  add_to_counter('totals', 'marks', -call('HDEL', place_of_mark(ref)))
 end

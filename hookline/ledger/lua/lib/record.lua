@@ -1,4 +1,4 @@
--- Delivery records and their payloads. Needs base.
+-- Delivery records and their payloads. Needs base and lane.
 --
 -- A record is one event on its way to one destination. A "ref" names it: "destination|event id".
 -- `Record` in ledger/records.py lists the fields that Python reads. These need more explanation:
@@ -19,8 +19,11 @@
 local function ref_of(record) return record.destination .. '|' .. record.event_id end
 local function body_key(record) return prefix .. 'body:' .. record.event_id .. '|' .. record.digest end
 
+local EVENT_KEY = prefix .. 'event:'
+
 local function load_record(destination, event_id)
-  local packed = call('HGET', key('event', event_id), destination)
+  local packed = call('HGET', EVENT_KEY .. event_id, destination)
+  if not packed then return nil, false end
   return decode(packed), packed
 end
 
@@ -29,22 +32,20 @@ local function load_ref(ref) return load_record(ref:match('^([^|]*)|(.*)$')) end
 -- A notice is a record that asks for a page. It has no payload, and is never archived.
 local function is_notice(record) return not record.digest end
 
--- Redis is slow to turn a number into text, and most times in a batch are the present one.
-local now_text = string.format('%d', now)
-local function score_text(time) return time == now and now_text or time end
-
 -- Saves the record as a new revision, which invalidates any lease on the previous one. It also
 -- lists the record for the archive: in `ended` if it has ended, and otherwise in `changed`.
-local function save_record(record)
+-- A caller that has the record's `ref` may pass it.
+local function save_record(record, ref)
   record.turn = record.turn + 1
   local packed = pack(record)
-  call('HSET', key('event', record.event_id), record.destination, packed)
+  call('HSET', EVENT_KEY .. record.event_id, record.destination, packed)
   if not is_notice(record) then
-    local set = (record.state == 'pending' or record.state == 'dead') and 'changed' or 'ended'
-    local command = noted_changes[set] or {'ZADD', key(set), 'NX'}
+    local state, ended_at = record.state, record.ended_at
+    local set = (state == 'pending' or state == 'dead') and 'changed' or 'ended'
+    local command = deferred[set]
+    if not command then command = {'ZADD', key(set), 'NX'}; deferred[set] = command end
     local n = #command
-    command[n + 1] = record.ended_at and score_text(record.ended_at) or now_text
-    command[n + 2], noted_changes[set] = ref_of(record), command
+    command[n + 1], command[n + 2] = ended_at ~= now and ended_at or now_text, ref or ref_of(record)
   end
   return packed
 end
@@ -56,6 +57,8 @@ local has_shared_bodies
 -- Deliveries of one event share one copy, and `body_shares` counts its users beyond the first.
 local function store_body(record, body, staged)
   local name, new = body_key(record), nil
+  -- This may be the very payload that the script has just released.
+  if deferred.bodies then call(unpack(deferred.bodies)); deferred.bodies = nil end
   if body then
     new = call('SET', name, body, 'NX')
   else
@@ -76,13 +79,15 @@ local function release_body(record)
   if has_shared_bodies == nil then has_shared_bodies = call('EXISTS', key('body_shares')) == 1 end
   local shares = has_shared_bodies and call('HGET', key('body_shares'), name)
   if not shares then
-    call('DEL', name)
+    local command = deferred.bodies
+    if command then command[#command + 1] = name else deferred.bodies = {'DEL', name} end
   elseif shares == '1' then
     call('HDEL', key('body_shares'), name)
   else
     call('HINCRBY', key('body_shares'), name, -1)
   end
-  record.has_body, record.envelope = nil, nil
+  record.has_body = nil
+  if record.envelope then record.envelope = nil end
 end
 
 -- About how much memory a pending or dead record takes besides its payload, with its indexes.
@@ -95,7 +100,9 @@ local function count_state(record, lane, state, amount)
   if state == 'pending' or state == 'dead' then
     lane.bytes = (lane.bytes or 0) + amount * (RECORD_BYTES + (record.size or 0))
   end
-  add_to_counter('totals', lane.queue .. ':' .. state, amount)
+  local totals = state_deltas[lane.queue]
+  if not totals then totals = {}; state_deltas[lane.queue] = totals end
+  totals[state] = (totals[state] or 0) + amount
   if record.job and state ~= 'accepted' then add_to_counter('job:' .. record.job, state, amount) end
 end
 
@@ -132,8 +139,12 @@ end
 -- Adds an attempt to the history, which keeps the first attempt and the latest 199.
 local function append_attempt(record, outcome, number)
   outcome.attempt, outcome.at = number, now
-  record.attempts = record.attempts or {}
-  if #record.attempts >= 200 then table.remove(record.attempts, 2) end
-  table.insert(record.attempts, outcome)
+  local attempts = record.attempts
+  if attempts then
+    if #attempts >= 200 then table.remove(attempts, 2) end
+    attempts[#attempts + 1] = outcome
+  else
+    record.attempts = {outcome}
+  end
   if not outcome.no_effect then record.may_have_acted = true end
 end

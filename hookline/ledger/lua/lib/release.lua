@@ -3,24 +3,26 @@
 -- A lease is named "token|lane|revision|ref". Only one caller can remove that name from the
 -- `leases` set, so an attempt is counted once even if its worker races with reclaim.lua.
 
-local LEASE_PARTS = '^[^|]*|([^|]*)|([^|]*)|(.*)$'
+-- It captures the token, the lane, the revision, the ref, and the ref's two parts.
+local LEASE_PARTS = '^([^|]*)|([^|]*)|([^|]*)|(([^|]*)|(.*))'
 -- The record of the lease being released, and the state in which it is stored.
 local released, stored_state
+local LEASES_KEY = key('leases')
 
 -- Returns the record, its lane, and whether the lease was still valid: this call removed it, and
--- the record has not changed since it was leased.
+-- the record has not changed since it was leased. The lease's token and ref follow.
 local function release_lease(lease)
-  local lane_name, revision, ref = lease:match(LEASE_PARTS)
-  local held = call('ZREM', key('leases'), lease) == 1
+  local token, lane_name, revision, ref, destination, event_id = lease:match(LEASE_PARTS)
+  local held = call('ZREM', LEASES_KEY, lease) == 1
   local lane = held and load_lane(lane_name, nil, 1)
   if held then lane.in_flight, lane.full = lane.in_flight - 1, nil end
-  local record = load_ref(ref)
+  local record = load_record(destination, event_id)
   if not record then return end
   lane = lane or load_lane(lane_name)
   released, stored_state = record, record.state
   -- A record that ended during the attempt stayed the head of its ordering key until now.
   if held and record.state ~= 'pending' then promote_next_head(record, lane) end
-  return record, lane, held and record and record.turn == tonumber(revision)
+  return record, lane, held and record.turn == revision + 0, token, ref
 end
 
 -- Returns work(argument), which releases `lease`. If that fails, the record is set aside and the
@@ -30,7 +32,7 @@ local function or_set_aside(lease, work, argument)
   released = nil
   local is_done, result = pcall(work, argument)
   if is_done then return result end
-  local lane_name, _, ref = lease:match(LEASE_PARTS)
+  local _, lane_name, _, ref = lease:match(LEASE_PARTS)
   local was_read = type(released) == 'table'
   set_aside(ref, lane_name, result, was_read and not released.has_body)
   if was_read and released.state ~= stored_state then

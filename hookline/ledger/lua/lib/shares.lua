@@ -18,36 +18,56 @@ local UNPUBLISHED = {slots = 1, bytes = math.huge}
 -- The last fifth of a tenant's slots is a reserve, as a worker's is (worker/capacity.py). Untried
 -- lanes may use half of it, and doubtful ones none.
 local RESERVE_DIVISOR, KEPT_FREE = 5, {[PROVEN] = 0, [UNTRIED] = 0.5, [DOUBTFUL] = 1}
-local loaded, limits_by_tenant = {}, {}
+local loaded, limits_by_tenant, with_defaults = {}, {}, {}
+-- The tenants whose place in `ready` may have changed. An event that joins a backlog changes none.
+local rescheduled = {}
 
 local function load_share(tenant)
-  if not loaded[tenant] then
-    loaded[tenant] = decode(call('HGET', key('tenant_shares'), tenant))
+  local share = loaded[tenant]
+  if not share then
+    share = decode(call('HGET', key('tenant_shares'), tenant))
       or {v = FORMAT, bytes = 0, in_flight = 0}
+    loaded[tenant] = share
   end
-  return loaded[tenant]
+  return share
+end
+
+-- Returns the tenant's share, and has commit() work out again when the tenant may be served.
+local function reschedule(tenant)
+  rescheduled[tenant] = true
+  return load_share(tenant)
 end
 
 local function limits_of_tenant(tenant)
-  if not limits_by_tenant[tenant] then
-    local own, default = limits_of(tenant .. '/').share or {}, limits_of('*').share or {}
-    local limits = {}
+  local limits = limits_by_tenant[tenant]
+  if limits then return limits end
+  -- Tenants with identical limits get the same table here, so its defaults are filled in once.
+  local stored = limits_of(tenant .. '/')
+  limits = with_defaults[stored]
+  if not limits then
+    local own, default = stored.share or {}, limits_of('*').share or {}
+    limits = {}
     for _, name in ipairs{'slots', 'rate', 'bytes'} do
       limits[name] = own[name] or default[name] or UNPUBLISHED[name]
     end
     limits.reserve = floor(limits.slots / RESERVE_DIVISOR)
-    limits_by_tenant[tenant] = limits
+    with_defaults[stored] = limits
   end
-  return limits_by_tenant[tenant]
+  limits_by_tenant[tenant] = limits
+  return limits
 end
 
 -- Brings the sums up to date with this lane, and returns its tenant's share.
 local function count_lane(lane)
   local share, bytes = load_share(lane.tenant), lane.bytes or 0
   share.bytes = share.bytes + bytes - (lane.counted_bytes or 0)
-  share.in_flight = share.in_flight + lane.in_flight - (lane.counted_in_flight or 0)
-  lane.counted_bytes, lane.counted_in_flight = bytes, lane.in_flight
-  if (lane.succeeded_at or 0) > (share.succeeded_at or 0) then
+  lane.counted_bytes = bytes
+  local started = lane.in_flight - (lane.counted_in_flight or 0)
+  if started ~= 0 then
+    share.in_flight, lane.counted_in_flight = share.in_flight + started, lane.in_flight
+    rescheduled[lane.tenant] = true
+  end
+  if lane.succeeded_at and lane.succeeded_at > (share.succeeded_at or 0) then
     share.succeeded_at = lane.succeeded_at
   end
   return share
@@ -76,11 +96,13 @@ end
 local function first_ready_times(tenant)
   local times, standing = {}, PROVEN
   while standing <= DOUBTFUL do
-    local score = call('ZRANGE', key('tenant_ready', tenant), standing * STANDING_SPAN, '+inf',
-      'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+    local row = call('ZRANGE', key('tenant_ready', tenant), standing * STANDING_SPAN, '+inf',
+      'BYSCORE', 'LIMIT', '0', '2', 'WITHSCORES')
+    local score = tonumber(row[2])
     if not score then break end
     standing = floor(score / STANDING_SPAN)
     if free_slots(tenant, standing) > 0 then times[standing] = score - standing * STANDING_SPAN end
+    if not row[3] then break end -- that was its last lane
     standing = standing + 1
   end
   return times
@@ -107,10 +129,10 @@ local function schedule_tenant(tenant, share)
   share.ready_at = next(new) and new
 end
 
--- Reschedules and saves every loaded share. The scores of their lanes must have been written.
+-- Saves every loaded share. The scores of their lanes must have been written.
 local function commit_shares()
   for tenant, share in pairs(loaded) do
-    schedule_tenant(tenant, share)
+    if rescheduled[tenant] then schedule_tenant(tenant, share) end
     if share.bytes == 0 and share.in_flight == 0 and (share.gate or 0) <= now then
       call('HDEL', key('tenant_shares'), tenant)
     else
@@ -120,6 +142,6 @@ local function commit_shares()
 end
 
 return {
-  load = load_share, limits = limits_of_tenant, count = count_lane, free_slots = free_slots,
+  reschedule = reschedule, limits = limits_of_tenant, count = count_lane, free_slots = free_slots,
   most_for_lane = most_for_lane, entry_name = entry_name, commit = commit_shares,
 }

@@ -10,17 +10,20 @@
 local ORDERING_QUEUE, ORDERING_HEADS = 'ordering_queue', 'ordering_heads'
 
 local function ordering_id(record) return record.lane .. '|' .. record.ordering_key end
-local function due_set_name(record) return (record.used or 0) > 0 and 'retry' or 'fresh' end
+
+-- The set in which a record waits, and the lane's field that caches that set's earliest due time.
+local function due_set_name(record)
+  if (record.used or 0) > 0 then return 'retry', 'retry_due' end
+  return 'fresh', 'fresh_due'
+end
 
 -- Adds a record to its lane's fresh or retry set, and keeps the cached earliest due time correct.
-local function enqueue(record, lane)
-  local set = due_set_name(record)
-  local cache = set .. '_due'
-  call('ZADD', key(set, record.lane), score_text(record.due_at), ref_of(record))
-  if lane[set] == 0 or (lane[cache] and record.due_at < lane[cache]) then
-    lane[cache] = record.due_at
-  end
-  lane[set] = lane[set] + 1
+local function enqueue(record, lane, ref)
+  local set, cache = due_set_name(record)
+  local due_at, waiting, earliest = record.due_at, lane[set], lane[cache]
+  call('ZADD', key(set, record.lane), due_at == now and now_text or due_at, ref or ref_of(record))
+  if waiting == 0 or (earliest and due_at < earliest) then lane[cache] = due_at end
+  lane[set] = waiting + 1
 end
 
 -- Removes a pending record from wherever it waits. Returns false if it is in flight instead.
@@ -30,9 +33,9 @@ local function dequeue(record, lane)
     call('ZREM', key(ORDERING_QUEUE, ordering_id(record)), ref_of(record))
     return true
   end
-  local set = due_set_name(record)
+  local set, cache = due_set_name(record)
   if call('ZREM', key(set, record.lane), ref_of(record)) == 0 then return false end
-  lane[set], lane[set .. '_due'] = lane[set] - 1, nil
+  lane[set], lane[cache] = lane[set] - 1, nil
   return true
 end
 
@@ -58,7 +61,7 @@ local function try_become_head(record, lane)
 end
 
 -- Makes a record pending with a full retry budget. A replay keeps its original sequence number.
-local function start_delivery(record, lane, due_at)
+local function start_delivery(record, lane, due_at, ref)
   set_state(record, lane, 'pending')
   record.due_at, record.started_at = due_at, due_at
   if record.used or record.ended_at then record.used, record.ended_at = nil, nil end
@@ -66,7 +69,7 @@ local function start_delivery(record, lane, due_at)
     record.place = record.place or call('HINCRBY', key('totals'), 'places', 1)
     if not try_become_head(record, lane) then return block_behind_head(record) end
   end
-  enqueue(record, lane)
+  enqueue(record, lane, ref)
 end
 
 -- If this record is the head of its ordering key, makes the next record the head and queues it.
