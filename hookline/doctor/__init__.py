@@ -9,6 +9,7 @@ from hookline.doctor import (
     deployment_checks,
     index_checks,
     memory_checks,
+    outbox_checks,
     running_checks,
     settings_checks,
 )
@@ -33,6 +34,7 @@ CHECKS: list[Check] = [
     running_checks.backlog,
     running_checks.pages,
     archive_checks.findings,
+    outbox_checks.findings,
     index_checks.findings,
     cdc_checks.findings,
 ]

@@ -117,6 +117,14 @@ _BY_CAUSE = {
         "The message could not be understood. Fix what produced it, send it again, "
         "and discard this one.",
     ),
+    "contract:conflict": Advice(
+        "the producer's",
+        "A transaction committed an event whose id was already in use with another payload. "
+        "Replay it to send it under this derived id, or discard it.",
+    ),
+    "contract:outbox": _fix(
+        OURS, "A transaction committed an event that was refused", "Mend what its history names"
+    ),
     "contract:undecodable": Advice(
         "the sender's",
         "The body cannot be decoded, so a replay cannot help. The last attempt's error says why. "

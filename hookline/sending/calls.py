@@ -99,15 +99,13 @@ class Calls:
         destination: str,
         payload: object,
         *,
-        using: str | None = None,
+        using: object = None,
         **options: Unpack[Options],
     ) -> str:
-        """For Django: checks the event now, and queues it if the transaction commits.
+        """Checks the event now, and queues it if the transaction commits. Returns the event id.
 
-        Returns the event id.
+        `using` is a SQLAlchemy session, or the alias of a Django database other than the default.
         """
-        from django.db import transaction
+        from hookline.sending.outbox.on_commit import delay_on_commit  # few programs need it
 
-        event = prepare(destination, payload, **options)
-        transaction.on_commit(partial(enqueue, event), using=using)
-        return event[0].event_id
+        return delay_on_commit(prepare(destination, payload, **options), using)

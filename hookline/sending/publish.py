@@ -62,7 +62,10 @@ def publish(event_type: str, payload: object, **options: Unpack[Options]) -> Pub
     One that is disabled, or whose filter says no, is left out. If any other refuses it, the rest
     still get it, and PartialPublish says which are which.
     """
-    model, body = prepare_typed(event_type, payload, **options)
+    return publish_prepared(*prepare_typed(event_type, payload, **options))
+
+
+def publish_prepared(model: Entry, body: bytes) -> Published:
     events, refused = fan_out(model, body)
     queued: list[LaneId] = []
     # Batches are limited by count and not by bytes, since each sends the payload only once.

@@ -9,6 +9,8 @@ from hookline.settings.values import Duration, Secret, Section
 
 SQLITE = "sqlite:///"
 SQLITE_MAX_SIZE = 10 * 10**9
+#: How long to wait for a server that has vanished, unless the URL says otherwise.
+POSTGRESQL_LIMITS = {"connect_timeout": "5", "tcp_user_timeout": "30000", "keepalives_idle": "15"}
 _POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
 
 

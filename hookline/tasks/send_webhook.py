@@ -9,12 +9,14 @@ from hookline.errors import HooklineError, InvalidEvent
 from hookline.http.addresses import Network
 from hookline.http.post import client_for, post
 from hookline.ledger import LaneKind
+from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.leases import Lease
 from hookline.ledger.records import Envelope
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.pipeline.urls import Url
 from hookline.sending import celery_messages
 from hookline.sending.calls import Calls
+from hookline.sending.outbox.relay import relay_letter
 from hookline.sending.shaping import Payload, filled_url
 from hookline.settings import Destination, Endpoint
 from hookline.tasks.attempt import LedgerTask, attempt, ledger_task
@@ -33,7 +35,9 @@ def _run(self: WebhookTask, *shown: object, **_: object) -> str:
 
 def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
     record = lease.record
-    if record.lane.kind is LaneKind.SYSTEM:  # a replay of a Celery message that was unreadable
+    if record.lane.kind is LaneKind.SYSTEM:  # a replay of what could not be queued
+        if record.lane == OUTBOX_LANE:
+            return relay_letter(body)
         return celery_messages.import_message(body)
     envelope = record.envelope or _EMPTY
     url: str | Url = envelope.url or ""

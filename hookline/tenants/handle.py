@@ -85,6 +85,18 @@ class Tenant:
         draft = partial(publishing.draft, self._account, event_type, payload, options)
         return await publish_soon(partial(copy_context().run, draft))
 
+    def publish_on_commit(
+        self, event_type: str, payload: object, *, using: object = None, **options: Unpack[Options]
+    ) -> str:
+        """Checks the message now, and publishes it if the transaction commits. Returns its id.
+
+        `using` is a SQLAlchemy session, or the alias of a Django database other than the default.
+        """
+        from hookline.tenants.outbox import publish_on_commit  # few programs need it
+
+        message = publishing.draft(self._account, event_type, payload, options)
+        return publish_on_commit(message, using)
+
     def message(self, id: str) -> Message:
         return history.message(self._account.read(), id)
 

@@ -33,6 +33,7 @@ from hookline.worker import heartbeat, memory_watch
 from hookline.worker.archiving import ArchiverParent
 from hookline.worker.child_process import ChildProcess
 from hookline.worker.feeder import feeder
+from hookline.worker.relaying import RelayParent
 from hookline.worker.salvage import Salvager
 
 logger = logging.getLogger("hookline.worker")
@@ -66,6 +67,7 @@ class Maintenance:
 
     def start(self) -> None:
         self._publish()  # before the first lease
+        relay = RelayParent()
         for job in (
             Job(self.follow_settings, 1, shared=False),
             Job(end_removed, 1, shared=False),
@@ -73,6 +75,8 @@ class Maintenance:
             Job(reclaim_leases, 1, shared=False),
             Job(celery_messages.import_waiting, 0.5, shared=False),
             Job(ArchiverParent().keep_archiver, 0.5, shared=False),
+            Job(relay.keep_relay, 0.5, shared=False),
+            Job(relay.watch_for_relay, 1, shared=False),
             Job(expire, 1),
             Job(purge_deleted_tenants, 1),
             Job(memory_watch.shed_history, 0.5),

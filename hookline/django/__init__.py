@@ -1,0 +1,1 @@
+"""The Django app: the transactional outbox's table, and `manage.py hookline`."""

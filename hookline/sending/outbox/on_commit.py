@@ -1,0 +1,43 @@
+"""Sending an event if, and only if, the caller's database transaction commits."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Unpack
+
+from hookline.sending.enqueue import enqueue
+from hookline.sending.outbox.rows import Event, new_row
+from hookline.sending.prepare import EncodedEvent, Options
+from hookline.sending.publish import prepare_typed, publish_prepared
+
+
+def delay_on_commit(event: EncodedEvent, using: object) -> str:
+    return on_commit(Event(event[0], "destination"), event[1], using, partial(enqueue, event))
+
+
+def publish_on_commit(
+    event_type: str, payload: object, *, using: object = None, **options: Unpack[Options]
+) -> str:
+    """Checks the event now, and publishes it if the transaction commits. Returns the event id.
+
+    `using` is a SQLAlchemy session, or the alias of a Django database other than the default.
+    """
+    model, body = prepare_typed(event_type, payload, **options)
+    send = partial(publish_prepared, model, body)
+    return on_commit(Event(model, "subscribers"), body, using, send)
+
+
+def on_commit(event: Event, payload: bytes, using: object, send: Callable[[], object]) -> str:
+    """`using` is a Django database's alias, or a SQLAlchemy session. Returns the event id.
+
+    `send` is called after the commit in a Django project that has no outbox.
+    """
+    row = new_row(event, payload)
+    if using is None or isinstance(using, str):
+        from hookline.sending.outbox import with_django
+
+        with_django.add(row, using, send)
+    else:
+        from hookline.sending.outbox import with_sqlalchemy
+
+        with_sqlalchemy.add(row, using)
+    return event.entry.event_id

@@ -1,0 +1,154 @@
+"""Every query of the outbox's table. Django and SQLAlchemy differ only in how they run them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Any, NamedTuple
+
+from hookline.errors import HooklineError
+from hookline.sending.outbox.rows import NEW, TABLE, Row
+
+#: The most rows, and about the most bytes of payloads, that are read at once.
+BATCH_ROWS, BATCH_BYTES = 250, 4 << 20
+#: A larger payload is read only once its row is known to fit in the batch.
+_SMALL = BATCH_BYTES // BATCH_ROWS
+_COLUMNS = ", ".join(Row._fields[:-1])
+_VALUES = ", ".join(f":{name}" for name in Row._fields)
+# With `=`, PostgreSQL may walk the primary key instead, past every row of the other lanes.
+_IN_LANE = "held_for BETWEEN :lane AND :lane"
+
+#: By id, in order.
+Rows = dict[int, Row]
+
+
+class OutboxUnavailable(HooklineError):
+    """The outbox's table cannot be read or written."""
+
+
+class Head(NamedTuple):
+    """The first row that waits for a lane."""
+
+    held_for: str
+    written_at: int
+
+
+class Result(NamedTuple):
+    rows: Sequence[Any]
+    changed: int
+
+
+class _Overtaken(Exception):
+    """Another relay has taken some of the rows."""
+
+
+class Table(ABC):
+    #: Which database it is in. It is safe to show.
+    name: str
+    #: How to create the table there.
+    how_to_create: str
+
+    @abstractmethod
+    def run(self, sql: str, **values: Any) -> Result:
+        """Runs a statement that has `:name` placeholders. Raises OutboxUnavailable."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[object]:
+        """Outside one, each statement commits by itself."""
+
+    def is_in_use(self) -> bool:
+        """False for a database that was found, and not named, and that can hold no rows."""
+        return True
+
+    def unavailable(self, error: BaseException) -> OutboxUnavailable:
+        """`error` is the driver's own. Only its first line is free of the statement's values."""
+        cause = str(error).partition("\n")[0]
+        fix = f"; {self.how_to_create}" if is_missing_table(error) else ""
+        return OutboxUnavailable(f"the outbox in {self.name} is unavailable: {cause}{fix}")
+
+    def last_id(self) -> int:
+        return int(self.run(f"SELECT MAX(id) FROM {TABLE}").rows[0][0] or 0)
+
+    def new_rows(self, up_to: int) -> Rows:
+        return self._read(f"{_IN_LANE} AND id <= :up_to", "held_for, id", lane=NEW, up_to=up_to)
+
+    def held_rows(self, lane: str, limit: int) -> Rows:
+        return self._read(_IN_LANE, "held_for, id", limit, lane=lane)
+
+    def with_earlier(self, ids: Collection[int], ordering_keys: Collection[str]) -> Rows:
+        """These new rows, and the earlier new rows that have one of these ordering keys."""
+        marks, values = _listed("key", ordering_keys)
+        earlier = f" OR (ordering_key IN ({marks}) AND id < {max(ids):d})" if marks else ""
+        return self._read(f"id IN ({_numbers(ids)}){earlier}", "id", BATCH_ROWS, **values)
+
+    def first_new(self) -> Head | None:
+        return self._head(_IN_LANE, NEW)
+
+    def first_held_after(self, lane: str) -> Head | None:
+        """The head of the next lane that has held rows."""
+        return self._head("held_for > :lane", lane)
+
+    def holding(self, lanes: Collection[str]) -> set[str]:
+        """Those of the lanes that have held rows."""
+        if not lanes or not self.first_held_after(NEW):
+            return set()
+        held, left = set[str](), list(lanes)
+        for start in range(0, len(left), 100):
+            _, values = _listed("lane", left[start : start + 100])
+            tests = (f"EXISTS (SELECT 1 FROM {TABLE} WHERE held_for = :{n})" for n in values)
+            [answers] = self.run(f"SELECT {', '.join(tests)}", **values).rows
+            held.update(lane for lane, has in zip(values.values(), answers, strict=True) if has)
+        return held
+
+    def delete(self, ids: Collection[int]) -> int:
+        return self.run(f"DELETE FROM {TABLE} WHERE id IN ({_numbers(ids)})").changed if ids else 0
+
+    def replace(self, ids: Collection[int], held: Sequence[Row]) -> bool:
+        """Puts held rows in the place of new ones, unless another relay has taken any of those."""
+        with suppress(_Overtaken), self.transaction():
+            for row in held:
+                sql = f"INSERT INTO {TABLE} ({_COLUMNS}, payload) VALUES ({_VALUES})"
+                self.run(sql, **row._asdict())
+            if self.delete(ids) != len(ids):
+                raise _Overtaken
+            return True
+        return False
+
+    def _head(self, where: str, lane: str) -> Head | None:
+        sql = f"SELECT held_for, written_at FROM {TABLE} WHERE {where}"
+        found = self.run(f"{sql} ORDER BY held_for, id LIMIT 1", lane=lane).rows
+        return Head(*found[0]) if found else None
+
+    def _read(self, where: str, order: str, limit: int = BATCH_ROWS, **values: Any) -> Rows:
+        found = self.run(
+            f"SELECT id, LENGTH(payload), CASE WHEN LENGTH(payload) <= {_SMALL} THEN payload END, "
+            f"{_COLUMNS} FROM {TABLE} WHERE {where} ORDER BY {order} LIMIT {limit:d}",
+            **values,
+        )
+        payloads, columns, total = {}, {}, 0
+        for id, size, payload, *rest in found.rows:
+            payloads[id], columns[id] = payload, rest
+            if (total := total + size) >= BATCH_BYTES:
+                break
+        if large := [id for id, payload in payloads.items() if payload is None]:
+            sql = f"SELECT id, payload FROM {TABLE} WHERE id IN ({_numbers(large)})"
+            payloads |= dict(self.run(sql).rows)
+        return {
+            id: Row._make([*columns[id], bytes(payload)])
+            for id, payload in payloads.items()
+            if payload is not None  # or else another relay has just taken the row
+        }
+
+
+def is_missing_table(error: BaseException) -> bool:
+    text = str(error).partition("\n")[0]
+    return TABLE in text and any(words in text for words in ("no such table", "not exist"))
+
+
+def _numbers(ids: Iterable[int]) -> str:
+    return ", ".join(f"{id:d}" for id in ids)
+
+
+def _listed(prefix: str, items: Iterable[str]) -> tuple[str, dict[str, str]]:
+    """Placeholders for the items, and their values."""
+    values = {f"{prefix}{place}": item for place, item in enumerate(items)}
+    return ", ".join(f":{name}" for name in values), values
