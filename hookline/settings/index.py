@@ -87,7 +87,7 @@ class Index(Section):
 
     trail_length: int = Field(20, ge=0, le=1000, description="Changes remembered per document.")
     trail_ttl: Duration = Field(
-        604800, ge=1, description="How long they are remembered after the last one."
+        604800, gt=0, description="How long they are remembered after the last one."
     )
     owner: str | None = Field(None, description="Who its pages name.")
 

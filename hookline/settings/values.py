@@ -92,7 +92,7 @@ def _check_name(name: str) -> str:
     return name
 
 
-Duration = Annotated[float, Field(ge=0), BeforeValidator(parse_duration)]
+Duration = Annotated[float, BeforeValidator(parse_duration)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_rate)]
 Name = Annotated[str, AfterValidator(_check_name)]
 Status = Annotated[int, Field(ge=200, le=599)]

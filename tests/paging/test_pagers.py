@@ -13,7 +13,6 @@ import sentry_sdk
 import trustme
 from msgspec.structs import replace
 from pydantic import ValidationError
-from sentry_sdk.profiler import continuous_profiler
 
 from hookline.paging import base
 from hookline.paging.page import Page
@@ -264,6 +263,7 @@ def test_the_hosts_sentry_client_neither_adds_to_a_page_nor_is_changed(sentry):
         scope.set_client(client)
         scope.set_tag("host", "CANARY")
         scope.add_breadcrumb(message="CANARY")
+        continuous_profiler = pytest.importorskip("sentry_sdk.profiler.continuous_profiler")
         profiler = continuous_profiler._scheduler
         sentry.pager.trigger(PAGE)
         assert sentry_sdk.get_client() is client

@@ -173,6 +173,7 @@ def test_a_test_event_sends_the_example_in_the_catalogue(acme):
     "keys",
     [
         {"timeout": "100w"},
+        {"timeout": "50ms"},
         {"concurrency": 10**6},
         {"rate_limit": "1/w"},
         {"max_backlog": 10**9},
