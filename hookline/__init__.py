@@ -27,6 +27,7 @@ from hookline.errors import (
 if TYPE_CHECKING:
     from hookline import destinations, tenants
     from hookline.sending.enqueue import send_many
+    from hookline.sending.outbox.on_commit import publish_on_commit
     from hookline.sending.publish import PartialPublish, apublish, publish
     from hookline.tasks.app import app
     from hookline.tasks.send_webhook import send_webhook
@@ -37,6 +38,7 @@ _MODULES = {
     "PartialPublish": "hookline.sending.publish",
     "apublish": "hookline.sending.publish",
     "publish": "hookline.sending.publish",
+    "publish_on_commit": "hookline.sending.outbox.on_commit",
     "tenant": "hookline.tenants",
     "app": "hookline.tasks.app",
     "send_many": "hookline.sending.enqueue",
@@ -65,6 +67,7 @@ __all__ = [
     "apublish",
     "destinations",
     "publish",
+    "publish_on_commit",
     "send_many",
     "send_webhook",
     "tenant",
