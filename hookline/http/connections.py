@@ -84,6 +84,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._clients = _clients_on(self.loop)
+        self._idle_time = max(self.timeout_keep_alive, BODY_TIME)
         self._await_client(HEADER_TIME)
         if len(self.connections) > self._clients.room:
             self._clients.make_room()
@@ -127,7 +128,7 @@ class Connection(HttpToolsProtocol):
             return super().on_response_complete()
         # Our deadline takes the place of the timer that uvicorn would start for each request.
         self._await_next_request()
-        return self.flow.resume_reading()
+        return self.flow.resume_reading() if self.flow.read_paused else None
 
     def pause_writing(self) -> None:
         """The client is not reading its answer."""
@@ -137,4 +138,4 @@ class Connection(HttpToolsProtocol):
     def _await_next_request(self) -> None:
         # uvicorn's own timer for this is cancelled by any byte, even one that begins no request.
         self.is_idle = True
-        self._await_client(max(self.timeout_keep_alive, BODY_TIME))
+        self._await_client(self._idle_time)

@@ -3,7 +3,9 @@
 import hashlib
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from hookline.pipeline.decode import Undecodable, decode
 from hookline.pipeline.signature import Headers
@@ -18,7 +20,7 @@ __all__ = ["Identifier", "Identity", "Undecodable", "at_path", "decode", "event_
 MAX_REFUSED_BODY = 64 * 1024
 
 
-class Identity(NamedTuple):
+class Identity(msgspec.Struct, frozen=True, gc=False):
     """The id and the type are printable and at most MAX_ID_LENGTH long."""
 
     #: None if nothing tells this request from another: it must not be deduplicated.
@@ -40,6 +42,7 @@ class Identifier:
         self._signed_ids = [(s.header, s.id_header) for s in provider.signatures if s.id_header]
         self._id_is_in_body = bool(sender.id or provider.id_paths)
         self._reads_body = self._id_is_in_body or bool(provider.handshakes or sender.challenge)
+        self._shows_type = self._reads_body or bool(provider.type_headers)
         self._expression = Expression(sender.id, "id") if sender.id else None
         self._entity = Expression(sender.entity, "entity") if sender.entity else None
 
@@ -51,7 +54,8 @@ class Identifier:
             delivery_id = f"body_{_digest(body)}"
         elif delivery_id is None and (delivery_id := showable(headers.get("x-request-id"))):
             fingerprint = _digest(body)
-        return Identity(delivery_id, event_type(self._sender, headers, event), fingerprint, event)
+        type = event_type(self._sender, headers, event) if self._shows_type else None
+        return Identity(delivery_id, type, fingerprint, event)
 
     def entity_of(self, event: Any, request: Request | None) -> str | None:
         """None for an event that is about no entity, such as a ping."""
@@ -69,7 +73,10 @@ class Identifier:
             id := showable(self._settings_id(headers, event))
         ):
             return id
-        return showable(self._scheme_id(headers, event))
+        for signature_header, id_header in self._signed_ids:
+            if signature_header in headers:
+                return showable(headers.get(id_header))
+        return showable(_first(headers, self._provider.id_headers, event, self._provider.id_paths))
 
     def _settings_id(self, headers: Headers, event: Any) -> Any:
         if self._header:
@@ -78,12 +85,6 @@ class Identifier:
         if self._expression and self._expression.reads_request:
             request = Request(event_type(self._sender, headers, event), headers, datetime.now(UTC))
         return search(self._expression, event, request)
-
-    def _scheme_id(self, headers: Headers, event: Any) -> Any:
-        for signature_header, id_header in self._signed_ids:
-            if signature_header in headers:
-                return headers.get(id_header)
-        return _first(headers, self._provider.id_headers, event, self._provider.id_paths)
 
 
 def event_type(sender: Sender, headers: Headers, event: Any = None) -> str | None:

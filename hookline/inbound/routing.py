@@ -69,7 +69,7 @@ class Router:
 
     def entries(self, identity: Identity, headers: Headers, body: bytes) -> list[Entry]:
         """One for each route that takes the request. They are stored together or not at all."""
-        event_id, type, fingerprint, data = identity
+        type, fingerprint, data = identity.event_type, identity.fingerprint, identity.data
         is_readable = True
         if data is None and (self._reads_body or (self._reads_type and type is None)):
             try:
@@ -78,7 +78,7 @@ class Router:
             except Undecodable:
                 is_readable = False
         request = Request(type, headers, datetime.now(UTC)) if self._reads_body else None
-        event_id = event_id or f"evt_{os.urandom(12).hex()}"
+        event_id = identity.delivery_id or f"evt_{os.urandom(12).hex()}"
         # The suffix keeps apart the refs of requests that share a delivery id but are separate.
         if not self._dedup:
             fingerprint = os.urandom(8).hex()

@@ -110,8 +110,9 @@ class Deliveries(Subject):
         """`options` are those of `Database.call`."""
         token = token or new_token()
         staging: list[Command] = []
-        bodies, last_body, last_id = [], None, ""
+        entries, bodies, last_body, last_id = [], [], None, ""
         for entry, body in events:
+            entries.append(entry)
             # One event's payload goes once, however many destinations in a row it is for.
             if body is not last_body or entry.event_id != last_id:
                 digest, staged = hashlib.sha256(body).hexdigest()[:32], None
@@ -127,18 +128,20 @@ class Deliveries(Subject):
             last_body, last_id = None if entry.initial_failure else body, entry.event_id
         args = {
             "token": token,
-            "events": [entry for entry, _ in events],
-            "staged": [command[1] for command in staging],
+            "events": entries,
+            "staged": [command[1] for command in staging] if staging else (),
             "stop_at_refusal": stop_at_refusal,
             "worker_silence": WORKER_SILENCE,
         }
         send = partial(db.run, _ACCEPT, args, *bodies, before=staging, **options)
         reply = self._send_making_room(db, send, events)
-        for place, ((entry, _), answer) in enumerate(zip(events, reply[1:], strict=False), 1):
-            if entry.deliveries is not None:
-                reply[place], entry.accepted_at = answer
+        results, unattended = [], bool(reply.pop(0))
+        for place, answer in enumerate(reply):
+            entry = entries[place]
             entry.lacked_memory, entry.exceeded_share = answer == _NO_MEMORY, answer == _OVER_SHARE
-        results, unattended = [_RESULTS[result] for result in reply[1:]], bool(reply[0])
+            if entry.deliveries is not None:
+                answer, entry.accepted_at = answer
+            results.append(_RESULTS[answer])
         if len(results) < len(events) and not (stop_at_refusal and results[-1] in _REFUSALS):
             rest = events[len(results) :]  # the script stopped early, to keep Redis responsive
             more = self._accept_in(

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from enum import Enum, StrEnum
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 
@@ -136,7 +136,7 @@ class AcceptResult(Enum):
     UNTRIED = b"untried"
 
 
-class Accepted(NamedTuple):
+class Accepted(msgspec.Struct, gc=False):
     results: list[AcceptResult]
     #: True, for one caller a minute, if no worker has served the queue for five minutes.
     unattended: bool

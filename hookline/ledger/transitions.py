@@ -59,7 +59,8 @@ def log_accepted(event: Entry) -> None:
     if event.lane.is_messages:
         return
     entry = Transition("accepted", event.event_id, event.lane.label, event.job, State.PENDING)
-    entry.trace_id = trace_id_of(event.envelope)
+    if event.envelope:
+        entry.trace_id = trace_id_of(event.envelope)
     if failure := event.initial_failure:
         entry.transition = entry.state = State.DEAD
         entry.cause, entry.error = failure.cause, failure.outcome.error

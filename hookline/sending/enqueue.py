@@ -30,29 +30,31 @@ def store(events: Sequence[tuple[Entry, bytes]], **options: Any) -> list[AcceptR
 
     It also pages if Redis is down or work has stalled, since no worker may be running to do so.
     """
-    replicas = settings.current().wait_for_replicas
+    now = settings.current()
     if is_from_outcome():
         # New events were marked as they were prepared, since a batch may have several callers.
         for entry, _ in events:
             entry.from_outcome |= entry.previous is not None
     try:
-        check_producer(settings.current())
-        results, unattended = current_ledger().deliveries.accept(
-            events, replicas=replicas, **options
+        check_producer(now)
+        accepted = current_ledger().deliveries.accept(
+            events, replicas=now.wait_for_replicas, **options
         )
     except StoreUnavailable as error:
         alarms.cannot_store(error)
         raise
+    results = accepted.results
     if len(results) > 1 and AcceptResult.UNAVAILABLE in results:
         lost = events[results.index(AcceptResult.UNAVAILABLE)][0]
         alarms.cannot_store(StoreUnavailable(lost.outage))
     else:
         alarms.can_store()
-    if unattended:
+    if accepted.unattended:
         alarms.in_background(alarms.watch_for_stall)
     if transitions.is_logged():
+        stored = AcceptResult.STORED
         for (entry, _), result in zip(events, results, strict=False):
-            if result is AcceptResult.STORED:
+            if result is stored:
                 transitions.log_accepted(entry)
     return results
 

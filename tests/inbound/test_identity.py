@@ -124,7 +124,7 @@ def test_with_no_id_the_request_id_counts_only_together_with_the_body():
 def test_the_body_is_not_decoded_when_the_id_is_in_a_header(monkeypatch):
     monkeypatch.setattr(identity, "decode", lambda *_: pytest.fail("decoded"))
     headers = {"x-github-delivery": "d1", "x-github-event": "push"}
-    assert identifier("github").identify(headers, b"{}")[:2] == ("d1", "push")
+    assert identifier("github").identify(headers, b"{}") == identity.Identity("d1", "push")
 
 
 def test_an_undecodable_body_has_no_id_and_raises_nothing():
