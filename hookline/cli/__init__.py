@@ -25,6 +25,7 @@ COMMANDS = {
     },
     "Send and follow": {
         "send": "Queue one event.",
+        "publish": "Queue one event for all its subscribers.",
         "show": "Tell what became of an event.",
         "log": "List deliveries, newest first.",
         "status": "Show totals, health, incidents and workers.",

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import click
@@ -12,10 +13,36 @@ import msgspec
 
 from hookline import settings
 from hookline.errors import InvalidPayload
+from hookline.pipeline.encode import JSON, is_json
 from hookline.pipeline.json_rules import MAX_DEPTH, to_plain
 
 # A mistyped file name must not be delivered as the payload.
 _FILE_NAME = re.compile(r"[\w~./-]+\.[A-Za-z]\w{1,6}")
+_EVENT_OPTIONS = [
+    click.argument("payload", required=False),
+    click.option("--file", "-f", type=click.File("rb"), help="Read the payload from this file."),
+    click.option("--raw", is_flag=True, help="Send the bytes as they are, without reading them."),
+    click.option("--event-id", "--id", metavar="ID", help="Generated if left out."),
+    click.option("--source-job", "--job", metavar="NAME", help="The job that it belongs to."),
+    click.option("--header", "-H", multiple=True, metavar="'NAME: VALUE'", help="May be repeated."),
+    click.option("--content-type", metavar="TYPE", help="One that is not JSON implies --raw."),
+    click.option("--policy", metavar="NAME", help="A retry policy in place of the destination's."),
+    click.option("--ordering-key", metavar="KEY", help="Events with one key go out in order."),
+]
+
+
+def event_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The payload and options of the commands that queue an event."""
+    for option in reversed(_EVENT_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_body(
+    payload: str | None, file: BinaryIO | None, raw: bool, content_type: str | None
+) -> bytes:
+    data, source = read_payload(payload, file)
+    return compact_json(data, source) if not raw and is_json(content_type or JSON) else data
 
 
 def read_payload(payload: str | None, file: BinaryIO | None) -> tuple[bytes, str]:
