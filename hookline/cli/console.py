@@ -3,6 +3,7 @@
 import click
 
 from hookline import settings
+from hookline.cli.options import login_option
 from hookline.cli.output import say
 from hookline.telemetry.logs import log_as_json
 from hookline.web.console.login import Login
@@ -12,12 +13,7 @@ from hookline.web.console.server import listen, serve
 @click.command("console")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8470, help="Default: 8470.")
-@click.option(
-    "--login",
-    "reference",
-    metavar="env:NAME|file:PATH",
-    help='Holds user:password, or a password for the user "hookline". Needed beyond loopback.',
-)
+@login_option
 def command(host: str, port: int, reference: str | None) -> None:
     """Serve the web console, and Prometheus metrics at /metrics.
 

@@ -24,8 +24,7 @@ def command(host: str, port: int) -> None:
       hookline flower
       FLOWER_BASIC_AUTH=ops:PASSWORD hookline flower --host 0.0.0.0
     """
-    if find_spec("flower") is None:
-        raise SettingsError("Flower is not installed; install hookline[flower]")
+    require_flower()
     from hookline.tasks.app import app
     from hookline.telemetry.flower.server import listen
 
@@ -35,3 +34,8 @@ def command(host: str, port: int) -> None:
         say("Flower is at ", address)
         flower.start()
     flower.stop()
+
+
+def require_flower() -> None:
+    if find_spec("flower") is None:
+        raise SettingsError("Flower is not installed; install hookline[flower]")

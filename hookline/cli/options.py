@@ -36,3 +36,11 @@ DURATION = _type("duration", parse_duration)
 RATE = _type("rate", _parse_rate)
 #: A time with no zone is in UTC, like every time that a command prints.
 TIME = _type("time", _parse_time)
+
+login_option = click.option(
+    "--login",
+    "reference",
+    metavar="env:NAME|file:PATH",
+    help='Holds the console\'s user:password, or a password for the user "hookline". '
+    "Needed beyond loopback.",
+)

@@ -1,5 +1,6 @@
 """`hookline up`."""
 
+import os
 import socket
 import sys
 from contextlib import ExitStack
@@ -8,20 +9,23 @@ from urllib.parse import urlsplit
 import click
 
 from hookline import settings
+from hookline.cli.flower import require_flower
+from hookline.cli.options import login_option
 from hookline.cli.output import Styled, say
 from hookline.cli.worker import processes_option
-from hookline.errors import HooklineError
+from hookline.errors import HooklineError, SettingsError
 from hookline.http.addresses import is_loopback
 from hookline.settings.api import PORT as API_PORT
 from hookline.settings.paths import api_url_file
 from hookline.telemetry.logs import log_as_json
+from hookline.web.console.login import Login, require_login
 from hookline.worker.launch import workers
 from hookline.worker.preflight import check_nothing_is_left_behind
 from hookline.worker.private_redis import PrivateRedis
 from hookline.worker.supervisor import Child, supervise
 
 _LOOPBACK = "127.0.0.1"
-_CONSOLE_PORT = 8470
+_CONSOLE_PORT, _FLOWER_PORT = 8470, 5555
 _PORT = click.IntRange(1, 65535)
 
 
@@ -36,7 +40,21 @@ _PORT = click.IntRange(1, 65535)
     "--console-port",
     type=_PORT,
     metavar="PORT",
-    help=f"On loopback. Default: {_CONSOLE_PORT}, or a free port if that is taken.",
+    help=f"Default: {_CONSOLE_PORT}, or a free port if that is taken.",
+)
+@click.option(
+    "--console-host",
+    default=_LOOPBACK,
+    metavar="HOST",
+    help=f"For the console and Flower. Default: {_LOOPBACK}.",
+)
+@login_option
+@click.option("--flower", is_flag=True, help="Run Flower too, with the console's login.")
+@click.option(
+    "--flower-port",
+    type=_PORT,
+    metavar="PORT",
+    help=f"Implies --flower. Default: {_FLOWER_PORT}, or a free port.",
 )
 @click.option(
     "--api-port",
@@ -46,7 +64,15 @@ _PORT = click.IntRange(1, 65535)
 )
 @processes_option
 def command(
-    port: int, host: str, console_port: int | None, api_port: int | None, processes: int
+    port: int,
+    host: str,
+    console_port: int | None,
+    console_host: str,
+    reference: str | None,
+    flower: bool,
+    flower_port: int | None,
+    api_port: int | None,
+    processes: int,
 ) -> None:
     """Run workers, the console, the API with its portal, and any senders' endpoints.
 
@@ -57,8 +83,12 @@ def command(
     Examples:
       hookline up
       hookline up --host 0.0.0.0 --port 8000
+      hookline up --console-host 0.0.0.0 --login env:CONSOLE_LOGIN --flower
     """
     now, path = settings.current(), settings.settings_path()
+    login = None if reference is None else Login.read(reference)
+    require_login(console_host, login)
+    flower_env = _flower_env(login) if flower or flower_port else None
     check_nothing_is_left_behind()
     children = workers(processes)
     places = {"Settings": str(path) if path.exists() else f"the defaults; there is no {path}"}
@@ -72,15 +102,19 @@ def command(
             _check_port(host, port, "--port")
             children.append(_child("receive", "--host", host, "--port", str(port)))
             name = next(iter(now.senders)) if len(now.senders) == 1 else "SENDER"
-            places["Receiving"] = (
-                f"http://{f'[{host}]' if ':' in host else host}:{port}/hooks/{name}"
-            )
-        console_port = _loopback_port(console_port, _CONSOLE_PORT, "--console-port")
-        children.append(_child("console", "--port", str(console_port)))
-        places["Console"] = f"http://{_LOOPBACK}:{console_port}/"
-        api_port = _loopback_port(api_port or _port_in_api_url(), API_PORT, "--api-port")
+            places["Receiving"] = f"{_url(host, port)}/hooks/{name}"
+        console_port = _free_port(console_host, console_port, _CONSOLE_PORT, "--console-port")
+        address = ["--host", console_host, "--port", str(console_port)]
+        children.append(_child("console", *address, *(["--login", reference] if reference else [])))
+        places["Console"] = f"{_url(console_host, console_port)}/"
+        if flower_env is not None:
+            flower_port = _free_port(console_host, flower_port, _FLOWER_PORT, "--flower-port")
+            address = ["--host", console_host, "--port", str(flower_port)]
+            children.append(_child("flower", *address, **flower_env))
+            places["Flower"] = f"{_url(console_host, flower_port)}/"
+        api_port = _free_port(_LOOPBACK, api_port or _port_in_api_url(), API_PORT, "--api-port")
         children.append(_child("api", "--port", str(api_port)))
-        api_url = f"http://{_LOOPBACK}:{api_port}"
+        api_url = _url(_LOOPBACK, api_port)
         places["API"] = f"{api_url}/api/v1, with a token from `hookline tokens add NAME`"
         places["Portal"] = 'at the link that hookline.tenant("NAME").portal_url() gives'
         if redis:
@@ -101,8 +135,24 @@ def _announce(places: dict[str, str]) -> None:
     say("From another terminal here, try `hookline status` or `hookline send --help`.", err=True)
 
 
-def _child(name: str, *options: str) -> Child:
-    return Child(name, [sys.executable, "-m", "hookline", name, *options])
+def _child(name: str, *options: str, **env: str) -> Child:
+    return Child(name, [sys.executable, "-m", "hookline", name, *options], env)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _flower_env(login: Login | None) -> dict[str, str]:
+    """Gives Flower the console's login, unless it has one of its own."""
+    require_flower()
+    if login is None or os.environ.get("FLOWER_BASIC_AUTH") or os.environ.get("FLOWER_AUTH"):
+        return {}
+    if "," in (text := f"{login.user}:{login.password}"):
+        raise SettingsError(
+            "Flower would split this login at its comma; change it, or set FLOWER_BASIC_AUTH"
+        )
+    return {"FLOWER_BASIC_AUTH": text}
 
 
 def _port_in_api_url() -> int | None:
@@ -113,13 +163,13 @@ def _port_in_api_url() -> int | None:
     return url.port if is_local and "url" in api.model_fields_set else None
 
 
-def _loopback_port(chosen: int | None, usual: int, option: str) -> int:
+def _free_port(host: str, chosen: int | None, usual: int, option: str) -> int:
     try:
-        return _check_port(_LOOPBACK, chosen or usual, option)
+        return _check_port(host, chosen or usual, option)
     except HooklineError:
         if chosen:
             raise
-        return _check_port(_LOOPBACK, 0, option)
+        return _check_port(host, 0, option)
 
 
 def _check_port(host: str, port: int, option: str) -> int:

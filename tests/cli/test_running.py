@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
+import requests
 
 from hookline import StoreUnavailable, operations, send_many, settings, tenant
 from tests.support.waiting import eventually, free_port
@@ -111,3 +112,38 @@ def test_the_demo_pages_once_ignores_the_users_settings_and_leaves_nothing(tmp_p
     assert list(temp.iterdir()) == [] and not Path(".hookline").exists()
     folders = [process.info["cwd"] or "" for process in psutil.process_iter(["cwd"])]
     assert not any(folder.startswith(str(temp)) for folder in folders)
+
+
+def status_at(url, login=None):
+    with suppress(OSError), requests.Session() as session:
+        session.trust_env = False
+        return session.get(url, auth=login, timeout=10).status_code
+
+
+def test_up_runs_flower_and_puts_one_login_before_it_and_the_console(configure, start_worker):
+    configure()
+    ports = free_port(), free_port()
+    argv = [*HOOKLINE, "up", "--processes", "1", "--login", "env:LOGIN", "--flower"]
+    argv += ["--console-port", str(ports[0]), "--flower-port", str(ports[1])]
+    up = start_worker([*argv, "--api-port", str(free_port())], {"LOGIN": "ops:CAN:ARY"}, wait=False)
+    for url in (f"http://127.0.0.1:{port}/" for port in ports):
+        assert eventually(lambda url=url: status_at(url), timeout=90) == 401
+        assert status_at(url, ("ops", "CAN:ARY")) == 200
+        assert url in up.output
+    assert up.stop() == 0 and "CAN:ARY" not in up.output
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--console-host", "0.0.0.0"], "add --login"),
+        (["--login", "ops:secret"], "env:NAME or file:PATH"),
+        (["--login", "env:LOGIN", "--flower"], "comma"),
+    ],
+)
+def test_up_refuses_an_unsafe_login_before_it_starts_anything(options, complaint):
+    env = os.environ | {"LOGIN": "ops:a,b:c"}
+    argv = [*HOOKLINE, "up", *options]
+    ended = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 78 and complaint in ended.stderr
+    assert not Path(".hookline").exists()

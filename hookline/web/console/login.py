@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from hookline.errors import SettingsError
+from hookline.http.addresses import is_loopback
 from hookline.settings import Secret
 
 DEFAULT_USER = "hookline"
@@ -35,3 +36,11 @@ class Login:
         scheme, _, given = authorization.partition(" ")
         expected = b64encode(f"{self.user}:{self.password}".encode())
         return scheme.lower() == "basic" and hmac.compare_digest(given.strip().encode(), expected)
+
+
+def require_login(host: str, login: Login | None) -> None:
+    if not (login or is_loopback(host)):
+        raise SettingsError(
+            f"on {host or 'every address'}, anyone who reaches the console could read payloads "
+            "and discard events; add --login env:NAME or --login file:PATH"
+        )

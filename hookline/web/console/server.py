@@ -4,19 +4,14 @@ import socket
 
 import uvicorn
 
-from hookline.errors import HooklineError, SettingsError
-from hookline.http.addresses import is_loopback
+from hookline.errors import HooklineError
 from hookline.http.serving import http_protocol, serve_until_stopped
 from hookline.web.console.app import create_app
-from hookline.web.console.login import Login
+from hookline.web.console.login import Login, require_login
 
 
 def listen(host: str, port: int, login: Login | None) -> socket.socket:
-    if not (login or is_loopback(host)):
-        raise SettingsError(
-            f"on {host or 'every address'}, anyone who reaches the console could read payloads "
-            "and discard events; add --login env:NAME or --login file:PATH"
-        )
+    require_login(host, login)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)
