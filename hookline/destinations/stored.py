@@ -13,12 +13,12 @@ from pydantic import ValidationError, field_validator
 from hookline import settings
 from hookline.errors import InvalidDestination, StoreUnavailable
 from hookline.http.addresses import Network, is_allowed
+from hookline.pipeline.spelling import nearest
 from hookline.pipeline.urls import parse_url
 from hookline.settings import Destination, Secret
 from hookline.settings.check import entries, problems
 from hookline.settings.code import check_bounded
 from hookline.settings.explain import key_text
-from hookline.settings.shapes import nearest
 
 FORMAT = 1
 MAX_BYTES = 32 * 1024
@@ -95,7 +95,9 @@ def check_keys(fields: dict[str, Any]) -> None:
         if name in _OPERATORS_ONLY:
             raise InvalidDestination(f"{name} is only for a destination in the settings file")
         if name not in Destination.model_fields:
-            near = nearest(name, Destination.model_fields)
+            near = nearest(
+                name, (key for key in Destination.model_fields if key not in _OPERATORS_ONLY)
+            )
             hint = f'; did you mean "{near}"?' if near else ""
             raise InvalidDestination(f"{key_text((name,))}: unknown key{hint}")
 

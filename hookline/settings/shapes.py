@@ -1,7 +1,6 @@
 """Questions about the model's fields, so that nothing else has to list the sections."""
 
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -49,9 +48,3 @@ def tables(shape: Any, key: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, .
         yield from tables(shape_at(shape, ("NAME",)), (*key, "NAME"))
     elif get_origin(shape) in LISTS:
         yield from tables(shape_at(shape, (0,)), key)
-
-
-def nearest(name: str, known: Iterable[str]) -> str | None:
-    by_lower = {each.lower(): each for each in known}
-    matches = get_close_matches(name.lower(), by_lower, n=1, cutoff=0)
-    return by_lower[matches[0]] if matches else None
