@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from hookline import settings
 from hookline.errors import ArchiveUnavailable
+from hookline.isolation import is_isolated, refuse_if_isolated
 from hookline.ledger import Ledger, current_ledger
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ _current: "tuple[str, Ledger, Archive] | None" = None
 
 def current_archive(needed_for: str = "this") -> "Archive":
     """Raises ArchiveUnavailable, which says how to get one if the deployment has none."""
+    refuse_if_isolated("the archive")
     if (archive := find_archive()) is None:
         raise ArchiveUnavailable(
             f"{needed_for} needs an archive, and the settings name none. {HOW_TO_GET_ONE}"
@@ -28,9 +30,9 @@ def current_archive(needed_for: str = "this") -> "Archive":
 
 
 def find_archive() -> "Archive | None":
-    """None if the settings name none. The first call creates or upgrades the tables."""
+    """None if the settings name none, or under the test outbox. It creates or upgrades tables."""
     global _current
-    if (url := settings.current().archive_url()) is None:
+    if is_isolated() or (url := settings.current().archive_url()) is None:
         return None
     ledger = current_ledger()
     if _current is None or _current[0] != url or _current[1] is not ledger:

@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from hookline.archive.tables import REVISION, VERSION_TABLE, summary
 from hookline.errors import ArchiveUnavailable, SettingsError
+from hookline.isolation import refuse_if_isolated
 from hookline.settings.archive import check_archive_url, sqlite_path
 
 #: Seconds that a writer waits for its turn, and that a stalled one may keep others waiting.
@@ -58,6 +59,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """Inside `writing`, it is that transaction."""
+        refuse_if_isolated("the archive")
         if connection := self._writing.get():
             yield connection
             return

@@ -1,5 +1,6 @@
 """From a `redis_url` to clients: over plain TCP, TLS or a Unix socket, Sentinel, or a cluster."""
 
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from redis.connection import parse_url
 from redis.retry import Retry
 
 from hookline.errors import SettingsError
+from hookline.isolation import refuse_if_isolated
 from hookline.ledger.cluster import Address, Cluster, tagged_prefixes
 from hookline.ledger.database import unavailable
 
@@ -34,7 +36,8 @@ def shard_clients(url: str, prefix: str) -> list[tuple[redis.Redis, str]]:
     except redis.RedisError as error:
         raise unavailable(error, prefix) from None
     if isinstance(found, Cluster):
-        return [(redis.Redis.from_pool(found.pool(own)), own) for own in tagged_prefixes(prefix)]
+        pools = {own: _guarded(found.pool(own)) for own in tagged_prefixes(prefix)}
+        return [(redis.Redis.from_pool(pool), own) for own, pool in pools.items()]
     return [(redis.Redis.from_pool(found), prefix)]
 
 
@@ -43,14 +46,35 @@ def control_pool(url: str, prefix: str) -> tuple[redis.ConnectionPool, str]:
     found = _find(url)
     if isinstance(found, Cluster):
         first = tagged_prefixes(prefix)[0]
-        return found.pool(first, may_roam=True), first
+        return _guarded(found.pool(first, may_roam=True)), first
     return found, prefix
 
 
+def _guarded(pool: redis.ConnectionPool) -> redis.ConnectionPool:
+    """Under the test outbox its connections send nothing, even those that were open before."""
+    pool.connection_class = _guarded_class(pool.connection_class)
+    return pool
+
+
+@cache
+def _guarded_class(base: Any) -> Any:
+    class Guarded(base):  # type: ignore[misc]
+        def connect(self) -> None:
+            refuse_if_isolated("Redis")
+            super().connect()
+
+        def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+            refuse_if_isolated("Redis")
+            super().send_packed_command(command, check_health)
+
+    return Guarded
+
+
 def _find(url: str) -> Cluster | redis.ConnectionPool:
+    refuse_if_isolated("Redis")
     if known := _clusters.get(url):
         return known
-    pools = _pools(url)
+    pools = [_guarded(pool) for pool in _pools(url)]
     if not url.startswith(_TCP_SCHEMES):
         return pools[0]
     for n, pool in enumerate(pools):

@@ -8,6 +8,7 @@ import redis
 
 from hookline import settings
 from hookline.errors import StoreUnavailable
+from hookline.isolation import refuse_if_isolated
 from hookline.ledger.clients import shard_clients
 from hookline.ledger.ledger import Ledger
 from hookline.settings.load import guards
@@ -81,14 +82,20 @@ def _is_elsewhere(there: Ledger) -> bool:
 guards.append(_objection_to_change)
 
 
-def use_ledger(ledger: Ledger | None) -> None:
-    """Puts a stand-in in the place of the real ledger, for tests. None takes it out again."""
+@contextmanager
+def using_ledger(ledger: Ledger) -> Iterator[None]:
+    """Puts a stand-in in the place of the real ledger, for tests."""
     global _stand_in
-    _stand_in = ledger
+    before, _stand_in = _stand_in, ledger
+    try:
+        yield
+    finally:
+        _stand_in = before
 
 
 def is_ready(url: str) -> bool:
     """Whether a Redis at this URL answers. One that is still loading its data does not."""
+    refuse_if_isolated("Redis")
     try:
         with redis.Redis.from_url(url, socket_timeout=5) as client:
             return bool(client.ping())

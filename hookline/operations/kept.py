@@ -98,9 +98,9 @@ def no_such_event(event_id: str) -> NotFound:
         f"there is no event {event_id[:200]!r}: check the id's spelling and case; "
         f"if those are right, it never came, or it ended over {kept} ago"
     )
-    if not now.has_archive:
+    if (archive := find_archive()) is None:
         return NotFound(why)
-    ids = current_archive().log.event_ids(event_id, 6)
+    ids = archive.log.event_ids(event_id, 6)
     listed = ", ".join(ids[:5]) + ", …" * (len(ids) > 5)
     return NotFound(f"{why}. These ids start with it: {listed}" if ids and event_id else why)
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from hookline import settings
 from hookline.errors import HooklineError, StoreUnavailable
+from hookline.isolation import is_isolated
 from hookline.ledger import LaneId, current_ledger, leases
 from hookline.ledger.deliveries import WORKER_SILENCE
 from hookline.ledger.records import EVENT_QUEUES, Alarm, Incident, Queue
@@ -45,7 +46,8 @@ def in_background(work: Callable[[], object]) -> None:
         except HooklineError as error:
             logger.warning("%s", error)
 
-    threading.Thread(target=run, name="hookline-alarm", daemon=False).start()
+    if not is_isolated():  # the thread could outlast the test outbox, and then page for real
+        threading.Thread(target=run, name="hookline-alarm", daemon=False).start()
 
 
 def _page(subject: Incident | Alarm, resolve: bool = False) -> None:

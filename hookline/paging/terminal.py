@@ -7,6 +7,7 @@ import msgspec
 
 from hookline import settings
 from hookline.errors import HooklineError
+from hookline.isolation import refuse_if_isolated
 from hookline.ledger import current_ledger
 from hookline.ledger.records import Alarm, Incident
 from hookline.paging.compose import compose
@@ -24,6 +25,7 @@ class PageNotAccepted(HooklineError):
 
 def terminal_hook(subject: Incident | Alarm, *, resolve: bool = False) -> list[str]:
     """Pages about `subject`, or says that it is over. Returns the pagers that accepted just now."""
+    refuse_if_isolated("a pager")
     if isinstance(subject, Alarm):
         told = _told(subject, resolve)
         return _send(compose(subject), resolve, told, told.add)

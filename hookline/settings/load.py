@@ -126,6 +126,12 @@ def use(settings: Settings | None) -> None:
     _current, _source = settings, None
 
 
+def renew() -> None:
+    """Replace the settings with a copy, which empties every cache that is kept for them."""
+    global _current
+    _current = _current and _current.model_copy()
+
+
 def _file_states(files: Iterable[Path]) -> dict[Path, FileState | None]:
     return {file: file_state(file) for file in dict.fromkeys(files)}
 

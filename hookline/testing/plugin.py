@@ -1,7 +1,7 @@
 """The pytest fixtures. pytest loads this at every start, so each imports what it needs."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -15,17 +15,10 @@ if TYPE_CHECKING:
 @pytest.fixture
 def hookline_outbox() -> Iterator["Outbox"]:
     """What this test's code sends, kept in memory. Nothing reaches Redis or a receiver."""
-    from hookline.destinations.registry import registry
-    from hookline.ledger.connect import use_ledger
-    from hookline.testing.outbox import Outbox, OutboxLedger
+    from hookline.testing.outbox import Outbox
 
-    outbox = Outbox()
-    stand_in: Any = OutboxLedger(outbox)
-    use_ledger(stand_in)
-    registry.invalidate()
-    yield outbox
-    use_ledger(None)
-    registry.invalidate()
+    with Outbox() as outbox:
+        yield outbox
 
 
 @pytest.fixture
