@@ -75,6 +75,8 @@ def _say_previews(previews: list[RoutePreview]) -> None:
             say("  ", Styled("dead letter", "red"), ": ", preview.error)
         elif preview.forwarded_as:
             say("  forward as ", preview.forwarded_as)
+        elif preview.to.startswith("destination "):
+            say("  the destination's filter leaves it out")
         elif preview.to.startswith("index ") and not preview.writes:
             say("  the index leaves it out")
         for write in preview.writes:

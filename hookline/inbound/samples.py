@@ -56,7 +56,7 @@ class RoutePreview(msgspec.Struct):
     matches: bool
     #: For an index. There are none if its `filter` leaves the event out.
     writes: list[Write] = []
-    #: For a destination: the id that it would get.
+    #: For a destination: the id that it would get. None if its `filter` leaves the event out.
     forwarded_as: str | None = None
     #: Why the event would be a dead letter.
     error: str | None = None
@@ -169,7 +169,8 @@ def _fill(found: RoutePreview, record: Record, route: Sender, body: bytes) -> No
         mapping = Mapping(route.index, settings.current().indexes[route.index])
         found.writes = [_write(change) for change in map_request(mapping, record, route, body)]
     elif route.destination:
-        found.forwarded_as = forwarded(record, route, body)[0].event_id
+        entry, _ = forwarded(record, route, body)
+        found.forwarded_as = None if entry.is_filtered else entry.event_id
 
 
 def _write(change: Change) -> Write:

@@ -117,6 +117,7 @@ def address(destination: str, event_id: str) -> tuple[Entry, Destination | None]
         lane = LaneId.origin(url.origin)
         to = f"url:{url.digest}"
         return Entry(to, event_id, lane, Queue.WEBHOOKS, limit, envelope=envelope), None
+    reread_settings()  # A new filter or body must not wait for this process to restart.
     try:
         found = find_destination(destination)
     except StoreUnavailable as error:

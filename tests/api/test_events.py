@@ -65,3 +65,22 @@ def test_publishing_is_idempotent_and_says_when_a_subscriber_is_full(http):
 def test_a_tenants_message_is_not_one_of_the_operators_events(http):
     hookline.tenant("acme").publish("invoice.paid", {}, event_id="theirs")
     assert http.get("/hookline/event/theirs").status_code == 404
+
+
+def test_events_are_filtered_shaped_and_form_encoded(http, configure):
+    shaped = 'filter = "n"\nbody = "{count: n}"\n'
+    configure(TENANTS + DESTINATIONS + shaped)
+    published = {"eventType": "invoice.paid", "eventId": "p", "payload": {"n": 2}}
+    assert http.post("/hookline/publish", json=published).status_code == 202
+    assert operations.payload("crm|p") == b'{"count":2}'
+    assert operations.payload("billing|p") == b'{"n":2}'
+
+    left_out = {"destination": "crm", "eventId": "f", "payload": {}}
+    assert http.post("/hookline/send", json=left_out).status_code == 202
+    [delivery] = http.get("/hookline/event/f").json()["deliveries"]
+    assert (delivery["state"], delivery["filtered"]) == ("discarded", True)
+
+    form = {"destination": "billing", "eventId": "g", "payload": {"a": "b c"}}
+    form["contentType"] = "application/x-www-form-urlencoded"
+    assert http.post("/hookline/send", json=form).status_code == 202
+    assert operations.payload("billing|g") == b"a=b+c"

@@ -188,7 +188,7 @@ class Audit:
         expected = Counter((r["job"], r["state"]) for r in jobbed.values())
         expected = Counter({at: n for at, n in expected.items() if at[1] in ("pending", "dead")})
         for job, log in self.under("job_endings").items():
-            states = (("", "delivered", "discarded")[int(entry) % 4] for entry in log)
+            states = (("", "delivered", "discarded", "filtered")[int(entry) % 4] for entry in log)
             expected.update((job, state) for state in states if state)
         assert stored == expected
         assert set(self.keys.get("jobs", ())) == set(self.under("job_endings"))

@@ -61,6 +61,7 @@ class EventDelivery(Shown, kw_only=True):
     event_type: str | None
     source_job: str | None
     state: State
+    filtered: bool
     cause: str | None
     created_at: datetime
     ended_at: datetime | None
