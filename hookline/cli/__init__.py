@@ -43,6 +43,7 @@ COMMANDS = {
         "erase": "Erase one event's payload.",
         "backup": "Write Redis's keys and the archive to one file.",
         "restore": "Put a backup in the place of both.",
+        "move": "Take a stopped deployment to another Redis or a cluster.",
         "archive": "Change which archive is the deployment's.",
         "destinations": "Add, change or remove destinations at run time.",
         "tenants": "List, inspect, limit or delete tenants.",

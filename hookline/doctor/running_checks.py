@@ -1,7 +1,6 @@
 """Doctor's checks of what is running: Redis, workers, the backlog and pages."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from hookline import settings
 from hookline.destinations.lookup import queue_of
@@ -10,10 +9,11 @@ from hookline.doctor.settings_checks import abbreviated
 from hookline.ledger import current_ledger
 from hookline.ledger.lane_id import PAGES_LANE
 from hookline.ledger.records import EVENT_QUEUES, Queue
-from hookline.ledger.server import redis_risks
+from hookline.ledger.server import Node
 from hookline.operations.health import overdue_seconds
 from hookline.operations.overview import queue_statuses
 from hookline.paging.alarms import stall_reason
+from hookline.paging.wording import counted
 from hookline.settings.values import format_duration
 
 #: Seconds for which an event may be overdue before doctor warns about it.
@@ -21,39 +21,70 @@ _LATE = 60
 
 
 def redis() -> Iterator[Finding]:
-    server = current_ledger().server
-    problems, info = server.problems(settings.current().accept_risks), server.info()
+    nodes = current_ledger().server.nodes()
+    for node in nodes:
+        if node.error:
+            summary = f"{node.label} does not answer: {node.error}"
+            yield Finding("redis", "problem", summary, "Start that node, or replace it.")
+        else:
+            yield from _durable(node)
+            yield from _writable(node)
+    if nodes[0].name:
+        yield from _cluster(nodes)
+
+
+def _durable(node: Node) -> Iterator[Finding]:
+    accepted, info = settings.current().accept_risks, node.info
+    problems, risks = node.problems(accepted), node.risks()
     for problem in problems:
         summary, _, fix = problem.partition("; ")
         yield Finding("redis", "problem", summary, f"{fix[:1].upper()}{fix[1:]}.")
-    risks = redis_risks(info)
-    for name in sorted(risks.keys() & settings.current().accept_risks):
+    for name in sorted(risks.keys() & accepted):
         summary, _, fix = risks[name].partition("; ")
         yield Finding("redis", "warning", summary, f"accept_risks allows this. To end it, {fix}.")
-    if not problems and not risks:
+    if not problems and not risks and node.shards:
         kept = "an append-only file" if info.get("aof_enabled") else "a replica"
         version = info.get("valkey_version") or info.get("redis_version")
-        yield Finding("redis", "ok", f"version {version}, with {kept}; it never evicts events")
-    yield from _writable(info)
+        which = node.name and f"{node.name} holds {counted(node.shards, 'shard')}: "
+        summary = f"{which}version {version}, with {kept}; it never evicts events"
+        yield Finding("redis", "ok", summary)
 
 
-def _writable(info: dict[str, Any]) -> Iterator[Finding]:
-    if info.get("role") == "slave":
-        yield Finding("redis", "problem", "it is a replica", "Point redis_url at the primary.")
+def _writable(node: Node) -> Iterator[Finding]:
+    info, it, of = node.info, node.name or "it", node.name and f" to {node.name}"
     if info.get("aof_last_write_status", "ok") != "ok":
-        summary = "it cannot write its append-only file"
+        summary = f"{it} cannot write its append-only file"
         yield Finding("redis", "problem", summary, "Free space on its disk; see its log.")
+    if not node.shards:
+        return
+    if info.get("role") == "slave":
+        yield Finding("redis", "problem", f"{it} is a replica", "Point redis_url at the primary.")
     wanted, replicas = settings.current().wait_for_replicas, info.get("connected_slaves", 0)
     if replicas < wanted:
-        summary = f"wait_for_replicas is {wanted} and {replicas} are connected, so sending fails"
+        summary = (
+            f"wait_for_replicas is {wanted} and {replicas} are connected{of}, so sending fails"
+        )
         yield Finding("redis", "problem", summary, "Restore the replicas, or lower that setting.")
     if info.get("maxmemory") and (share := info["used_memory"] / info["maxmemory"]) >= 0.8:
         yield Finding(
             "redis",
             "problem" if share >= 0.95 else "warning",
-            f"it uses {share:.0%} of its maxmemory, and refuses new events when full",
+            f"{it} uses {share:.0%} of its maxmemory, and refuses new events when full",
             "Raise maxmemory, lower `retention`, or export and discard dead letters.",
         )
+
+
+def _cluster(nodes: list[Node]) -> Iterator[Finding]:
+    ledger = current_ledger()
+    if reasons := ledger.server.unreachable_shards():
+        summary = f"{len(reasons)} of {ledger.shards.count} shards cannot be used: {reasons[0]}"
+        yield Finding("redis", "problem", summary, "See `redis-cli --cluster check`.")
+    if strict := [node.name for node in nodes if node.needs_every_slot]:
+        summary = f"while any primary is down, these stop too: {abbreviated(strict)}"
+        yield Finding("redis", "warning", summary, "Set `cluster-require-full-coverage no`.")
+    if alone := [n.name for n in nodes if n.shards and n.info.get("connected_slaves") == 0]:
+        summary = f"no replica can take over from {abbreviated(alone)}"
+        yield Finding("redis", "warning", summary, "Give each primary a replica.")
 
 
 def workers() -> Iterator[Finding]:

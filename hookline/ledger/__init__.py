@@ -4,12 +4,13 @@
 """
 
 from hookline.ledger.connect import current_ledger
-from hookline.ledger.database import ScriptFailed, is_denied
+from hookline.ledger.database import Closed, ScriptFailed, is_denied
 from hookline.ledger.lane_id import LaneId, LaneKind
 from hookline.ledger.ledger import Ledger
 from hookline.ledger.records import new_token
 
 __all__ = [
+    "Closed",
     "LaneId",
     "LaneKind",
     "Ledger",

@@ -103,6 +103,15 @@ class Cluster:
         known = [*random.sample(self._nodes, len(self._nodes)), *self._seeds]
         return sorted(dict.fromkeys(known), key=lambda node: self._failed_at.get(node, 0))
 
+    def members(self) -> list[Address]:
+        """The primaries, and the replicas that the cluster does not take to be down."""
+        self.refresh()
+        return sorted(self._nodes)
+
+    def client_of(self, node: Address, **options: Any) -> redis.Redis:
+        own = self._options | options
+        return redis.Redis.from_pool(redis.ConnectionPool(host=node[0], port=node[1], **own))
+
     def note_move(self, slot: int, to: Address) -> None:
         self._primaries[slot] = to
 
@@ -119,9 +128,8 @@ class Cluster:
 
     def _probe(self, node: Address) -> None:
         """Ends when the node answers or refuses, or is no longer a primary."""
-        options: dict[str, Any] = self._options | {"socket_timeout": 1, "socket_connect_timeout": 1}
-        pool = redis.ConnectionPool(host=node[0], port=node[1], **options)
-        with redis.Redis.from_pool(pool) as client, suppress(redis.RedisError):
+        client = self.client_of(node, socket_timeout=1, socket_connect_timeout=1)
+        with client, suppress(redis.RedisError):
             while True:
                 with suppress(redis.TimeoutError):
                     client.ping()

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, cast
 from weakref import WeakSet
@@ -35,6 +36,24 @@ _TRANSIENT = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
 _MOVE_PATIENCE = 10
 
 
+class Closed(IntEnum):
+    """The values of `format` with which every script refuses a ledger. See lua/lib/base.lua."""
+
+    RESTORING, LEAVING, MOVED, ARRIVING = range(1000, 1004)
+
+    @property
+    def reason(self) -> str:
+        return {
+            Closed.RESTORING: "a restore has not finished; if it was stopped, run it again",
+            Closed.LEAVING: "a move to another Redis has not finished; if it was stopped, run "
+            "`hookline move` again, or with --cancel",
+            Closed.MOVED: "`hookline move` has taken this deployment to another Redis; set "
+            "redis_url to that one",
+            Closed.ARRIVING: "a move to this Redis has not finished; if it was stopped, run "
+            "`hookline move` again with the earlier redis_url in the settings",
+        }[self]
+
+
 class RedisFull(StoreUnavailable):
     """Redis has reached its `maxmemory`."""
 
@@ -59,6 +78,8 @@ def unavailable(error: Exception, prefix: str) -> StoreUnavailable:
     """One of redis-py's errors as Hookline's, with the fix where there is one."""
     if "OLDFORMAT" in str(error):
         return StoreUnavailable(_OLD_FORMAT)
+    if closed := re.match(r"CLOSED (100[0-3])", str(error)):
+        return StoreUnavailable(f"Redis's data cannot be used: {Closed(int(closed[1])).reason}")
     if isinstance(error, redis.OutOfMemoryError):
         return RedisFull("Redis is full: raise its maxmemory, or let workers drain it")
     if is_denied(error):
@@ -128,9 +149,16 @@ class Database:
         except redis.RedisError as error:
             raise self.unavailable(error) from None
 
+    def find_node(self) -> str:
+        """As `node`, but it asks. Raises StoreUnavailable while the shard's slot is moving."""
+        if self._slot:
+            self.command("EXISTS", self.key("slot_guard"))
+        return self.node
+
     @contextmanager
     def connection(self, **options: Any) -> Iterator[Any]:
         """A connection of the caller's own, with errors turned into StoreUnavailable."""
+        self.find_node()
         pool = self._client.connection_pool
         connection: Any = pool.connection_class(**pool.connection_kwargs | options)
         try:

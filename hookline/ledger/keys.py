@@ -55,6 +55,7 @@ KEYS = {
     # Operating.
     "format": "string: the format of what is stored, or 1.5 during the migration from 1 to 2",
     "slot_guard": "never stored: scripts declare it, so that none runs while its slot is moving",
+    "move": "hash: the ids of the latest move from or to this Redis",
     "migration": "string: how far the migration has got",
     "deployment": "hash: its environment, the keys that its settings set, and each policy",
     "unknown": "hash: lane -> since when no worker has had its settings",

@@ -1,7 +1,5 @@
 """One deployment's data in one Redis, or in the shards of a cluster."""
 
-from functools import cached_property
-
 from hookline.ledger.audit import Audit
 from hookline.ledger.changes import Changes
 from hookline.ledger.dead_letters import DeadLetters
@@ -44,7 +42,7 @@ class Ledger:
         self.shards = shards = Shards(connect, is_private)
         self.lanes = Lanes(shards)
         self.marks = Marks(shards)
-        self.memory = Memory(shards, self.lanes, self.marks)
+        self.memory = Memory(shards, self.lanes)
         self.deliveries = Deliveries(shards, self.lanes, self.marks, self.memory)
         self.changes = Changes(shards)
         self.leases = Leases(shards)
@@ -67,10 +65,7 @@ class Ledger:
         self.roles = Roles(shards)
         self.migration = Migration(shards)
         self.server = Server(shards)
-
-    @cached_property
-    def snapshots(self) -> Snapshots:
-        return Snapshots(*self.shards.clients[0], self.shards.is_private)
+        self.snapshots = Snapshots(shards)
 
     def now(self) -> int:
         """Milliseconds on Redis's clock, which all stored times are taken from."""

@@ -1,14 +1,43 @@
 """Marks: the few bytes that are left of an ended delivery. lua/lib/marks.lua has their layout."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
 
 from hookline.ledger.database import Database, Script
-from hookline.ledger.records import Record, decode_record
+from hookline.ledger.records import Record, State, decode_record
 from hookline.ledger.shards import Subject
 
 _READ, _SWEEP = Script("read_marks"), Script("sweep_marks")
 #: These keep each call to a few milliseconds of Redis's time.
 _REFS_PER_CALL, _BUCKETS_PER_CALL = 200, 30
+#: As in lua/lib/shrink.lua.
+MARKS_PER_BUCKET = 40
+
+
+class Mark(NamedTuple):
+    ended_at: int
+    state: State
+    lane_number: int
+    #: 0 if it has no source job.
+    job_number: int
+
+
+def read_mark(value: bytes) -> Mark:
+    ending, numbers = int.from_bytes(value[:6]), value[14:]
+    # One or two MessagePack numbers follow each other. A header makes a list of them.
+    try:
+        lane, job = msgspec.msgpack.decode(b"\x92" + numbers)
+    except msgspec.DecodeError:
+        lane, job = msgspec.msgpack.decode(numbers), 0
+    return Mark(ending // 4, State.DISCARDED if ending % 2 else State.DELIVERED, lane, job)
+
+
+def bucket_of(field: bytes, bucket_count: int) -> int:
+    span = 1 << bucket_count.bit_length()
+    number = int.from_bytes(field[:4]) % span
+    return number if number < bucket_count else number - span // 2
 
 
 class Marks(Subject):
@@ -21,7 +50,7 @@ class Marks(Subject):
         found = self._shards.each(
             lambda db: db.pipeline(("HVALS", db.key("marks", n)) for n in range(10))
         )
-        return [int.from_bytes(mark[:6]) // 4 for rows in found for row in rows for mark in row]
+        return [read_mark(mark).ended_at for rows in found for row in rows for mark in row]
 
     def sweep(self) -> bool:
         """Frees a batch of expired marks. True if more are due."""

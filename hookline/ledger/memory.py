@@ -1,5 +1,6 @@
 """Redis's memory: making history give way, and saying what holds the rest."""
 
+from collections import Counter
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -9,8 +10,8 @@ import msgspec
 from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lanes import Lanes
-from hookline.ledger.marks import Marks
 from hookline.ledger.records import Lane
+from hookline.ledger.scanning import by_node
 from hookline.ledger.server import time_of
 from hookline.ledger.shards import Shards, Subject
 
@@ -36,6 +37,15 @@ class Usage(msgspec.Struct, kw_only=True):
     lanes: list[Lane]
     history: int
     marks: int
+    #: For one node of a cluster: its host and port, and the numbers of its shards.
+    node: str = ""
+    shards: list[int] = []
+    #: For a whole cluster: each primary's own figures, since one may be full while others are not.
+    nodes: "list[Usage]" = []
+
+    @property
+    def by_node(self) -> "list[Usage]":
+        return self.nodes or [self]
 
     @property
     def live(self) -> int:
@@ -49,9 +59,9 @@ class _Sample(NamedTuple):
 
 
 class Memory(Subject):
-    def __init__(self, shards: Shards, lanes: Lanes, marks: Marks) -> None:
+    def __init__(self, shards: Shards, lanes: Lanes) -> None:
         super().__init__(shards)
-        self._lanes, self._marks = lanes, marks
+        self._lanes = lanes
 
     def shed(self, spare: int = 0, *, is_full: bool = False) -> int:
         """If memory is short, shrinks a batch of the oldest ended records. Returns how many."""
@@ -75,39 +85,78 @@ class Memory(Subject):
 
     def usage(self) -> Usage:
         """Raises AccessDenied if the ACL does not allow INFO."""
-        one_of_each_node = {db.node: db for db in self._shards.all}.values()
-        nodes = self._shards.each(lambda db: db.command("INFO", "memory"), one_of_each_node)
-        limits = [info.get("maxmemory") for info in nodes]
-        lanes = (lane for lane in chain(self._lanes.all(), self._lanes.of_tenants()) if lane.bytes)
-        sizes = self._shards.each(
-            lambda db: db.pipeline(("ZCARD", db.key(name)) for name in ("ended", "jobs"))
-        )
+        lanes = [lane for lane in chain(self._lanes.all(), self._lanes.of_tenants()) if lane.bytes]
+        lanes.sort(key=lambda lane: -lane.bytes)
+        at = self._shards.any(time_of)
+        nodes = [self._usage_of(shards, lanes, at) for shards in by_node(self._shards.all)]
+        if len(nodes) == 1:
+            return nodes[0]
+        limits = [node.limit or 0 for node in nodes]
         return Usage(
-            at=time_of(self._first),
-            used=sum(it["used_memory"] - it.get("mem_not_counted_for_evict", 0) for it in nodes),
+            at=at,
+            used=sum(node.used for node in nodes),
             limit=sum(limits) if all(limits) else None,
-            lanes=sorted(lanes, key=lambda lane: -lane.bytes),
-            history=sum(ended * ENDED_BYTES + jobs * JOB_BYTES for ended, jobs in sizes),
-            marks=self._marks.count() * MARK_BYTES,
+            lanes=lanes,
+            history=sum(node.history for node in nodes),
+            marks=sum(node.marks for node in nodes),
+            nodes=nodes,
+        )
+
+    def _usage_of(self, shards: list[Database], lanes: list[Lane], at: int) -> Usage:
+        def counts(db: Database) -> list[int]:
+            sizes = [("ZCARD", db.key(name)) for name in ("ended", "jobs")]
+            return [int(n or 0) for n in db.pipeline([*sizes, ("HGET", db.key("totals"), "marks")])]
+
+        info = shards[0].command("INFO", "memory")
+        ended, jobs, marks = map(sum, zip(*self._shards.each(counts, shards), strict=True))
+        return Usage(
+            at=at,
+            used=info["used_memory"] - info.get("mem_not_counted_for_evict", 0),
+            limit=info.get("maxmemory") or None,
+            lanes=[lane for lane in lanes if self._shards.of(lane.id) in shards],
+            history=ended * ENDED_BYTES + jobs * JOB_BYTES,
+            marks=marks * MARK_BYTES,
+            node=shards[0].node,
+            shards=[self._shards.all.index(db) for db in shards],
         )
 
     def add_sample(self, usage: Usage) -> None:
-        key = self._first.key("memory_samples")
-        self._first.transaction(
-            ("RPUSH", key, f"{usage.at} {usage.live + usage.marks}"),
-            ("LTRIM", key, -_SAMPLES, -1),
-            ("PEXPIRE", key, _SAMPLE_LIFETIME),
-        )
+        for node in usage.by_node:
+            db, key = self._samples_of(node)
+            db.transaction(
+                ("RPUSH", key, f"{node.at} {node.live + node.marks}"),
+                ("LTRIM", key, -_SAMPLES, -1),
+                ("PEXPIRE", key, _SAMPLE_LIFETIME),
+            )
+            if node.node:
+                self._tell_of_neighbours(node)
+
+    def _tell_of_neighbours(self, node: Usage) -> None:
+        """Each shard sets room aside for its node's pending records. See lua/lib/memory.lua."""
+        pending = Counter[Database]()
+        for lane in node.lanes:
+            pending[self._shards.of(lane.id)] += lane.pending
+        for db in (self._shards.all[number] for number in node.shards):
+            db.transaction(("HSET", db.key("totals"), "nearby", pending.total() - pending[db]))
+
+    def _samples_of(self, node: Usage) -> tuple[Database, str]:
+        """When a shard moves, the samples of both nodes start afresh."""
+        db = self._shards.all[node.shards[0]]
+        return db, db.key("memory_samples", *node.shards[1:])
 
     def seconds_left(self, usage: Usage) -> float | None:
-        """Until Redis is full, at the rate of the last minutes. None if it is not filling."""
-        rows = self._first.command("LRANGE", self._first.key("memory_samples"), 0, -1)
-        samples = (_Sample(*map(int, row.split())) for row in rows)
-        first = next((s for s in samples if 0 < usage.at - s.at < _SAMPLE_LIFETIME), None)
-        if not usage.limit or not first or (growth := usage.live + usage.marks - first.held) <= 0:
+        """Until a node is full, at the rate of the last minutes. None if none is filling."""
+        each = map(self._seconds_left_on, usage.by_node)
+        return min((seconds for seconds in each if seconds is not None), default=None)
+
+    def _seconds_left_on(self, node: Usage) -> float | None:
+        db, key = self._samples_of(node)
+        samples = (_Sample(*map(int, row.split())) for row in db.command("LRANGE", key, 0, -1))
+        first = next((s for s in samples if 0 < node.at - s.at < _SAMPLE_LIFETIME), None)
+        if not node.limit or not first or (growth := node.live + node.marks - first.held) <= 0:
             return None
-        room = max(usage.limit - usage.used + usage.history, 0)
-        return room / growth * (usage.at - first.at) / 1000
+        room = max(node.limit - node.used + node.history, 0)
+        return room / growth * (node.at - first.at) / 1000
 
 
 def _shed(db: Database, spare: int, is_full: bool) -> int:

@@ -1,13 +1,67 @@
-"""The Redis server itself: its clock, and whether it will keep what it is given."""
+"""Redis's servers themselves: their clock, and whether they will keep what they are given."""
 
+from collections import Counter
 from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+import redis
+
 from hookline.errors import StoreUnavailable
-from hookline.ledger.database import Database, Script
+from hookline.ledger.cluster import Address, Cluster, slot_of
+from hookline.ledger.database import Closed, Database, Script, is_denied
 from hookline.ledger.shards import Subject
 
 _NOW = Script("now")
+_COVERAGE = "cluster-require-full-coverage"
+
+
+@dataclass
+class Node:
+    """A single Redis, or one primary or replica of a cluster."""
+
+    #: Its host and port. Empty for a single Redis.
+    name: str
+    #: Its reply to INFO, or nothing if there is an `error`.
+    info: dict[str, Any]
+    #: How many shards it is the primary of.
+    shards: int
+    error: str = ""
+    #: True if it is known to stop serving whenever any other primary is down.
+    needs_every_slot: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"Redis at {self.name}" if self.name else "Redis"
+
+    def risks(self) -> dict[str, str]:
+        """How it may lose events, each with its fix. From INFO, as CONFIG may be forbidden."""
+        info, risks = self.info, {}
+        # The volatile-* policies evict only keys that expire, and no event is held in one.
+        if str(policy := info.get("maxmemory_policy")).startswith("allkeys"):
+            risks["eviction"] = (
+                f"{self.label} may evict events (maxmemory-policy is {policy}); "
+                "set `maxmemory-policy noeviction`"
+            )
+        if info and self.shards and not (info.get("aof_enabled") or info.get("connected_slaves")):
+            restart = f"a restart of {self.label}" if self.name else "a Redis restart"
+            risks["no_persistence"] = (
+                f"{restart} would lose events (it has neither an append-only file nor a replica); "
+                "set `appendonly yes`"
+            )
+        return risks
+
+    def problems(self, accepted_risks: Container[str]) -> list[str]:
+        """Why workers must not start on it, each with its fix."""
+        if int((version := str(self.info.get("redis_version", "7"))).split(".")[0]) < 7:
+            where = self.name and f" at {self.name}"
+            return [f"Redis {version}{where} is too old; upgrade it to 7.0 or later"]
+        return [
+            f'{problem}, or accept this with accept_risks = ["{name}"]'
+            for name, problem in self.risks().items()
+            if name not in accepted_risks
+        ]
 
 
 class Server(Subject):
@@ -18,25 +72,61 @@ class Server(Subject):
         info: dict[str, Any] = self._first.command("INFO")
         return info
 
+    def nodes(self) -> list[Node]:
+        """The one Redis, or each node of a cluster. It raises only if none can be asked."""
+        if not (slot := slot_of(self._shards.clients[0][0])):
+            return [Node("", self.info(), shards=1)]
+        try:
+            members = slot.cluster.members()
+        except redis.RedisError as error:
+            raise self._first.unavailable(error) from None
+        held = Counter(db.node for db in self._shards.all)
+        nodes = [self._read_node(slot.cluster, address, held) for address in members]
+        if all(node.error for node in nodes):
+            raise StoreUnavailable(nodes[0].error)
+        return nodes
+
+    def _read_node(self, cluster: Cluster, address: Address, held: Counter[str]) -> Node:
+        name = "{}:{}".format(*address)
+        node = Node(name, {}, shards=held[name])
+        client: Any = cluster.client_of(address)
+        try:
+            with client:
+                node.info = client.info()
+                with suppress(redis.ResponseError):  # a managed Redis may forbid CONFIG
+                    node.needs_every_slot = client.config_get(_COVERAGE).get(_COVERAGE) == "yes"
+        except redis.RedisError as error:
+            if is_denied(error):
+                raise self._first.unavailable(error) from None
+            node.error = str(error)
+        return node
+
     def problems(self, accepted_risks: Container[str]) -> list[str]:
-        """Why workers must not start on this server, each with its fix."""
-        info = self.info()
-        if int(str(info.get("redis_version", "7")).split(".")[0]) < 7:
-            return [f"Redis {info['redis_version']} is too old; upgrade it to 7.0 or later"]
-        return [
-            f'{problem}, or accept this with accept_risks = ["{name}"]'
-            for name, problem in redis_risks(info).items()
-            if name not in accepted_risks
-        ]
+        """Why workers must not start on this Redis, each with its fix."""
+        return [problem for node in self.nodes() for problem in node.problems(accepted_risks)]
 
     def check_reachable(self) -> None:
         """Raises StoreUnavailable unless every shard runs our scripts."""
         self._shards.each(Database.transaction)
 
+    def has_moved(self) -> bool:
+        """Whether `hookline move` has taken the deployment from here."""
+        stored = self._shards.any(lambda db: db.command("GET", db.key("format")))
+        return bool(stored == b"%d" % Closed.MOVED)
+
+    def unreachable_shards(self) -> list[str]:
+        """Why each shard that cannot run a script now cannot."""
+        replies = self._shards.try_each(lambda db: db.run(_NOW, {}, retry_for=0))
+        return [str(reply) for reply in replies if isinstance(reply, StoreUnavailable)]
+
     def check_writable(self, replicas: int) -> None:
         """Raises StoreUnavailable if a new event would be refused, as when Redis is full."""
-        probe = "SET", self._first.key("lock", "heartbeat_probe"), 1, "PX", 1000
-        if self._first.pipeline([probe, ("WAIT", replicas, 2000)])[-1] < replicas:
+
+        def confirmations(db: Database) -> int:
+            probe = "SET", db.key("lock", "heartbeat_probe"), 1, "PX", 1000
+            return int(db.pipeline([probe, ("WAIT", replicas, 2000)])[-1])
+
+        if min(self._shards.each(confirmations)) < replicas:
             raise StoreUnavailable("too few replicas confirm writes (wait_for_replicas)")
 
     def explain(self, error: Exception) -> StoreUnavailable:
@@ -49,20 +139,3 @@ class Server(Subject):
 
 def time_of(db: Database) -> int:
     return int(db.run(_NOW, {}))
-
-
-def redis_risks(info: dict[str, Any]) -> dict[str, str]:
-    """How a Redis may lose events, each with its fix. From INFO, as CONFIG may be forbidden."""
-    risks = {}
-    # The volatile-* policies evict only keys that expire, and no event is held in one.
-    if str(info.get("maxmemory_policy")).startswith("allkeys"):
-        risks["eviction"] = (
-            f"Redis may evict events (maxmemory-policy is {info['maxmemory_policy']}); "
-            "set `maxmemory-policy noeviction`"
-        )
-    if not info.get("aof_enabled") and not info.get("connected_slaves"):
-        risks["no_persistence"] = (
-            "a Redis restart would lose events (it has neither an append-only file nor a replica); "
-            "set `appendonly yes`"
-        )
-    return risks

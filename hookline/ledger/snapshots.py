@@ -1,47 +1,67 @@
 """Taking a snapshot of the ledger's keys while Redis runs, and putting one back."""
 
-import re
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from itertools import chain
 from typing import IO, Any
 
 import redis
 
 from hookline.errors import AccessDenied, HooklineError, StoreUnavailable
-from hookline.ledger.database import Database
-from hookline.ledger.keys import KEYS
-from hookline.ledger.leases import LEASE_TIME
+from hookline.ledger import leases
+from hookline.ledger.database import Closed, Database
 from hookline.ledger.rdb import Key, keys_in
+from hookline.ledger.scanning import (
+    OF_PROCESSES,
+    by_node,
+    check_still_on,
+    delete_all,
+    exchange,
+    kind_of,
+)
+from hookline.ledger.shards import Subject
 
-#: A backup is also taken before the migration, when the ledger has these as well.
-_FORMER_KEYS = {"editions", "fallen", "gathering", "line", "line_heads", "turn"}
-#: These describe processes that no longer run after a restore.
-_NOT_RESTORED = {"workers", "settings_digests", "editions", "lock", "turn", "memory"}
-#: The `format` during a restore, which every script refuses. See lua/lib/base.lua.
-_RESTORING = 1000
 #: Seconds. Redis may take long to fork, or to load one large key.
 _TIMEOUT = 120
+#: Seconds for which a cluster's writes may wait while its nodes fork. Calls time out after 4.
+_LONGEST_PAUSE = 3
 _BATCH, _BATCH_BYTES = 500, 2**22
 _SET_WHEN_FULL = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1])"
-_NAME = re.compile(rb"[a-z_]*")
 
 
-class Snapshots:
+class Snapshots(Subject):
     """It works on a ledger of any format, and leaves other applications' keys alone."""
 
-    def __init__(self, client: redis.Redis, prefix: str, is_private: bool) -> None:
-        self._db = Database(client, prefix, is_private, is_migrating=True)
-        self._pool, self._prefix = client.connection_pool, prefix.encode()
+    @cached_property
+    def shards(self) -> list[Database]:
+        """Their commands run even on a ledger that has not been migrated."""
+        is_private = self._shards.is_private
+        return [Database(*each, is_private, is_migrating=True) for each in self._shards.clients]
 
     def has_old_format(self) -> bool:
-        return self._db.has_old_format()
+        return self.shards[0].has_old_format()
 
-    def has_live_workers(self) -> bool:
-        since = self._db.command("TIME")[0] * 1000 - LEASE_TIME
-        return bool(self._db.command("ZCOUNT", self._db.key("workers"), since, "+inf"))
+    def check_stopped(self) -> None:
+        """Raises if a worker is running. For one that has just stopped, it waits to be sure."""
 
-    def is_restore_unfinished(self) -> bool:
-        return bool(self._db.command("GET", self._db.key("format")) == b"%d" % _RESTORING)
+        def last_seen(db: Database) -> int:
+            return max((at for _, at in db.scored_members(db.key("workers"), -1, -1)), default=0)
+
+        give_up = time.monotonic() + leases.LEASE_TIME / 1000
+        for db, seen in [(db, last_seen(db)) for db in self.shards]:
+            while db.command("TIME")[0] * 1000 - seen < leases.LEASE_TIME:
+                if last_seen(db) > seen:
+                    raise HooklineError("a worker is running; stop them all first")
+                if time.monotonic() > give_up:
+                    break
+                time.sleep(0.1)
+
+    def closed(self) -> Closed | None:
+        """Why scripts refuse the ledger, if a restore or a move is the reason."""
+        formats = [db.command("GET", db.key("format")) for db in self.shards]
+        return next((why for why in Closed if b"%d" % why in formats), None)
 
     @contextmanager
     def taking(self) -> Iterator[Iterator[Key]]:
@@ -49,88 +69,124 @@ class Snapshots:
 
         It asks as a new replica would, so Redis forks and goes on serving.
         """
-        if self.is_restore_unfinished():
-            raise HooklineError("a restore has not finished, so there is nothing whole to back up")
-        with self._connection() as connection:
-            _ask(connection, [("REPLCONF", "capa", "eof", "rdb-only", 1)], "replconf +psync")
-            connection.send_command("PSYNC", "?", -1)
-            # What follows is not in the protocol that redis-py reads.
-            with connection._sock.makefile("rb") as stream:
-                if not (answer := _line(stream)).startswith("+FULLRESYNC"):
-                    raise _refusal(answer.lstrip("-"), "replconf +psync")
-                yield self._received(stream)
+        if closed := self.closed():
+            raise HooklineError(f"there is nothing whole to back up, because {closed.reason}")
+        groups = by_node(self.shards)
+        # A node that may send without a file first waits some seconds for more replicas to join.
+        options = ("rdb-only", 1, *(("capa", "eof") if len(groups) == 1 else ()))
+        with ExitStack() as stack:
+            connections = [stack.enter_context(_connection(group[0])) for group in groups]
+            # What follows PSYNC is not in the protocol that redis-py reads.
+            streams = [stack.enter_context(each._sock.makefile("rb")) for each in connections]
+            for connection in connections:
+                _ask(connection, [("REPLCONF", *options)], "replconf +psync")
+            with _at_one_moment(groups):
+                for connection in connections:
+                    connection.send_command("PSYNC", "?", -1)
+                for stream in streams:
+                    if not (answer := _line(stream)).startswith("+FULLRESYNC"):
+                        raise _refusal(answer.lstrip("-"), "replconf +psync")
+            yield chain.from_iterable(map(self._received, streams, groups))
 
-    def _received(self, stream: IO[bytes]) -> Iterator[Key]:
+    def _received(self, stream: IO[bytes], shards: list[Database]) -> Iterator[Key]:
         try:
             _line(stream)  # its size or its end mark, and it has an end of its own
-            yield from self.ours_in(stream)
+            yield from (key for key in self.ours_in(stream) if self._home(key) in shards)
         except OSError as error:
-            raise self._db.unavailable(error) from None
+            raise shards[0].unavailable(error) from None
 
     def ours_in(self, snapshot: IO[bytes]) -> Iterator[Key]:
-        database = int(self._pool.connection_kwargs.get("db", 0))
-        return (key for key in keys_in(snapshot, database) if self._kind(key.name))
+        database = int(self._shards.clients[0][0].connection_pool.connection_kwargs.get("db", 0))
+        return (key for key in keys_in(snapshot, database) if self._home(key))
+
+    def _home(self, key: Key) -> Database | None:
+        return next((db for db in self.shards if kind_of(key.name, db.prefix.encode())), None)
 
     def check_restorable(self, key: Key) -> None:
         """Raises if Redis would refuse such a key. One that has expired is read and not stored."""
-        probe = "RESTORE", self._db.key("lock", "restore"), 1, key.value, "ABSTTL", "REPLACE"
-        # A full Redis has room once its present keys have gone.
-        with self._connection() as connection, suppress(redis.OutOfMemoryError):
-            _ask(connection, [probe], "restore")
+        for db, *_ in by_node(self.shards):
+            probe = "RESTORE", db.key("lock", "restore"), 1, key.value, "ABSTTL", "REPLACE"
+            # A full Redis has room once its present keys have gone.
+            with _connection(db) as connection, suppress(redis.OutOfMemoryError):
+                _ask(connection, [probe], "restore")
 
     @contextmanager
     def replaced_by(self, keys: Iterable[Key]) -> Iterator[None]:
         """Scripts refuse the ledger from the start until the block has ended without an error."""
-        format_key = self._db.key("format").encode()
-        last: tuple[Any, ...] = "DEL", format_key
-        self._delete_all(but=format_key)
-        with self._connection() as connection:
-            batch, size = list[tuple[Any, ...]](), 0
+        last: dict[Database, tuple[Any, ...]] = {}
+        for db in self.shards:
+            db.command("EVAL", _SET_WHEN_FULL, 1, db.key("format"), int(Closed.RESTORING))
+            last[db] = "DEL", db.key("format")
+        delete_all(self.shards, but=[b"format"])
+        with ExitStack() as stack:
+            connections = {db: stack.enter_context(_connection(db)) for db in self.shards}
+            batches: dict[Database, list[tuple[Any, ...]]] = {db: [] for db in self.shards}
+
+            def flush() -> None:
+                for db, batch in batches.items():
+                    _ask(connections[db], batch, "restore")
+                    batch.clear()
+
+            size = 0
             for key in keys:
                 command = "RESTORE", key.name, key.expires_at, key.value, "ABSTTL", "REPLACE"
-                if key.name == format_key:
-                    last = command
-                elif self._kind(key.name) not in _NOT_RESTORED:
-                    batch.append(command)
-                    if (size := size + len(key.value)) > _BATCH_BYTES or len(batch) == _BATCH:
-                        _ask(connection, batch, "restore")
-                        batch, size = [], 0
-            _ask(connection, batch, "restore")
+                home = self._home(key)
+                if not home or (kind := kind_of(key.name, home.prefix.encode())) in OF_PROCESSES:
+                    continue
+                if kind == "format":
+                    last[home] = command
+                    continue
+                batches[home].append(command)
+                if (size := size + len(key.value)) > _BATCH_BYTES or len(batches[home]) == _BATCH:
+                    flush()
+                    size = 0
+            flush()
         yield
-        self._db.command(*last)
+        for db, final in last.items():
+            db.command(*final)
 
-    def _delete_all(self, but: bytes) -> None:
-        self._db.command("EVAL", _SET_WHEN_FULL, 1, but, _RESTORING)
-        pattern, cursor = re.sub(rb"([*?\[\]\\])", rb"\\\1", self._prefix) + b"*", None
-        while cursor != 0:
-            cursor, names = self._db.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
-            if ours := [name for name in names if name != but and self._kind(name)]:
-                self._db.command("DEL", *ours)
 
-    def _kind(self, name: bytes) -> str | None:
-        """None for a key that is not ours, such as one under a longer `key_prefix`."""
-        found = name.startswith(self._prefix) and _NAME.match(name, len(self._prefix))
-        kind = found[0].decode() if found else None
-        return kind if kind in KEYS or kind in _FORMER_KEYS else None
+@contextmanager
+def _at_one_moment(groups: list[list[Database]]) -> Iterator[None]:
+    """A cluster's nodes take no writes during the block, in which they fork.
 
-    @contextmanager
-    def _connection(self) -> Iterator[Any]:
-        options = self._pool.connection_kwargs | {"socket_timeout": _TIMEOUT}
-        connection: Any = self._pool.connection_class(**options)
-        try:
-            connection.connect()
-            yield connection
-        except redis.RedisError as error:
-            raise self._db.unavailable(error) from None
-        finally:
-            connection.disconnect()
+    Otherwise an event that one shard hands to another could be in neither's snapshot.
+    """
+    nodes = [group[0].node for group in groups]
+    with ExitStack() as stack:
+        if len(groups) > 1:
+            _wait_for_other_forks([group[0] for group in groups])
+        began = time.monotonic()
+        for db, *_ in groups if len(groups) > 1 else ():
+            connection = stack.enter_context(_connection(db))
+            _ask(connection, [("CLIENT", "PAUSE", _LONGEST_PAUSE * 1000, "WRITE")], "client")
+            stack.callback(_ask, connection, [("CLIENT", "UNPAUSE")], "client")
+        yield
+        for node, group in zip(nodes, groups, strict=True):
+            check_still_on(node, group)
+        if len(groups) > 1 and time.monotonic() - began > _LONGEST_PAUSE:
+            raise StoreUnavailable("the cluster's nodes did not fork at one moment; try again")
+
+
+def _wait_for_other_forks(shards: list[Database]) -> None:
+    """Redis runs one child process at a time."""
+
+    def is_busy(db: Database) -> bool:
+        info = db.command("INFO", "persistence")
+        return bool(info["rdb_bgsave_in_progress"] or info["aof_rewrite_in_progress"])
+
+    give_up = time.monotonic() + _TIMEOUT
+    while any(map(is_busy, shards)) and time.monotonic() < give_up:
+        time.sleep(0.1)
+
+
+def _connection(db: Database) -> Any:
+    return db.connection(socket_timeout=_TIMEOUT)
 
 
 def _ask(connection: Any, commands: list[tuple[Any, ...]], rule: str) -> None:
-    connection.send_packed_command(connection.pack_commands(commands))
     try:
-        for _ in commands:
-            connection.read_response()
+        exchange(connection, commands)
     except redis.OutOfMemoryError:
         raise
     except redis.ResponseError as error:

@@ -22,6 +22,7 @@ from hookline.operations.health import DestinationHealth, Health, SenderHealth, 
 from hookline.operations.incidents import IncidentSummary, get_incident, list_incidents
 from hookline.operations.jobs import Counts, job_counts, job_events, wait
 from hookline.operations.latency import AttemptPeriod, attempts_over_time
+from hookline.operations.moving import Moved, cancel_move, move
 from hookline.operations.overview import Status, status
 from hookline.operations.policies import PolicyPreview, preview_policy
 from hookline.operations.resending import resend
@@ -40,12 +41,14 @@ __all__ = [
     "IncidentSummary",
     "LogFilter",
     "LogPage",
+    "Moved",
     "PauseState",
     "PolicyPreview",
     "Report",
     "SenderHealth",
     "Status",
     "attempts_over_time",
+    "cancel_move",
     "disable",
     "enable",
     "erase",
@@ -57,6 +60,7 @@ __all__ = [
     "job_events",
     "list_incidents",
     "log",
+    "move",
     "pause",
     "payload",
     "preview_policy",

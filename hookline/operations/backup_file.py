@@ -24,6 +24,8 @@ class Header(msgspec.Struct, tag=True):
     #: The revision of the archive's tables. None if the backup holds no archive.
     archive_revision: str | None
     v: int = FORMAT
+    #: More than one for a Redis Cluster.
+    shards: int = 1
 
 
 class RedisKey(msgspec.Struct, tag="k", array_like=True):

@@ -61,6 +61,7 @@ def back_up(file: IO[bytes], *, with_archive: bool = True) -> Contents:
             rows = iter(())
         now = datetime.now(UTC)
         header = Header(now, settings.current().key_prefix, REVISION if archive else None)
+        header.shards = len(snapshots.shards)
         contents = Contents(now, archive is not None)
         parts: _Parts = chain(
             (RedisKey(*key) for key in keys[0]), (TableRows(*some) for some in rows)
@@ -76,6 +77,7 @@ def check(file: IO[bytes], *, with_archive: bool = True) -> Contents:
     contents = Contents(header.taken_at if header else None, False)
     if header and header.key_prefix != now.key_prefix:
         raise HooklineError(f"the backup is of the key_prefix {header.key_prefix!r}; set that")
+    _check_shards(header, len(snapshots.shards))
     if header and header.archive_revision and with_archive:
         contents.has_archive = True
         if not now.has_archive:
@@ -95,18 +97,30 @@ def check(file: IO[bytes], *, with_archive: bool = True) -> Contents:
         snapshots.check_restorable(first)
     elif header is None:
         raise HooklineError(f"the snapshot has no keys under {now.key_prefix!r} in this database")
-    _check_stopped(snapshots)
+    snapshots.check_stopped()
     return contents
 
 
-def is_restore_unfinished() -> bool:
-    return _snapshots().is_restore_unfinished()
+def _check_shards(header: Header | None, here: int) -> None:
+    if (header.shards if header else 1) == here:
+        return
+    if here == 1:
+        raise HooklineError("the backup is of a Redis Cluster, and can be restored only into one")
+    raise HooklineError(
+        "that is not a backup of a cluster; restore it into a single Redis, "
+        "and take it from there to the cluster with `hookline move`"
+    )
+
+
+def is_closed() -> bool:
+    """Whether a restore or a move has left the ledger in a state that cannot be backed up."""
+    return _snapshots().closed() is not None
 
 
 def restore(file: IO[bytes], checked: Contents, *, actor: str | None = None) -> None:
     """Replaces this deployment's data. `checked` is what `check` said of the file."""
     snapshots, now = _snapshots(), settings.current()
-    _check_stopped(snapshots)
+    snapshots.check_stopped()
     with ExitStack() as stack:
         archive = None
         if checked.has_archive and (url := now.archive_url()):
@@ -144,11 +158,6 @@ def _read(file: IO[bytes]) -> tuple[Header | None, _Parts]:
     if is_from_redis:
         return None, (RedisKey(*key) for key in _snapshots().ours_in(file))
     return backup_file.read(file)
-
-
-def _check_stopped(snapshots: Snapshots) -> None:
-    if snapshots.has_live_workers():
-        raise HooklineError("a worker was running in the last 10 s; stop them all first")
 
 
 def _snapshots() -> Snapshots:

@@ -15,6 +15,14 @@ REFUSED_FOR = 300_000
 _LARGEST_SHOWN = 3
 
 
+class NodeMemory(msgspec.Struct):
+    used: int
+    limit: int | None
+
+    def __str__(self) -> str:
+        return format_bytes(self.used) + (f" of {format_bytes(self.limit)}" if self.limit else "")
+
+
 class MemoryStatus(msgspec.Struct, kw_only=True):
     """Bytes. `used` and `limit` are Redis's own figures, and the rest are estimates."""
 
@@ -31,6 +39,8 @@ class MemoryStatus(msgspec.Struct, kw_only=True):
     refused: list[str]
     #: Until Redis is full, at the rate of the last minutes. None if it is not filling.
     seconds_left: float | None
+    #: On a cluster, each primary's `used` and `limit`. `seconds_left` is then the least of theirs.
+    nodes: dict[str, NodeMemory] = {}
 
     def summary(self) -> str:
         limit = f" of {format_bytes(self.limit)}" if self.limit else ", with no maxmemory"
@@ -40,6 +50,8 @@ class MemoryStatus(msgspec.Struct, kw_only=True):
             f"{format_bytes(self.pending_and_dead)}{largest and f' ({largest})'}, "
             f"history {format_bytes(self.history)}, marks {format_bytes(self.marks)}"
         )
+        if self.nodes:
+            text += "; by node: " + ", ".join(f"{name} {own}" for name, own in self.nodes.items())
         if self.seconds_left is not None:
             return f"{text}; full in {_roughly(self.seconds_left)} at the present rate"
         return f"{text}; not filling" if self.limit else text
@@ -64,17 +76,19 @@ def describe(usage: Usage) -> MemoryStatus:
         largest={name_of(lane.id): lane.bytes for lane in usage.lanes[:_LARGEST_SHOWN]},
         refused=[name_of(lane.id) for lane in refused],
         seconds_left=current_ledger().memory.seconds_left(usage),
+        nodes={own.node: NodeMemory(own.used, own.limit) for own in usage.nodes},
     )
 
 
 def marks_warning(usage: Usage, share: float = MARKS_DANGER_SHARE) -> str | None:
     """If marks hold more than this share of the limit, says what retention Redis can sustain."""
+    usage = max(usage.by_node, key=lambda node: node.marks / node.limit if node.limit else 0)
     if not usage.limit or usage.marks <= share * usage.limit:
         return None
     ages = sorted(usage.at - ended_at for ended_at in current_ledger().marks.sample_endings())
     fitting = int(len(ages) * MARKS_SAFE_SHARE * usage.limit / usage.marks)
     return (
-        f"the marks of ended events hold {format_bytes(usage.marks)} of Redis's "
+        f"the marks of ended events hold {format_bytes(usage.marks)} of {usage.node or 'Redis'}'s "
         f"{format_bytes(usage.limit)}, so it can sustain a retention of about "
         f"{_roughly(ages[fitting] / 1000 if ages else 0)}"
     )

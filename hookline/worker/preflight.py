@@ -8,15 +8,18 @@ from hookline.destinations.deployment import objection_to_worker
 from hookline.destinations.lookup import sections_for, target_of
 from hookline.destinations.whole_file import wait_for_whole_file
 from hookline.errors import SettingsError, StoreUnavailable
-from hookline.ledger import current_ledger
+from hookline.ledger import Closed, current_ledger
 from hookline.ledger.connect import ledger_at
 from hookline.ledger.records import EVENT_QUEUES, Queue
+from hookline.settings.paths import private_folder
 from hookline.worker.private_redis import PrivateRedis
 
 
 def problems(queues: Collection[str]) -> list[str]:
     """Why a worker on these queues must not start, each with its fix."""
     ledger = current_ledger()
+    if ledger.server.has_moved():
+        return [Closed.MOVED.reason]
     if objection := ledger.deployment.objection_to(settings.current().environment):
         return [objection]
     ledger.workers.check_may_wake()
@@ -47,6 +50,9 @@ def check_nothing_is_left_behind() -> None:
     if not now.redis_url or not (private := PrivateRedis()).has_data:
         return
     with private.unless_running(), ledger_at(private.url, now.key_prefix) as left:
+        if left.server.has_moved():
+            _check_archive_came_along()
+            return
         left.migration.run()  # an older Hookline may have left it
         totals = left.stats.totals()
         pending, dead = (
@@ -63,6 +69,19 @@ def check_nothing_is_left_behind() -> None:
         f"redis_url is set, but the private Redis in {private.folder} still holds work "
         f"(pending events: {pending:,}, dead letters: {dead:,}, run-time destinations: {added:,}, "
         f"tenants: {tenants:,}). "
-        "Take redis_url out and run `hookline up` until that is dealt with, or copy the data as "
-        "docs/deployment.md says. To leave it behind, rename that folder."
+        "Take it along with `hookline move --to URL`, giving the URL of redis_url. To leave it "
+        "behind, rename that folder."
     )
+
+
+def _check_archive_came_along() -> None:
+    """The private Redis's archive is implied, and after a move the settings have to name it."""
+    if settings.current().has_archive or not (path := private_folder() / "archive.sqlite").exists():
+        return
+    with suppress(StoreUnavailable):
+        if current_ledger().changes.archive():
+            raise SettingsError(
+                "the deployment has been moved from the private Redis, but the settings do not "
+                f'name its archive. Set url = "sqlite:///{path}" under [archive], or run '
+                "`hookline archive detach` to go on without one."
+            )

@@ -133,7 +133,7 @@ class Audit:
             held[record["lane"]] += 1000 + record.get("size", 0)
         assert {lane for lane, _ in counts} <= set(self.lanes)
         for name, lane in self.lanes.items():
-            assert lane["accepted"] == sum(lane[state] for state in STATES)
+            assert lane["accepted"] == sum(lane[s] for s in STATES) + lane.get("archived", 0)
             assert lane["kept"] == sum(counts[name, state] for state in STATES)
             assert (lane["pending"], lane["dead"]) == (
                 counts[name, "pending"],
@@ -173,7 +173,9 @@ class Audit:
     def check_totals_add_up(self):
         totals = Counter({field: int(n) for field, n in self.keys.get("totals", {}).items()})
         for queue in {field.split(":")[0] for field in totals if ":" in field}:
-            assert totals[f"{queue}:accepted"] == sum(totals[f"{queue}:{s}"] for s in STATES)
+            counted = sum(totals[f"{queue}:{s}"] for s in STATES)
+            archived = totals["archived"] if queue == "webhooks" else 0
+            assert totals[f"{queue}:accepted"] == counted + archived
             for state in ("pending", "dead"):
                 in_lanes = sum(x[state] for x in self.lanes.values() if x["queue"] == queue)
                 assert totals[f"{queue}:{state}"] == in_lanes

@@ -29,7 +29,7 @@ def accept(lane, event_ids, queue=Queue.WEBHOOKS, body=b"{}", **fields):
 def end_attempts(verdict, outcome, **result):
     """Makes one attempt at everything that is due. Limits must have been published."""
     queues = [Queue.WEBHOOKS, Queue.INDEXES, Queue.HANDLERS]
-    while leases := current_ledger().leases.grant("test", queues, 200, token=new_token())[0]:
-        current_ledger().leases.finish(
-            [lease.result(verdict, outcome, **result) for lease in leases]
-        )
+    ledger = current_ledger()
+    for shard in range(ledger.shards.count):
+        while leases := ledger.leases.grant("test", queues, 200, token=new_token(), shard=shard)[0]:
+            ledger.leases.finish([lease.result(verdict, outcome, **result) for lease in leases])

@@ -22,8 +22,8 @@ end
 local header = call('MGET', key('format'), key('archive'), key('mark_buckets'), key('clock'),
   key('outcome_routes'))
 if header[1] ~= '2' then
-  if header[1] == '1000' then -- see ledger/snapshots.py
-    return redis.error_reply('a restore has not finished; if it was stopped, run it again')
+  if tonumber(header[1] or FORMAT) >= 1000 then -- `Closed` in ledger/database.py
+    return redis.error_reply('CLOSED ' .. header[1])
   elseif tonumber(header[1] or FORMAT) > FORMAT then
     return redis.error_reply('a newer Hookline has written to it; upgrade this process')
   elseif not header[1] and call('EXISTS', key('lanes'), key('limits'), key('workers')) == 0 then

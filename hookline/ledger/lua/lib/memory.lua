@@ -17,7 +17,8 @@ local function measure_memory()
   local free = NO_LIMIT
   if limit > 0 then
     free = limit - field('used_memory') + field('mem_not_counted_for_evict')
-    local fields = {'webhooks:pending', 'indexes:pending', 'handlers:pending'}
+    -- In a cluster, `nearby` counts the pending records of the node's other shards.
+    local fields = {'webhooks:pending', 'indexes:pending', 'handlers:pending', 'nearby'}
     for _, pending in ipairs(call('HMGET', key('totals'), unpack(fields))) do
       free = free - GROWTH_BYTES * (pending or 0)
     end
