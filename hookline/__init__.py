@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hookline.sending.publish import PartialPublish, apublish, publish
     from hookline.tasks.app import app
     from hookline.tasks.send_webhook import send_webhook
+    from hookline.tasks.step import register
     from hookline.tenants import tenant
 
 # Each is imported on first use, so that a command pays only for what it needs.
@@ -41,6 +42,7 @@ _MODULES = {
     "publish_on_commit": "hookline.sending.outbox.on_commit",
     "tenant": "hookline.tenants",
     "app": "hookline.tasks.app",
+    "register": "hookline.tasks.step",
     "send_many": "hookline.sending.enqueue",
     "send_webhook": "hookline.tasks.proxy",
 }
@@ -68,6 +70,7 @@ __all__ = [
     "destinations",
     "publish",
     "publish_on_commit",
+    "register",
     "send_many",
     "send_webhook",
     "tenant",

@@ -11,8 +11,16 @@ from hookline.sending.enqueue import enqueue
 from hookline.sending.prepare import EncodedEvent, Options, postpone, prepare
 from hookline.sending.result import Sent
 
+NEEDS_REGISTER = (
+    "send_webhook can be a step of a chain, link or chord only after hookline.register(app); "
+    "call that where you make your Celery app, so that its workers run it too"
+)
+#: The option that marks a signature which was built without `register`.
+STANDALONE = "hookline_standalone"
+
 # Celery options that promise something the ledger does not do.
-_UNSUPPORTED = ("link", "link_error", "chain", "chord", "expires", "time_limit", "soft_time_limit")
+_CANVAS = ("link", "link_error", "chain", "chord")
+_UNSUPPORTED = (*_CANVAS, "expires", "time_limit", "soft_time_limit")
 # Celery options that only route or label a broker's message. Beat and the canvas pass them.
 _ROUTING = frozenset(
     """
@@ -52,9 +60,17 @@ def _with_options(kwargs: Mapping[str, Any], options: Mapping[str, Any]) -> dict
             _check_message_headers(value or {})
         elif name in _UNSUPPORTED:
             if value:
+                if name in _CANVAS:
+                    raise InvalidEvent(
+                        f"apply_async does not take {name}. {NEEDS_REGISTER}, "
+                        "and build the step with send_webhook.si(...)"
+                    )
                 fix = "set `timeout`" if name.endswith("limit") else "wait with .get()"
                 raise InvalidEvent(f"send_webhook does not take {name}; {fix} instead")
-        elif name not in _ROUTING and name not in (options.get("stamped_headers") or ()):
+        elif name not in _ROUTING and name not in (
+            STANDALONE,
+            *(options.get("stamped_headers") or ()),
+        ):
             near = nearest(name, ["countdown", "eta", "task_id", *sorted(_OURS | _ROUTING)])
             hint = f"; did you mean {near!r}?" if near else ""
             raise InvalidEvent(f"apply_async has no option {name!r}{hint}")

@@ -1,6 +1,7 @@
 """`send_webhook`: one attempt at a webhook. It signs and sends by the settings of this moment."""
 
 from contextlib import suppress
+from typing import Any
 
 from hookline import settings
 from hookline.destinations.lookup import destination_named, destination_names
@@ -20,12 +21,17 @@ from hookline.sending.outbox.relay import relay_letter
 from hookline.sending.shaping import Payload, filled_url
 from hookline.settings import Destination, Endpoint
 from hookline.tasks.attempt import LedgerTask, attempt, ledger_task
+from hookline.tasks.step import signature_of
 
 _EMPTY = Envelope()
 
 
 class WebhookTask(Calls, LedgerTask):
     """`.delay()` stores an event in the ledger, and publishes no Celery message."""
+
+    def signature(self, *args: Any, **kwargs: Any) -> Any:
+        """`.s()` and `.si()` come here. After `register`, they give a step of the user's app."""
+        return signature_of(super().signature(*args, **kwargs))
 
 
 def _run(self: WebhookTask, *shown: object, **_: object) -> str:
