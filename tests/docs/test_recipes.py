@@ -1,5 +1,6 @@
 """The recipes, called as their users would call them."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,8 +11,10 @@ import pytest
 from tests.docs.pages import blocks
 from tests.docs.world import World
 
-[CRON] = [block.content for block in blocks("docs/recipes.md", "sh")]
-AIRFLOW, DJANGO, OLD_TASK, NEW_TASK = (b.content for b in blocks("docs/recipes.md", "python"))
+CRON, SEND_AND_WAIT = [block.content for block in blocks("docs/recipes.md", "sh")]
+AIRFLOW, PANDAS, DJANGO, OLD_TASK, NEW_TASK = (
+    b.content for b in blocks("docs/recipes.md", "python")
+)
 
 # Calling a task runs it at once, with the run's id if it asks, and a sensor is poked until true.
 AIRFLOW_STANDIN = """
@@ -104,6 +107,23 @@ def test_the_dag_runs_in_airflow(world, tmp_path):
         subprocess.run([os.environ["TEST_AIRFLOW"], *words], env=env, check=True)
     [request] = world.receiver.requests
     assert request.event_id.startswith("invoices-manual__")
+
+
+def test_the_pandas_job_sends_each_row_once_and_fails_until_all_have_arrived(world):
+    Path("send_invoices.py").write_text(PANDAS)
+    rows = "".join(f"{n},{n or ''}\n" for n in reversed(range(501)))
+    Path("invoices-14.csv").write_text(f"id,cents\n{rows}")
+    Path("invoices-15.csv").write_text("id,cents\n")
+    world.receiver.script("/in", 401, 200)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
+    script = ["sh", "-c", SEND_AND_WAIT, "send-invoices"]
+
+    codes = [subprocess.run([*script, day], env=env).returncode for day in ("14", "14", "15")]
+    assert codes == [3, 0, 0]
+    assert world.receiver.effects["invoices-14-0"] == world.receiver.effects["invoices-14-500"] == 1
+    bodies = {r.event_id: r.body for r in world.receiver.requests}
+    assert b'[{"id":0,"cents":null},{"id":1,"cents":1},' in bodies["invoices-14-0"]
+    assert json.loads(bodies["invoices-14-500"])["invoices"] == [{"id": 500, "cents": 500}]
 
 
 def test_django_sends_a_paid_invoice_once_and_a_rolled_back_one_never(world):

@@ -92,7 +92,7 @@ class World:
             letter = self._dead_letter()
             known = {"EVENT_ID": letter.event_id, "ID": letter.incident}
             words = [known.get(word, word) for word in words]
-        parse(words)
+        parse(["1" if word == "$count" else word for word in words])
         if runs_on(words) or any(map(_PLACEHOLDER.fullmatch, words)):
             return
         if words[:2] in (["dlq", "replay"], ["dlq", "discard"]):
