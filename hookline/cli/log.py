@@ -49,5 +49,5 @@ def _row(delivery: Delivery) -> list[object]:
         delivery.source_job,
         Styled(delivery.state, STATE_STYLES[delivery.state]),
         len(delivery.attempts),
-        last and met(last),
+        "filtered" if delivery.filtered else last and met(last),
     ]

@@ -29,9 +29,11 @@ class Signer:
 
     def standard(self, body: bytes, time_text: str, event_id: str) -> str:
         """The value of `webhook-signature`."""
-        return " ".join(
-            [style.value(keys, body, time_text, event_id) for style, keys in self._groups]
-        )
+        text = ""
+        for style, keys in self._groups:
+            value = style.value(keys, body, time_text, event_id)
+            text = f"{text} {value}" if text else value
+        return text
 
     def own_headers(self, body: bytes, now: float, event_id: str, url: str) -> dict[str, str]:
         """The headers of the receiver's own style. Raises Refused for a form it cannot sign."""
