@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -48,8 +49,11 @@ def changes_of(record: Record, route: Sender, body: bytes) -> list[Change]:
         return [decode_change(body)]
     writer = writer_for(route.index or "")
     changes = map_request(writer.mapping, record, route, body)
-    only = record.envelope.document_id if record.envelope else None
-    return [writer.timed(each, record.created_at) for each in changes if only in (None, each.id)]
+    if record.envelope and (only := record.envelope.document_id) is not None:
+        changes = [change for change in changes if change.id == only]
+    if writer.needs_times:
+        changes = [writer.timed(change, record.created_at) for change in changes]
+    return changes
 
 
 def map_request(mapping: Mapping, record: Record, route: Sender, body: bytes) -> list[Change]:
@@ -142,7 +146,7 @@ def _write_events(index: str, is_thin: bool, events: list[list[Change]]) -> list
     writer = writer_for(index)
     write = partial(write_from_source, writer) if is_thin else writer.write
     outcomes = iter(_write(write, [change for changes in events for change in changes]))
-    return [[next(outcomes) for _ in changes] for changes in events]
+    return [list(islice(outcomes, len(changes))) for changes in events]
 
 
 def _write(write: Callable[[list[Change]], list[Outcome]], changes: list[Change]) -> list[Outcome]:
@@ -150,13 +154,9 @@ def _write(write: Callable[[list[Change]], list[Outcome]], changes: list[Change]
     outcomes = write(changes)
     # An engine that dies cuts off the writes in flight. A second try finds it unreachable, which
     # costs no attempt. The version guard makes the repeat harmless.
-    if cut_off := [n for n, outcome in enumerate(outcomes) if _was_cut_off(outcome)]:
+    if cut_off := [n for n, it in enumerate(outcomes) if it.reason == "reset" and not it.outage]:
         time.sleep(_SHUTDOWN_TIME)
         for n, outcome in zip(cut_off, write([changes[n] for n in cut_off]), strict=True):
             outcomes[n] = outcome
     duration = round((time.monotonic() - began) * 1000)
     return [replace(outcome, duration_ms=duration) for outcome in outcomes]
-
-
-def _was_cut_off(outcome: Outcome) -> bool:
-    return outcome.reason == "reset" and not outcome.outage

@@ -60,6 +60,8 @@ class Writer:
         rebuild = RebuildStore(name, self.presence.place)
         self.mirror = Mirror(rebuild, index, self.reader, self.tombstones)
         self._ties = Ties.LAST if index.ties == "last" else Ties.REVIEW
+        #: True if it settles ties by when changes were first received.
+        self.needs_times = self._ties is Ties.LAST
         self.merge: Merge | None = (
             partial(self._merged, load_function(index.merge, f"indexes.{name}.merge"))
             if index.merge
@@ -79,7 +81,7 @@ class Writer:
 
     def timed(self, change: Change, received_at: int) -> Change:
         """Gives a change the time of its first receipt, if this index settles ties by that."""
-        return replace(change, received_at=received_at) if self._ties is Ties.LAST else change
+        return replace(change, received_at=received_at) if self.needs_times else change
 
     def write(self, changes: Sequence[Change], trail: bool = True) -> list[Outcome]:
         """Writes the changes and returns an outcome for each, in order.
@@ -257,7 +259,7 @@ class Writer:
 
     def _received_now(self, changes: Sequence[Change]) -> Sequence[Change]:
         """Gives the present time to changes that need a time of receipt and have none."""
-        if self._ties is not Ties.LAST or all(change.received_at for change in changes):
+        if not self.needs_times or all(change.received_at for change in changes):
             return changes
         now = current_ledger().now()
         return [change if change.received_at else self.timed(change, now) for change in changes]
