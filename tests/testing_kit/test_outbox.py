@@ -3,6 +3,8 @@
 import asyncio
 import inspect
 import io
+import subprocess
+import sys
 import threading
 import unittest
 from contextlib import suppress
@@ -216,3 +218,46 @@ def test_an_event_that_a_filter_leaves_out_is_not_listed(configure):
         send_webhook.delay("billing", {"paid": True, "id": 7}, event_id="a")
         send_webhook.delay("billing", {"paid": False}, event_id="a")
         assert [event.url_values for event in outbox] == [{"id": "7"}]
+
+
+def test_open_connections_to_a_cluster_are_cut_off_too(configure, redis_cluster):
+    configure(f'redis_url = "{redis_cluster.url}"\ndestinations.billing.url = "{URL}"')
+    ledger, sent = current_ledger(), send_webhook.delay("billing", 1)
+    ref = sent.record().ref
+    with Outbox(), pytest.raises(NotInOutbox):
+        ledger.deliveries.discard([ref], even_pending=True)
+    assert sent.state == "pending"
+
+
+DJANGO_TESTS = """
+import unittest, django, hookline
+from django.conf import settings
+from django.core.management import call_command
+from django.test import TestCase
+from hookline.testing import Outbox
+
+database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}
+settings.configure(DATABASES={"default": database}, INSTALLED_APPS=["hookline.django"])
+django.setup()
+call_command("migrate", verbosity=0)
+
+class Tests(TestCase):
+    def test_it(self):
+        outbox, acme = self.enterContext(Outbox()), hookline.tenant("acme")
+        acme.destinations.add("orders", "https://receiver.invalid/in")
+        with self.assertNoLogs(level="WARNING"), self.captureOnCommitCallbacks(execute=True):
+            hookline.send_webhook.delay_on_commit("billing", 1)
+            hookline.publish_on_commit("invoice.paid", 2)
+            acme.publish_on_commit("invoice.paid", 3)
+            assert outbox == []
+        sent = [(event.destination, event.payload) for event in outbox]
+        assert sent == [("billing", 1), ("billing", 2), ("acme/orders", 3)], sent
+
+unittest.main()
+"""
+
+
+def test_djangos_test_case_sees_what_is_sent_on_commit_with_no_redis():
+    Path("hookline.toml").write_text(f'destinations.billing = {{url = "{URL}", events = ["*"]}}')
+    ended = subprocess.run([sys.executable, "-c", DJANGO_TESTS], capture_output=True, text=True)
+    assert ended.returncode == 0 and "Ran 1 test" in ended.stderr, ended.stderr
