@@ -19,11 +19,32 @@ Reply = TypeVar("Reply")
 _Call = tuple[Any, asyncio.Future[Any], float]
 
 
+class Turns:
+    """Lets runs go one at a time, so that each finds more items waiting.
+
+    One that has waited for `patience` seconds goes ahead, and later ones no longer wait for the
+    run that held it up.
+    """
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._current = patience, threading.Lock()
+
+    def take(self) -> Callable[[], None]:
+        """Returns what ends the turn."""
+        turn = self._current
+        if not turn.acquire(timeout=self._patience):
+            turn = threading.Lock()
+            turn.acquire()
+            self._current = turn
+        return turn.release
+
+
 class Batcher(Generic[Item, Reply]):
     """Runs `work` on all the items that arrived during its last run. A single item runs at once.
 
     With several `threads`, a run starts beside another only after waiting `linger` seconds for
-    that one to end. Otherwise they would split the items into small batches.
+    that one to end. Otherwise they would split the items into small batches. Batchers that are
+    given the same `turns` wait for each other in the same way.
     """
 
     def __init__(
@@ -33,8 +54,10 @@ class Batcher(Generic[Item, Reply]):
         most: int,
         threads: int = 1,
         linger: float = 0,
+        turns: Turns | None = None,
     ) -> None:
         self._work, self._most, self._threads, self._linger = work, most, threads, linger
+        self._shared_turns = turns
         self._reset()
         _batchers.add(self)
 
@@ -59,7 +82,8 @@ class Batcher(Generic[Item, Reply]):
         with self._starting:
             if not self._is_started:
                 self._waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
-                self._gathering, self._running = threading.Lock(), threading.Lock()
+                self._gathering = threading.Lock()
+                self._turns = self._shared_turns or Turns(self._linger)
                 self._is_started = True
                 for _ in range(self._threads):
                     threading.Thread(target=self._serve, daemon=True).start()
@@ -71,7 +95,7 @@ class Batcher(Generic[Item, Reply]):
     def _run_next(self) -> None:
         with self._gathering:
             batch = [self._waiting.get()]
-            is_alone = self._running.acquire(timeout=self._linger)
+            end_turn = self._turns.take()
             with suppress(queue.Empty):
                 while len(batch) < self._most:
                     batch.append(self._waiting.get_nowait())
@@ -80,8 +104,7 @@ class Batcher(Generic[Item, Reply]):
             replies = self._work([item for item, _ in batch])
         except Exception as error:
             replies = [error] * len(batch)
-        if is_alone:
-            self._running.release()
+        end_turn()
         for (_, then), reply in zip(batch, replies, strict=True):
             then(reply)
 

@@ -1,7 +1,7 @@
 """The endpoint as an ASGI app, to serve alone or to mount in FastAPI or Starlette."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from hookline.batching import AsyncBatcher
@@ -14,6 +14,8 @@ from hookline.inbound.refusals import unsaved
 from hookline.inbound.replies import Reply
 from hookline.inbound.sender_endpoint import SenderEndpoint, declared_length, endpoint_for
 from hookline.inbound.uploads import receive_large, store_large
+from hookline.ledger import current_ledger
+from hookline.ledger.records import AcceptResult, Entry
 from hookline.pipeline.signature import Headers
 
 Message = MutableMapping[str, Any]
@@ -23,7 +25,11 @@ Send = Callable[[Message], Awaitable[None]]
 #: A longer body is gathered on disk, and verified off the loop.
 SMALL_BODY = 128 * 1024
 
-_store = AsyncBatcher(store_with_short_retry, most=200, timeout=DEADLINE)
+
+@cache
+def _batcher(shard: int) -> AsyncBatcher[tuple[list[Entry], bytes], AcceptResult]:
+    """One for each shard, so that one in trouble holds up only its own senders."""
+    return AsyncBatcher(store_with_short_retry, most=200, timeout=DEADLINE)
 
 
 class _Disconnected(Exception):
@@ -94,7 +100,8 @@ async def _post(endpoint: SenderEndpoint, headers: Headers, query: str, receive:
     if isinstance(request, Reply):
         return request
     try:
-        return endpoint.reply(request, await _store((request.entries, request.body)))
+        store = _batcher(current_ledger().shards.number_of(request.entries[0].lane))
+        return endpoint.reply(request, await store((request.entries, request.body)))
     except (StoreUnavailable, TimeoutError):
         return endpoint.reply(request, None)
 

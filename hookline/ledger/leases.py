@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
@@ -63,6 +64,7 @@ class Lease(msgspec.Struct, gc=False):
     #: When its deadline began to run. For a delivery that has met no trouble, that is `leased_at`.
     deadline_from: int
     standing: int
+    shard: int = 0
 
     @property
     def attempt(self) -> int:
@@ -158,7 +160,9 @@ class Leases(Subject):
             except (msgspec.DecodeError, UnicodeError) as error:
                 unreadable.append(Result(name.decode(), "unreadable", 0, now, "", cause=str(error)))
             else:
-                leases.append(Lease(name, queue.decode(), record, body, now, here, since, standing))
+                leases.append(
+                    Lease(name, queue.decode(), record, body, now, here, since, standing, shard)
+                )
         self.finish(unreadable)
         return leases, math.inf if reply[1] < 0 else reply[1] / 1000
 
@@ -185,7 +189,7 @@ class Leases(Subject):
 
     def finish(self, results: Sequence[Result]) -> list[Record | None]:
         """Records attempts. Returns each delivery as it now is, or None if its lease was lost."""
-        return self._shards.ask(results, lambda it: self._shards.all[shard_in(it.lease)], _finish)
+        return self._shards.ask(results, lambda it: self._shards.all[_shard_in(it.lease)], _finish)
 
     def reclaim(self, count: int = 200) -> tuple[list[Record], bool]:
         """Queues again the deliveries whose leases ran out. Also says if there may be more."""
@@ -195,24 +199,29 @@ class Leases(Subject):
         return records, any(more for more, *_ in replies)
 
     def wake_ups(self, shard: int = 0) -> Iterator[tuple[str, float]]:
-        """Blocks. Whenever work falls due sooner, yields its queue and the seconds until then."""
+        """Blocks. Whenever work falls due sooner, yields its queue and the seconds until then.
+
+        It yields 0 for every queue once it is listening, for whatever came before that. It ends if
+        the shard falls silent or moves to another node.
+        """
         db = self._shards.all[shard]
         queues = {db.key("wake", queue).encode(): queue for queue in Queue}
-        with db.client() as client, client.pubsub() as channel:
-            channel.subscribe(*queues)
-            connection: Any = channel.connection
-            while True:
-                try:
-                    # Not `get_message`, which polls before it reads: that is slow on gevent.
-                    kind, *message = connection.read_response(disconnect_on_error=False)
-                except redis.TimeoutError:
-                    channel.ping()
-                else:
-                    if kind == b"message":
-                        yield queues[message[0]], int(float(message[1])) / 1000
+        with db.connection() as connection:
+            has_answered = True
+            while has_answered:
+                # Asking again after each silence shows whether the connection still works.
+                connection.send_command("SSUBSCRIBE", *queues)
+                has_answered = False
+                with suppress(redis.TimeoutError):
+                    while True:
+                        kind, channel, news = connection.read_response(disconnect_on_error=False)
+                        if kind == b"sunsubscribe":
+                            return
+                        has_answered = True
+                        yield queues[channel], float(news) / 1000 if kind == b"smessage" else 0
 
 
-def shard_in(lease: str) -> int:
+def _shard_in(lease: str) -> int:
     """A lease's name begins with its caller's token. Its shard follows that, unless it is 0."""
     return int(lease.partition("|")[0].partition(".")[2] or 0)
 

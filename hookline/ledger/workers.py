@@ -30,7 +30,7 @@ class Workers(Subject):
 
     def check_may_wake(self) -> None:
         """Raises AccessDenied now if the ACL would stop a script half-way, at its wake-up call."""
-        self._shards.any(lambda db: db.transaction(("PUBLISH", db.key("wake", "dead_letter"), 0)))
+        self._shards.any(lambda db: db.transaction(("SPUBLISH", db.key("wake", "dead_letter"), 0)))
 
     def try_lock(self, name: str, owner: str, milliseconds: int) -> bool:
         """True if `owner` now holds the lock, which then expires by itself."""

@@ -31,7 +31,9 @@ def trim_to_one_page(storm: Incident, owner: str) -> None:
     """Drops the incidents that are over, and leaves those that do not fit to the follow-up."""
     room, unnamed = MAX_NAMES_LENGTH, []
     for incident in named_by(storm):
-        if not incident.resolved_at:
+        if incident.resolved_at:
+            current_ledger().incidents.leave_storm(incident.id)  # its notice may not have come yet
+        else:
             room -= len(name_in_page(incident))
         if incident.resolved_at or room < 0:
             unnamed.append(incident.id)

@@ -72,7 +72,7 @@ def publish_prepared(model: Entry, body: bytes) -> Published:
     for start in range(0, len(events), BATCH_EVENTS):
         batch = events[start : start + BATCH_EVENTS]
         try:
-            answers = store(batch)
+            answers = store(batch, each_shard=True)
         except StoreUnavailable as error:
             if not queued:
                 raise

@@ -5,6 +5,7 @@ import random
 import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NoReturn, Protocol
 
 from celery import Task
@@ -24,7 +25,7 @@ from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Delivered, decide, hol
 from hookline.pipeline.outcome import SHORTAGE, Outcome, StatusClass
 from hookline.settings import Policy, Target
 from hookline.tasks.app import app
-from hookline.tasks.recording import recorder
+from hookline.tasks.recording import recorder_of
 from hookline.telemetry.tracing import spans
 
 logger = logging.getLogger("hookline.worker")
@@ -83,7 +84,7 @@ class LedgerTask(Task):  # type: ignore[misc]
         if request := fast_request.get():
             request.finish(result)
         else:
-            recorder((self.lease, result))
+            recorder_of(self.lease.shard)((self.lease, result))
 
 
 def _summary(outcome: Outcome | None) -> str:
@@ -104,8 +105,10 @@ def _read_bodies(records: list[Record]) -> list[bytes | None]:
     return current_ledger().deliveries.bodies(records)
 
 
-# Otherwise each attempt at a large payload would open a connection to Redis of its own.
-_fetch = Batcher(_read_bodies, most=16, threads=4)
+@cache
+def _fetcher_of(shard: int) -> Batcher[Record, bytes | None]:
+    """Otherwise each attempt at a large payload would open a connection to Redis of its own."""
+    return Batcher(_read_bodies, most=16, threads=4)
 
 
 def attempt(task: LedgerTask, action: Action) -> str:
@@ -156,7 +159,7 @@ def _act(action: Action, lease: Lease, target: Target | None) -> Outcome:
     if target is None:
         return _refused("removed", f"{lease.record.lane} has been removed")
     try:
-        body = _fetch(lease.record) if lease.body is None else lease.body
+        body = _fetcher_of(lease.shard)(lease.record) if lease.body is None else lease.body
         if body is None:
             return _refused("erased", "its payload is gone")
         return action(lease, target, body)
@@ -170,7 +173,9 @@ def _outcome_of(error: Exception, lease: Lease) -> Outcome:
     if isinstance(error, SettingsError):
         return _refused("settings", str(error)[:300])
     if isinstance(error, StoreUnavailable):
-        return Outcome(StatusClass.UNKNOWN, reason="redis", error=str(error)[:300])
+        # The attempt may need another shard than its own, as to forward. That spends no attempt.
+        is_down = type(error) is StoreUnavailable
+        return Outcome(StatusClass.UNKNOWN, reason="redis", error=str(error)[:300], outage=is_down)
     # An exception's message may quote a payload or a URL; its type and frames cannot.
     frames = "".join(traceback.format_tb(error.__traceback__))
     logger.warning("%s in %r\n%s", type(error).__name__, lease, frames)

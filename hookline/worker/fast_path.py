@@ -16,7 +16,7 @@ from greenlet import getcurrent, greenlet
 
 from hookline.ledger.leases import Lease, Result
 from hookline.tasks.attempt import fast_request
-from hookline.tasks.recording import recorder
+from hookline.tasks.recording import recorder_of
 from hookline.telemetry.flower.feed import Feed
 from hookline.telemetry.task_view import TASK_NAMES, shown_args, task_id
 from hookline.worker.feeder import feeder
@@ -51,7 +51,7 @@ class _Request:
         all_total_count[0] += 1
 
     def finish(self, result: Result) -> None:
-        recorder.submit((self.lease, result), self.end)
+        recorder_of(self.lease.shard).submit((self.lease, result), self.end)
         self.has_result = True
 
     def end(self, fault: Exception | None = None) -> None:

@@ -1,4 +1,8 @@
-"""Keeps a worker process supplied with leases, and keeps those leases alive."""
+"""Keeps a worker process supplied with leases, and keeps those leases alive.
+
+It asks one shard at a time, so batches are as large as on a single Redis. A shard is asked when it
+says that work is due, and otherwise only now and then.
+"""
 
 import logging
 import os
@@ -6,7 +10,8 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 
 from celery.worker import state as worker_state
 
@@ -18,7 +23,8 @@ from hookline.ledger import LaneId, ScriptFailed, current_ledger, new_token
 from hookline.ledger.leases import Lease, read_scripts
 from hookline.locks import BriefLock
 from hookline.paging import script_faults
-from hookline.worker.capacity import PAUSE, Capacity
+from hookline.worker.capacity import PAUSE, Capacity, LeaseLimits
+from hookline.worker.shard_feed import PATIENCE, ShardFeed, next_to_ask
 
 logger = logging.getLogger("hookline.worker")
 
@@ -31,8 +37,7 @@ class Feeder:
 
     def __init__(self) -> None:
         self.name = ""
-        #: When Redis last answered a renewal, on the monotonic clock.
-        self._renewed_at = time.monotonic()
+        self._shards = [ShardFeed(0)]
         #: Offered each lease first. Returns True if it will run the task without Celery's help.
         self.fast_path: Callable[[Lease], bool] = lambda lease: False
         self._consumers: dict[str, Callable[[Lease], None]] = {}
@@ -40,11 +45,8 @@ class Feeder:
         self._most_slots = 0
         self._held: dict[bytes, Lease] = {}
         self._capacity = Capacity()
-        self._token = new_token()
         self._is_full = False
-        self._next_poll = 0.0
         self._counting = BriefLock()
-        self._feeding = threading.Lock()
         self._wake = threading.Event()
 
     @property
@@ -57,13 +59,19 @@ class Feeder:
 
     @property
     def silence(self) -> float:
-        """Seconds since Redis last answered a renewal."""
-        return time.monotonic() - self._renewed_at
+        """Seconds since any shard last answered a renewal."""
+        return time.monotonic() - max(shard.renewed_at for shard in self._shards)
+
+    @property
+    def longest_silence(self) -> float:
+        """The same for the shard that has not answered for longest."""
+        return time.monotonic() - min(shard.renewed_at for shard in self._shards)
 
     def serve(self, queue: str, deliver: Callable[[Lease], None], slots: Callable[[], int]) -> None:
         self._consumers[queue], self._slots = deliver, slots
         self._most_slots = open_files.most_connections()
-        self._wake.set()
+        for shard in self._shards:
+            self._wake_for(shard)
         if not self.name:
             read_scripts()
             if self._most_slots < slots():
@@ -72,14 +80,18 @@ class Feeder:
                     "raise it (ulimit -n) to %d to use all %d slots",
                     *(self._most_slots, open_files.limit_for(slots()), slots()),
                 )
-            self._renewed_at = time.monotonic()
+            self._shards = list(map(ShardFeed, range(current_ledger().shards.count)))
             self.name = f"{socket.gethostname()}:{os.getpid()}:{new_token()[:4]}"
-            for loop in (self._feed, self._listen, self._renew):
-                threading.Thread(target=loop, name=f"hookline{loop.__name__}", daemon=True).start()
+            _start(self._feed)
+            for shard in self._shards:
+                _start(self._listen, shard)
+                _start(self._renew, shard)
 
     def stop_serving(self, *queues: str) -> None:
         """Returns once every lease already asked for has been handed over."""
-        with self._feeding:
+        with ExitStack() as stack:
+            for shard in self._shards:
+                stack.enter_context(shard.feeding)
             for queue in queues:
                 self._consumers.pop(queue, None)
 
@@ -91,29 +103,26 @@ class Feeder:
             self._capacity.release(_holder_of(lease), lease.record.size, seconds, lease.standing)
         if self._is_full:
             self._is_full = False
+            self._shards[lease.shard].ask_by(time.monotonic())
+            self._wake.set()
+
+    def _wake_for(self, shard: ShardFeed, wait: float = 0) -> None:
+        if shard.ask_by(time.monotonic() + wait) and wait < POLL:
             self._wake.set()
 
     def _feed(self) -> None:
+        last = self._shards[0]
         while True:
             self._wake.clear()
-            self._next_poll = float("inf")
-            try:
-                with self._feeding:
-                    wait = self._take_batch()
-            except ScriptFailed as error:
-                script_faults.report(error)
-                wait = POLL
-            except StoreUnavailable:
-                wait = POLL  # the same token again, in case only the reply was lost
-            except Exception:
-                logger.warning("could not lease work", exc_info=True)
-                self._token, wait = new_token(), POLL
+            shard = next_to_ask(self._shards, now := time.monotonic(), last)
+            wait = shard.due_at - now if shard else POLL
+            if shard and wait <= 0:
+                wait, last = self._offer_slots(shard), shard
             if wait > 0:
-                self._next_poll = time.monotonic() + min(wait, POLL)
                 self._wake.wait(min(wait, POLL))
 
-    def _take_batch(self) -> float:
-        """Leases work for the free slots. Returns the seconds until it is worth trying again."""
+    def _offer_slots(self, shard: ShardFeed) -> float:
+        """Asks the shard to fill the free slots, or returns the seconds until there may be any."""
         if not self._consumers or worker_state.should_stop is not None:
             return POLL
         with self._counting:
@@ -121,11 +130,46 @@ class Feeder:
             self._is_full = limits is None or limits.is_wary or bool(limits.skip_lanes)
         if limits is None:
             return PAUSE
+        shard.begin_asking()
+        if len(self._shards) == 1:
+            self._ask(shard, limits)
+            return 0
+        if shard.is_slow:
+            # Others are asked meanwhile. Even if all are slow, they are offered only what is free.
+            limits = limits._replace(leases=max(2 * limits.leases // len(self._shards), 1))
+        shard.ask_aside(partial(self._ask, shard, limits))
+        return 0
+
+    def _ask(self, shard: ShardFeed, limits: LeaseLimits) -> None:
+        wait = POLL
+        try:
+            with shard.feeding:
+                if self._consumers:
+                    wait = self._take_batch(shard, limits)
+        except ScriptFailed as error:
+            script_faults.report(error)
+        except StoreUnavailable:
+            shard.is_slow = True  # it gets the same token again, in case only the reply was lost
+        except Exception:
+            logger.warning("could not lease work", exc_info=True)
+            shard.token = new_token()
+        # No wake-up comes for work that the limits held back. Otherwise polling is only a safety
+        # net, and all idle shards together are polled as often as a single Redis.
+        may_have_more = limits.is_wary or limits.skip_lanes
+        shard.ask_by(
+            time.monotonic() + min(wait, POLL * (1 if may_have_more else len(self._shards)))
+        )
+        shard.has_backlog, shard.is_asking = wait <= 0, False
+        self._wake.set()
+
+    def _take_batch(self, shard: ShardFeed, limits: LeaseLimits) -> float:
+        """Leases work and hands it over. Returns the seconds until the shard has more."""
+        began = time.monotonic()
         leases, wait = current_ledger().leases.grant(
             self.name,
             list(self._consumers),
             limits.leases,
-            token=self._token,
+            token=shard.token,
             per_lane=limits.per_lane,
             max_bytes=limits.max_bytes,
             skip_lanes=limits.skip_lanes,
@@ -133,8 +177,9 @@ class Feeder:
             only_first=limits.only_first,
             allowances=limits.allowances,
             is_wary=limits.is_wary,
+            shard=shard.number,
         )
-        self._token = new_token()
+        shard.token, shard.is_slow = new_token(), time.monotonic() - began > PATIENCE
         with self._counting:
             for lease in leases:
                 self._held[lease.name] = lease
@@ -148,29 +193,37 @@ class Feeder:
                 self.release(lease.name)
         return wait
 
-    def _listen(self) -> None:
+    def _listen(self, shard: ShardFeed) -> None:
         """Wakes the feeder when work falls due before it would next have looked."""
         while True:
             with suppress(StoreUnavailable, OSError):
-                for queue, wait in current_ledger().leases.wake_ups():
-                    is_sooner = wait < POLL and time.monotonic() + wait < self._next_poll
-                    if is_sooner and queue in self._consumers:
-                        self._wake.set()
+                for queue, wait in current_ledger().leases.wake_ups(shard.number):
+                    if queue in self._consumers:
+                        self._wake_for(shard, wait)
+            self._wake_for(shard)
             time.sleep(POLL)
 
-    def _renew(self) -> None:
+    def _renew(self, shard: ShardFeed) -> None:
         failing = False
         while True:
             try:
-                queues, leases = list(self._consumers), list(self._held)
-                if not current_ledger().leases.renew(self.name, queues, leases, settings_digest()):
+                held = [it.name for it in list(self._held.values()) if it.shard == shard.number]
+                has_limits = current_ledger().leases.renew(
+                    self.name, list(self._consumers), held, settings_digest(), shard.number
+                )
+                shard.renewed_at = time.monotonic()
+                if not has_limits:
                     publish_limits()
-                self._renewed_at, failing = time.monotonic(), False
+                failing = False
             except Exception as error:
                 if not failing:
                     logger.warning("cannot renew leases: %s", error)
                 failing = True
             time.sleep(RENEWAL)
+
+
+def _start(loop: Callable[..., None], *args: object) -> None:
+    threading.Thread(target=loop, args=args, name=f"hookline{loop.__name__}", daemon=True).start()
 
 
 def _holder_of(lease: Lease) -> LaneId:

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from hookline import settings
@@ -66,7 +67,10 @@ class Maintenance:
         self._reconciliations: dict[str, ChildProcess] = {}
 
     def start(self) -> None:
-        self._publish()  # before the first lease
+        is_sharded = current_ledger().shards.count > 1
+        # This comes before the first lease. A shard that is down gets its limits once it is back.
+        with suppress(*[StoreUnavailable] if is_sharded else []):
+            self._publish()
         relay = RelayParent()
         for job in (
             Job(self.follow_settings, 1, shared=False),
@@ -77,6 +81,7 @@ class Maintenance:
             Job(ArchiverParent().keep_archiver, 0.5, shared=False),
             Job(relay.keep_relay, 0.5, shared=False),
             Job(relay.watch_for_relay, 1, shared=False),
+            *([Job(pass_on_outcomes, 0.5)] if is_sharded else []),
             Job(expire, 1),
             Job(purge_deleted_tenants, 1),
             Job(memory_watch.shed_history, 0.5),
@@ -183,7 +188,7 @@ def _past_deadline(id: LaneId, refs: list[str], now: int) -> list[str]:
 
 
 def watch_redis() -> None:
-    if feeder.silence < PAGE_AFTER_OUTAGE:
+    if feeder.longest_silence < PAGE_AFTER_OUTAGE:
         alarms.can_store()
         return
     try:
@@ -202,6 +207,10 @@ def reclaim_leases() -> bool:
 
 def end_disabled() -> bool:
     return current_ledger().deliveries.end_disabled()
+
+
+def pass_on_outcomes() -> bool:
+    return current_ledger().relay.pass_on()
 
 
 def expire() -> bool:

@@ -13,8 +13,8 @@ from hookline.ledger import current_ledger, new_token
 from hookline.ledger.records import Queue, as_time
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.sending.provenance import handling_outcome
-from tests.support.ledger import client, key, lane_id, lane_state
-from tests.support.ledger_audit import Audit
+from tests.support.ledger import also_on_cluster, client, key, lane_id, lane_state
+from tests.support.ledger_audit import audit_every_shard
 from tests.support.ledger_states import accept
 
 OK, FAILED = Outcome(StatusClass.SUCCESS, 200), Outcome(StatusClass.SERVER, 503)
@@ -30,6 +30,7 @@ events = ["*"]
 """
 DAY = 24 * 60
 OUTCOMES = '[outcomes.mail]\nhandler = "app:mail"\n'
+pytestmark = also_on_cluster
 
 
 @pytest.fixture(autouse=True)
@@ -45,11 +46,12 @@ def use(configure):
 @pytest.fixture(autouse=True)
 def _audited(use):
     yield
-    for check in Audit().checks():
-        check()
+    audit_every_shard()
 
 
 def lease(queue=Queue.WEBHOOKS, count=200):
+    while current_ledger().relay.pass_on():
+        pass
     return current_ledger().leases.grant("w", [queue], count, token=new_token())[0]
 
 

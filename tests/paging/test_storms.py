@@ -64,6 +64,15 @@ def ten_minutes_pass():
     assert client().delete(key("lock", "storm", "on-call"))
 
 
+def discard_all():
+    """A storm hears from the terminal hook that an incident of another shard is over."""
+    dlq.discard(dlq.Filter())
+    incidents = current_ledger().incidents
+    for incident in incidents.latest(0, 100, include_resolved=True):
+        if incident.storm:
+            terminal_hook(incident, resolve=True)
+
+
 def named(pager):
     return set(re.findall(r"https://c\d+\.example|crm|billing", "\n".join(pager.texts)))
 
@@ -106,7 +115,7 @@ def test_names_that_do_not_fit_follow_and_the_settings_own_go_first(pagers, monk
         page_for(waiting[0].destination)
         audit_every_shard()
     assert named(pagers.on_call) == {"crm", *customers(0, 20)}
-    dlq.discard(dlq.Filter())
+    discard_all()
     assert operations.list_incidents() == []
 
 
@@ -155,5 +164,5 @@ def test_a_storm_and_a_stall_of_format_1_are_still_paged_and_resolved(pagers):
     assert named(pagers.on_call) == set(customers(0, 12))
     assert "Deliveries are stalled: late" in pagers.on_call.texts[-1]
     set_condition(STALLED, None)
-    dlq.discard(dlq.Filter())
+    discard_all()
     assert operations.list_incidents() == [] and not client().exists(key("current_incidents"))

@@ -12,6 +12,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
+from hookline.errors import StoreUnavailable
+from hookline.ledger import current_ledger
 from hookline.ledger.records import AcceptResult
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.sending.enqueue import BATCH_BYTES, BATCH_EVENTS, batches, refusal_of, store
@@ -43,7 +45,11 @@ def relay_new(table: Table, rows: Rows, run: Runner = directly) -> list[int]:
 def relay_held(table: Table, rows: Rows) -> int:
     """Relays as many of one lane's held rows as it has room for, and returns how many."""
     ids, parts = parts_of(rows)
-    done = set(ids) - {part.id for part in _hand_over(parts, ())}
+    try:
+        done = set(ids) - {part.id for part in _hand_over(parts, ())}
+    except StoreUnavailable:
+        current_ledger().now()  # this raises too, unless only the lane's own shard is down
+        return 0
     table.delete(done)
     return len(done)
 
@@ -65,13 +71,16 @@ def _hand_over(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
     waiting = _store_in_order(parts, held)
     failed = [part for part in parts if part.failure]
     letters = batches(letter_of(part, part.failure) for part in failed if part.failure)
-    results = [result for batch in letters for result in store(batch)]
+    results = [result for batch in letters for result in store(batch, each_shard=True)]
     waiting += [part for part, result in zip(failed, results, strict=True) if result not in _HAS_IT]
     return sorted(waiting, key=lambda part: part.id)
 
 
 def _store_in_order(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
-    """Returns the parts whose lane has no room. It sets `failure` for any other refusal."""
+    """Returns the parts whose lane has no room, or whose shard is down.
+
+    It sets `failure` for any other refusal.
+    """
     full, waiting = set(held), []
     left = deque(part for part in parts if not part.failure)
     while left:
@@ -85,17 +94,19 @@ def _store_in_order(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
                 count, size = count + len(part.entries), size + len(part.entries[0][1])
         # It must stop at a refusal, or a small event could pass a large one that did not fit.
         events = [event for part in batch for event in part.entries]
-        results, place = store(events, stop_at_refusal=True) if events else [], 0
-        for number, part in enumerate(batch):
-            if place >= len(results):
-                left.extendleft(reversed(batch[number:]))
-                break
-            result, place = results[place], place + len(part.entries)
-            if result is AcceptResult.FULL:
+        results = store(events, each_shard=True, stop_at_refusal=True) if events else []
+        place, untried = 0, []
+        for part in batch:
+            result = results[place] if place < len(results) else AcceptResult.UNTRIED
+            place += len(part.entries)
+            if result is AcceptResult.UNTRIED:
+                untried.append(part)
+            elif result in (AcceptResult.FULL, AcceptResult.UNAVAILABLE):
                 full.add(part.held_for)
                 waiting.append(part)
             elif result is AcceptResult.DISABLED and part.is_subscriber:
                 continue
             elif refusal := refusal_of(part.entries[0][0], result):
                 part.failure = result.value.decode(), str(refusal)
+        left.extendleft(reversed(untried))
     return waiting

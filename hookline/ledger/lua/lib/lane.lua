@@ -292,7 +292,7 @@ local function commit()
     flush_writes()
   end
   for queue, ready_at in pairs(soonest_by_queue) do
-    call('PUBLISH', key('wake', queue), max(ready_at - now, 0))
+    call('SPUBLISH', key('wake', queue), max(ready_at - now, 0))
   end
   for queue, deltas in pairs(state_deltas) do
     for state, amount in pairs(deltas) do increment('totals', queue .. ':' .. state, amount) end
