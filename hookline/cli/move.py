@@ -55,8 +55,9 @@ def _report(moved: moving.Moved, to: Secret, is_private: bool) -> None:
         f"Moved to {where}, and verified: {counted(moved.pending, 'pending event')}, "
         f"{counted(moved.dead, 'dead letter')} and {counted(moved.marks, 'remembered id')}."
     )
-    say(f"Before you start anything, see that {settings.settings_path()} has:\n")
+    say(f"Before you start anything, see that {settings.settings_path()} has:")
     say(f"  redis_url = {json.dumps(to.written if to.is_reference else 'THE URL THAT YOU GAVE')}")
     archive = private_folder() / "archive.sqlite"
     if is_private and settings.current().archive.url is None and archive.exists():
-        say(f"\n  [archive]\n  url = {json.dumps(f'sqlite:///{archive}', ensure_ascii=False)}")
+        say("  [archive]")
+        say(f"  url = {json.dumps(f'sqlite:///{archive}', ensure_ascii=False)}")
