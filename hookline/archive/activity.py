@@ -1,7 +1,9 @@
 """Attempts counted by lane and period, so that a chart never reads the deliveries."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -28,20 +30,19 @@ class Activity:
 
     def add(self, attempts: Iterable[tuple[str, Attempt]]) -> None:
         """Each attempt comes after the text of its lane."""
-        alike: dict[tuple[str, int, int, bool], int] = {}
-        for lane, attempt in attempts:
-            succeeded = attempt.status_class is StatusClass.SUCCESS
-            kind = lane, attempt.at // MINUTE, attempt.duration_ms, succeeded
-            alike[kind] = alike.get(kind, 0) + 1
+        alike = Counter(
+            [(lane, it.at // MINUTE, it.duration_ms, it.status_class) for lane, it in attempts]
+        )
+        scope_of = cache(lambda lane: LaneId.parse(lane).scope)
         sums: dict[tuple[int, int, str, str, int], list[int]] = {}
-        for (lane, minute, duration, succeeded), count in alike.items():
+        for (lane, minute, duration, status_class), count in alike.items():
             bucket = int(math.log(max(duration, 0) + 1, _GROWTH))
-            scope = LaneId.parse(lane).scope
+            scope = scope_of(lane)
             for step in (MINUTE, HOUR):
                 start = minute * MINUTE // step * step
                 row = sums.setdefault((step, start, scope, lane, bucket), [0, 0, 0])
                 row[0] += count
-                row[1] += count * succeeded
+                row[1] += count * (status_class is StatusClass.SUCCESS)
                 row[2] += count * duration
         self._db.run_many(self._add, [(*key, *row) for key, row in sums.items()])
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hookline.archive.archive import Archive
 
 #: Changes in one transaction, and entries of trails in one.
-BATCH, TRAIL_BATCH = 2500, 5000
+BATCH, TRAIL_BATCH = 5000, 5000
 #: The role that the running archiver holds.
 ARCHIVER = "archiver"
 #: Seconds. Discards can be frequent, so they must not make copying wait for a backup to end.
@@ -47,12 +47,12 @@ def copy_batch(archive: "Archive", min_age: int = 0) -> bool:
     if erasures:
         archive.space.overwrite_dropped()
         ledger.changes.confirm_erasures(archive.id, erasures)
-    elif any(c.record.state is State.DISCARDED for c in changes):
+    elif State.DISCARDED in {change.record.state for change in changes}:
         archive.space.overwrite_dropped(_DISCARD_WAIT)
     ledger.changes.confirm(archive.id, changes)
     if trail:
         ledger.trails.confirm(archive.id, trail[-1][0])
-    payload_bytes = sum(len(change.payload) for change in changes if change.payload)
+    payload_bytes = sum([len(change.payload) for change in changes if change.payload])
     entries = sum(len(batch.items) for _, batch in trail)
     return len(changes) >= BATCH * 0.9 or entries >= TRAIL_BATCH or payload_bytes > 2**22
 
@@ -85,6 +85,7 @@ def _read_changes(min_age: int) -> list[Change]:
         return bool(lane.tenant) or (its := target(lane)) is None or its.keep_payloads
 
     changes = current_ledger().changes.read(keeps_payloads, BATCH, min_age)
+    delivered = State.DELIVERED
     for change in changes:
         if change.drop_payload and not keeps_payloads(change.record.lane):
             change.record = without_excerpts(change.record)
@@ -92,7 +93,7 @@ def _read_changes(min_age: int) -> list[Change]:
         # These settings do not say whether a removed lane's payloads may be kept. Redis knows, and
         # drops the payload at delivery if not, so until then it stays there.
         lane = change.record.lane
-        if change.record.state is not State.DELIVERED and not lane.tenant and target(lane) is None:
+        if change.record.state is not delivered and not lane.tenant and target(lane) is None:
             change.payload = None
     return changes
 

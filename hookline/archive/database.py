@@ -2,17 +2,20 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from hookline.archive.tables import REVISION, VERSION_TABLE, summary
+from hookline.archive.tables import REVISION, VERSION_TABLE, Name, summary
 from hookline.errors import ArchiveUnavailable, SettingsError
 from hookline.isolation import refuse_if_isolated
 from hookline.settings.archive import check_archive_url, sqlite_path
@@ -21,6 +24,8 @@ from hookline.settings.archive import check_archive_url, sqlite_path
 LOCK_TIMEOUT = 20
 #: Names PostgreSQL's lock for migrations, which run before there is a row to lock.
 _MIGRATION_LOCK = int.from_bytes(b"hookline") >> 1
+#: SQLite keeps its place in each index from one row of a statement to the next.
+_ROWS_PER_INSERT = 50
 
 _PRAGMAS = (
     "journal_mode = WAL",
@@ -134,6 +139,24 @@ class Database:
         with self.writing() as connection:
             connection.exec_driver_sql(text, rows)
 
+    def insert_many(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Each row has a value for every column, in the table's order."""
+        size = _ROWS_PER_INSERT
+        if grouped := len(rows) // size * size if self.path else 0:
+            groups = [tuple(chain(*rows[n : n + size])) for n in range(0, grouped, size)]
+            self.run_many(_insert_of(table, size), groups)
+        self.run_many(_insert_of(table, 1), rows[grouped:])
+
+    def is_among(
+        self, column: sa.ColumnElement[Any], values: Collection[str] | Collection[int]
+    ) -> sa.ColumnElement[bool]:
+        """IN, for thousands of values. They are one parameter, since each would be slow to bind."""
+        if not self.path:
+            kind = sa.Text() if isinstance(column.type, Name) else column.type
+            return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(kind)))
+        each = sa.func.json_each(msgspec.json.encode(list(values)).decode()).table_valued("value")
+        return column.in_(sa.select(each.c.value))
+
     def next_id(self, table: sa.Table) -> int:
         with self.writing() as connection:
             return int(connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + 1
@@ -162,6 +185,15 @@ class Database:
                 driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             finally:
                 driver.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000}")
+
+
+@cache
+def _insert_of(table: sa.Table, rows: int) -> sa.Insert:
+    values: list[dict[str, Any]] = [
+        {c.name: sa.bindparam(f"{c.name}_{n}") for c in table.c} for n in range(rows)
+    ]
+    # Otherwise SQLite journals the statement, to undo it alone. We undo the whole transaction.
+    return table.insert().prefix_with("OR FAIL", dialect="sqlite").values(values)
 
 
 def _sqlite_engine(path: Path) -> sa.Engine:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,7 +23,7 @@ from hookline.archive.tables import (
 )
 from hookline.ledger import LaneId
 from hookline.ledger.changes import Change, Erasure
-from hookline.ledger.records import Attempt, Record, decode_record, pack
+from hookline.ledger.records import Attempt, decode_record, pack
 
 #: What a row and its entries in the indexes take besides its record and envelope, roughly.
 _OVERHEAD = 350
@@ -30,7 +31,8 @@ _OVERHEAD = 350
 _NO_ENVELOPE = b""
 
 c = deliveries.c
-_INSERT = deliveries.insert()
+#: How many of the table's first columns never change.
+_FIXED_COLUMNS = 4
 # SQLAlchemy puts the values in the order of the table's columns, and so do we.
 _CHANGING = ("series", "job", "state", "ended_at", "revision", "copied_at", "attempted_at")
 _UPDATE = (
@@ -44,7 +46,7 @@ _SIZE = sa.func.length(c.record) + sa.func.coalesce(sa.func.length(c.envelope), 
 _STORED = sa.select(
     *(c.event_id, c.destination, c.id, c.revision, c.copied_at, c.attempted_at, c.digest),
     *(c.payload, sa.func.length(c.record), sa.func.length(c.envelope)),
-).where(c.event_id.in_(sa.bindparam("event_ids", type_=sa.Text, expanding=True)))
+)
 
 
 class Deliveries:
@@ -63,22 +65,22 @@ class Deliveries:
         if not changes:
             return
         with self._db.writing() as connection:
-            event_ids = list({change.record.event_id for change in changes})
+            event_ids = {change.record.event_id for change in changes}
+            stored = _STORED.where(self._db.is_among(c.event_id, event_ids))
             batch = _Batch(
-                connection.execute(_STORED, {"event_ids": event_ids}).all(),
+                connection.execute(stored).all(),
                 _RowIds(connection),
                 self._db.next_id(payloads),
                 read,
             )
-            for change in changes:
-                batch.add(change)
-            self._db.run_many(self._add_series, [_series_row(*kind) for kind in batch.kinds])
+            batch.add(changes)
+            self._db.run_many(self._add_series, [_series_row(*kind) for kind in batch.series])
             self._payloads.add(batch.bodies)
-            self._db.run_many(_INSERT, sorted(batch.inserts))
+            self._db.insert_many(deliveries, sorted(batch.inserts, key=itemgetter(0)))
             self._db.run_many(_UPDATE, batch.updates)
             self._payloads.release(batch.released.keys(), set(batch.released.values()))
             self._activity.add(batch.attempts)
-            self._db.add_to_size(batch.growth)
+            self._db.add_to_size(batch.growth + _OVERHEAD * len(batch.inserts))
             since = sa.select(erasures).where(erasures.c.at >= read.began)
             for at, event_id, destination in connection.execute(since).all():
                 if event_id in event_ids:
@@ -118,7 +120,7 @@ class Deliveries:
     def delete(self, ids: Collection[int], ended_before: int | None = None) -> None:
         if not ids:
             return
-        delete = deliveries.delete().where(c.id.in_(ids))
+        delete = deliveries.delete().where(self._db.is_among(c.id, ids))
         if ended_before is not None:
             delete = delete.where(c.ended_at < ended_before)
         with self._db.writing() as connection:
@@ -169,63 +171,55 @@ class _Batch:
         self.bodies: dict[int, bytes] = {}
         #: Payloads that a row has stopped using, with their event ids.
         self.released: dict[int, str] = {}
-        self.kinds: set[tuple[str, str | None]] = set()
+        #: The id of each combination of lane and event type.
+        self.series: dict[tuple[str, str | None], int] = {}
         self.attempts: list[tuple[str, Attempt]] = []
         self.growth = 0
 
-    def add(self, change: Change) -> None:
-        record = change.record
-        event_id, lane = record.event_id, record.lane.text
-        stored = self._stored.get((event_id, record.destination, record.created_at))
-        id, revision, copied_at, attempted_at, digest, had, size, envelope_size = stored or _NEW
-        if stored and record.revision <= revision and self._read.began <= copied_at:
-            return
-        envelope: bytes | None = _NO_ENVELOPE
-        if change.drop_payload:
-            payload = None
-        elif change.payload is not None:
-            payload = self._payload_id(record, change.payload)
-            envelope = pack(record.envelope) if record.envelope else _NO_ENVELOPE
-        elif digest == record.digest:
-            payload, envelope = had, None
-        else:
-            payload = None
-        if had and had != payload:
-            self.released[had] = event_id
-        for attempt in record.attempts:
-            if attempt.at > attempted_at:
-                self.attempts.append((lane, attempt))
-        if record.attempts:
-            attempted_at = max(attempted_at, record.attempts[-1].at)
-        kind = lane, record.event_type
-        self.kinds.add(kind)
-        packed = pack(replace(record, envelope=None)) if record.envelope else change.packed
-        values = (
-            *(
-                _series_id(*kind),
-                record.job,
-                state_code(record.lane, record.state),
-                record.ended_at,
-            ),
-            *(record.revision, self._read.ended, attempted_at, record.digest, payload),
-            *(packed, envelope),
-        )
-        self.growth += len(packed) - size
-        if envelope is not None:
-            self.growth += len(envelope) - (envelope_size or 0)
-        if stored:
-            self.updates.append((*values, id))
-        else:
-            id = self._ids.next(record.created_at)
-            self.inserts.append((id, record.lane.scope, event_id, record.destination, *values))
-            self.growth += _OVERHEAD
-
-    def _payload_id(self, record: Record, body: bytes) -> int:
-        unused = self._next_payload + len(self.bodies)
-        id = self._payloads.setdefault((record.event_id, record.digest), unused)
-        if id == unused:
-            self.bodies[id] = body
-        return id
+    def add(self, changes: Iterable[Change]) -> None:
+        read_began, read_ended = self._read.began, self._read.ended
+        for change in changes:
+            record = change.record
+            event_id, lane = record.event_id, record.lane
+            stored = self._stored.get((event_id, record.destination, record.created_at))
+            id, revision, copied_at, attempted_at, digest, had, size, envelope_size = stored or _NEW
+            if stored and record.revision <= revision and read_began <= copied_at:
+                continue
+            payload: int | None = None
+            envelope: bytes | None = _NO_ENVELOPE
+            if change.drop_payload:
+                pass
+            elif change.payload is not None:
+                unused = self._next_payload
+                payload = self._payloads.setdefault((event_id, record.digest), unused)
+                if payload == unused:
+                    self.bodies[payload], self._next_payload = change.payload, unused + 1
+                envelope = pack(record.envelope) if record.envelope else _NO_ENVELOPE
+            elif digest == record.digest:
+                payload, envelope = had, None
+            if had and had != payload:
+                self.released[had] = event_id
+            counted_to = attempted_at
+            for attempt in record.attempts:
+                if attempt.at > counted_to:
+                    self.attempts.append((lane.text, attempt))
+                    attempted_at = attempt.at
+            kind = lane.text, record.event_type
+            if (series_id := self.series.get(kind)) is None:
+                series_id = self.series[kind] = _series_id(*kind)
+            packed = pack(replace(record, envelope=None)) if record.envelope else change.packed
+            self.growth += len(packed) - size
+            if envelope is not None:
+                self.growth += len(envelope) - (envelope_size or 0)
+            row = (
+                id or self._ids.next(record.created_at), lane.scope, event_id, record.destination,
+                series_id, record.job, state_code(lane, record.state), record.ended_at,
+                record.revision, read_ended, attempted_at, record.digest, payload, packed, envelope,
+            )  # fmt: skip
+            if stored:
+                self.updates.append((*row[_FIXED_COLUMNS:], id))
+            else:
+                self.inserts.append(row)
 
 
 #: What `_Batch.add` takes for stored when a delivery has no row yet.

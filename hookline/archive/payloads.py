@@ -14,8 +14,6 @@ _SMALL = 200
 #: What a row takes besides its body, roughly.
 _OVERHEAD = 50
 
-_INSERT = payloads.insert()
-
 
 class Payloads:
     def __init__(self, db: Database) -> None:
@@ -23,16 +21,16 @@ class Payloads:
 
     def add(self, bodies: Mapping[int, bytes]) -> None:
         """Stores each under its id."""
-        compress, rows, size = zstandard.ZstdCompressor(level=1).compress, [], 0
-        for id, body in bodies.items():
-            if len(body) > _SMALL and len(smaller := compress(body)) < len(body):
-                rows.append((id, _ZSTD, smaller))
-            else:
-                rows.append((id, _PLAIN, body))
-            size += len(rows[-1][2]) + _OVERHEAD
+        compress = zstandard.ZstdCompressor(level=1).compress
+        rows = [
+            (id, _ZSTD, smaller)
+            if (size := len(body)) > _SMALL and len(smaller := compress(body)) < size
+            else (id, _PLAIN, body)
+            for id, body in bodies.items()
+        ]
         if rows:
-            self._db.run_many(_INSERT, rows)
-            self._db.add_to_size(size)
+            self._db.insert_many(payloads, rows)
+            self._db.add_to_size(sum([len(row[2]) for row in rows]) + _OVERHEAD * len(rows))
 
     def of_delivery(self, id: int) -> bytes | None:
         query = sa.select(payloads.c.encoding, payloads.c.body).where(
@@ -47,9 +45,10 @@ class Payloads:
         """Deletes those of the payloads that no delivery of their events uses any more."""
         if not ids:
             return
-        users = sa.select(deliveries.c.payload).where(deliveries.c.event_id.in_(event_ids))
+        of_events = self._db.is_among(deliveries.c.event_id, event_ids)
+        users = sa.select(deliveries.c.payload).where(of_events)
         with self._db.writing() as connection:
             unused = set(ids).difference(connection.scalars(users.distinct()))
-            delete = payloads.delete().where(payloads.c.id.in_(unused))
+            delete = payloads.delete().where(self._db.is_among(payloads.c.id, unused))
             sizes = connection.scalars(delete.returning(sa.func.length(payloads.c.body))).all()
             self._db.add_to_size(-sum(sizes) - _OVERHEAD * len(sizes))

@@ -14,7 +14,7 @@ from hookline.ledger import current_ledger
 from hookline.ledger.records import State
 
 #: Rows that one step deletes: more than one step of copying adds, so that pruning keeps up.
-STEP = 3 * BATCH
+STEP = 2 * BATCH
 #: Trimming starts at this share of the limit, which leaves room for the batches under way.
 FULL = 0.9
 #: Seconds between two passes over the ended deliveries, and over those that have not ended.

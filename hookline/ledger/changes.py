@@ -4,10 +4,10 @@ Reading takes nothing away. The archiver confirms a batch only after it has comm
 repeats work and loses none.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -15,17 +15,19 @@ import msgspec
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import Record, State, decode_record, ref_of
-from hookline.ledger.server import time_of
 from hookline.ledger.set_aside import UNREADABLE
 from hookline.ledger.shards import Shards, Subject
 
 _CONFIRM, _CONFIRM_ERASURES = Script("confirm"), Script("confirm_erasures")
-_READ, _REQUEST_ERASURE = Script("read_changes"), Script("request_erasure")
+_LIST, _READ = Script("list_changes"), Script("read_changes")
+_REQUEST_ERASURE = Script("request_erasure")
 _COPIES_PER_CALL, _READS_PER_CALL = 200, 320
-#: A pending change that is this many milliseconds late is part of a backlog.
-_BACKLOG_AGE = 1000
+#: How many times a batch's confirmation waits for Redis's other clients.
+_CONFIRM_TURNS = 3
 #: The sorted sets that list changed records. A record may be in both.
 _SETS = ("changed", "ended")
+
+_decode_refs = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 
 _Item = TypeVar("_Item")
 _Reply = TypeVar("_Reply")
@@ -135,62 +137,35 @@ class Changes(Subject):
         """Also returns what is left of `max_bytes`."""
         changes: list[Change] = []
         # By payload, the changes that need it. The deliveries of one event share theirs.
-        wanted: dict[str, list[Change]] = {}
+        wanted: dict[bytes, list[Change]] = {}
         kept: dict[str, bool] = {}
-        for packed in self._records(db, self._oldest_refs(db, count, min_age)):
+        bodies, discarded = db.key("body", ""), State.DISCARDED
+        for packed in _oldest_records(db, count, min_age):
             try:
                 record = decode_record(packed)
             except UNREADABLE:
                 continue  # a damaged record must not hold up the others
-            given_up = record.erased or record.state is State.DISCARDED
             if (is_kept := kept.get(record.lane.text)) is None:
                 is_kept = kept[record.lane.text] = keeps_payloads(record.lane)
             if record.envelope and not record.envelope.keep_payload:
                 is_kept = False
-            change = Change(record, packed, given_up or not is_kept)
-            if record.has_body and not change.drop_payload and not _is_in(archive, record):
-                name = f"{record.event_id}|{record.digest}"
-                max_bytes -= 0 if name in wanted else record.size
-                if max_bytes < 0 and changes:
+            is_kept = is_kept and not record.erased and record.state is not discarded
+            change = Change(record, packed, not is_kept)
+            if is_kept and record.has_body and not _is_in(archive, record):
+                # redis-py is slower at encoding it.
+                key = f"{bodies}{record.event_id}|{record.digest}".encode()
+                if sharing := wanted.get(key):
+                    sharing.append(change)
+                elif (max_bytes := max_bytes - record.size) < 0 and changes:
                     break
-                wanted.setdefault(name, []).append(change)
+                else:
+                    wanted[key] = [change]
             changes.append(change)
-        bodies = db.key("body", "")
-        keys = [(bodies + name).encode() for name in wanted]  # redis-py is slower at that
-        found = _in_parts(lambda some: db.command("MGET", *some), keys, _READS_PER_CALL)
+        found = _in_parts(lambda some: db.command("MGET", *some), list(wanted), _READS_PER_CALL)
         for sharing, payload in zip(wanted.values(), chain.from_iterable(found), strict=True):
             for change in sharing:
                 change.payload = payload
         return changes, max_bytes
-
-    def _records(self, db: Database, refs: list[bytes]) -> Iterator[bytes]:
-        """Through a script, since redis-py's pipeline costs more for each than storing it does."""
-        events, places = db.key("event", "").encode(), list[bytes]()
-        for ref in refs:
-            to, _, id = ref.partition(b"|")
-            places += events + id, to
-        found = _in_parts(lambda some: db.run(_READ, {}, *some), places, 2 * _READS_PER_CALL)
-        return filter(None, chain.from_iterable(found))
-
-    def _oldest_refs(self, db: Database, count: int, min_age: int) -> list[bytes]:
-        """While a backlog drains, its pending records mostly wait, to be copied once when ended."""
-        changed, ended = map(db.key, _SETS)
-        latest = time_of(db) - min_age
-        share = count // self._shards.count
-        is_draining = min_age and db.command("ZCARD", ended) >= share // 5
-        ranges = [
-            (ended, 0, latest, count),
-            (changed, latest - _BACKLOG_AGE + 1, latest - min_age, count),
-            (changed, 0, latest - _BACKLOG_AGE, max(share // 20, 1) if is_draining else count),
-        ]
-        rows: list[tuple[bytes, float]] = []
-        for row in db.pipeline(
-            ("ZRANGE", key, low, high, "BYSCORE", "LIMIT", 0, most, "WITHSCORES")
-            for key, low, high, most in ranges
-        ):
-            rows += zip(row[::2], map(float, row[1::2]), strict=True)
-        rows.sort(key=itemgetter(1))
-        return list(dict.fromkeys(map(itemgetter(0), rows)))[:count]
 
     def confirm(self, archive: str, changes: Sequence[Change]) -> None:
         """Call it once the archive has committed these. Ended records then shrink to marks."""
@@ -207,8 +182,10 @@ class Changes(Subject):
             while rest:
                 del rest[: db.run(_CONFIRM, {"archive": archive, "copies": rest})]
 
-        # Redis runs the calls that it has one after another, so more would hold up the workers.
-        _in_parts(confirm_all, copies, _COPIES_PER_CALL, connections=4)
+        # Redis runs the calls that it has one after another, and the workers wait meanwhile. So
+        # only a large batch, which means that the archive is falling behind, sends many at once.
+        connections = math.ceil(len(copies) / _COPIES_PER_CALL / _CONFIRM_TURNS)
+        _in_parts(confirm_all, copies, _COPIES_PER_CALL, connections)
 
     def backlog(self) -> Backlog:
         parts = self._shards.each(self._backlog_of)
@@ -247,8 +224,15 @@ class Changes(Subject):
         self._first.run(_CONFIRM_ERASURES, {"archive": archive, "done": done})
 
 
+def _oldest_records(db: Database, count: int, min_age: int) -> Iterator[bytes]:
+    """Through a script, since redis-py's pipeline costs more for each than storing it does."""
+    refs = _decode_refs(db.run(_LIST, {"count": count, "min_age": min_age}))
+    found = _in_parts(lambda some: db.run(_READ, {"refs": some}), refs, _READS_PER_CALL)
+    return filter(None, chain.from_iterable(found))
+
+
 def _in_parts(
-    call: Callable[[list[_Item]], _Reply], items: list[_Item], size: int, connections: int = 8
+    call: Callable[[list[_Item]], _Reply], items: list[_Item], size: int, connections: int = 16
 ) -> list[_Reply]:
     """Makes a call for each `size` items, several at once, and returns the replies in order.
 
@@ -256,7 +240,7 @@ def _in_parts(
     connection the archiver would fall behind the workers, which have several.
     """
     parts = [items[start : start + size] for start in range(0, len(items), size)]
-    if len(parts) < 2:
+    if len(parts) < 2 or connections < 2:
         return list(map(call, parts))
     with ThreadPoolExecutor(connections) as pool:
         return list(pool.map(call, parts))

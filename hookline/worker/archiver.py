@@ -27,8 +27,8 @@ logger = logging.getLogger("hookline.archive")
 
 #: Younger changes, in milliseconds, are left, so that most deliveries are copied once, when ended.
 MIN_AGE = 300
-#: Seconds between two batches, unless more are waiting. Fewer, larger batches cost less.
-PAUSE = 0.2
+#: Seconds between the starts of two batches, unless more are waiting. Larger batches cost less.
+PAUSE = 0.25
 #: Seconds that a stopping archiver spends on the last changes. The next one copies the rest.
 LAST_COPY = 2
 #: Seconds for which copying may fail before that pages. A database's failover takes less.
@@ -54,6 +54,7 @@ class Archiver:
     def run(self) -> None:
         threading.Thread(target=self._hold_role, daemon=True).start()
         while not self.is_stopping:
+            next_at = time.monotonic() + PAUSE
             try:
                 more = self._step()
             except HooklineError as error:
@@ -63,7 +64,7 @@ class Archiver:
                 continue
             self._report(None)
             if not more:
-                time.sleep(PAUSE)
+                time.sleep(max(next_at - time.monotonic(), 0))
         with suppress(HooklineError):
             current_ledger().roles.give_up(ARCHIVER, self._owner)
             if archive := find_archive():

@@ -1,9 +1,14 @@
 #!lua flags=no-writes
--- Reads records for the archive. From ARGV[3] on, each is named by its key and then its field.
+-- Reads records for the archive.
+--
+--   args.refs  The records.
 --
 -- Replies with each packed record, or nil where there is none.
---include base
+--include base lane record
 
-local reply = {}
-for i = 3, #ARGV, 2 do reply[(i - 1) / 2] = call('HGET', ARGV[i], ARGV[i + 1]) end
+local refs, reply = args.refs, {}
+for i = 1, #refs do
+  local destination, event_id = refs[i]:match(REF_PARTS)
+  reply[i] = call('HGET', EVENT_KEY .. event_id, destination)
+end
 return reply

@@ -19,7 +19,7 @@
 local function ref_of(record) return record.destination .. '|' .. record.event_id end
 local function body_key(record) return prefix .. 'body:' .. record.event_id .. '|' .. record.digest end
 
-local EVENT_KEY = prefix .. 'event:'
+local EVENT_KEY, REF_PARTS = prefix .. 'event:', '^([^|]*)|?(.*)'
 
 local function load_record(destination, event_id)
   local packed = call('HGET', EVENT_KEY .. event_id, destination)
@@ -27,7 +27,7 @@ local function load_record(destination, event_id)
   return decode(packed), packed
 end
 
-local function load_ref(ref) return load_record(ref:match('^([^|]*)|(.*)$')) end
+local function load_ref(ref) return load_record(ref:match(REF_PARTS)) end
 
 -- A notice is a record that asks for a page. It has no payload, and is never archived.
 local function is_notice(record) return not record.digest end
