@@ -4,7 +4,7 @@ import logging
 import random
 import traceback
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, NoReturn, Protocol
 
@@ -81,10 +81,11 @@ class LedgerTask(Task):  # type: ignore[misc]
         raise AttemptFailed(f"dead letter ({cause}): {_summary(outcome)}")
 
     def _finish(self, result: Result) -> None:
-        if request := fast_request.get():
+        # A span must stay open until it has the fields of the transition.
+        if (request := fast_request.get()) and spans() is None:
             request.finish(result)
         else:
-            recorder_of(self.lease.shard)((self.lease, result))
+            recorder_of(self.lease.shard)((self.lease, result, copy_context()))
 
 
 def _summary(outcome: Outcome | None) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextvars import Context
 from functools import cache, partial
 
 from hookline.batching import Batcher, Turns
@@ -18,22 +19,26 @@ _TRANSITIONS = {"delivered": "delivered", "retry": "retrying", "dead": "dead"}
 _PATIENCE = 0.05
 _BATCH = 200
 
-Ended = tuple[Lease, Result]
+#: The context is that of a task that waits. Its transition is logged there, where its span is.
+Ended = tuple[Lease, Result, Context | None]
 
 
 def _record(ended: list[Ended]) -> None:
     """Raises StoreUnavailable only if trying again may help."""
     records: list[Record | None]
     try:
-        records = current_ledger().leases.finish([result for _, result in ended])
+        records = current_ledger().leases.finish([result for _, result, _ in ended])
     except ScriptFailed as error:
         script_faults.report(error)
         records = [None] * len(ended)  # any lease that is left runs out
-    for (lease, result), record in zip(ended, records, strict=True):
-        if record:
-            transitions.log_transition(_TRANSITIONS[result.verdict], record, lease.record.envelope)
-        else:
+    for (lease, result, context), record in zip(ended, records, strict=True):
+        name, envelope = _TRANSITIONS[result.verdict], lease.record.envelope
+        if not record:
             logger.info("%r came too late to count, or was set aside", lease)
+        elif context is None:
+            transitions.log_transition(name, record, envelope)
+        else:
+            context.run(transitions.log_transition, name, record, envelope)
 
 
 def _record_at_last(ended: list[Ended]) -> list[None]:

@@ -51,7 +51,7 @@ class _Request:
         all_total_count[0] += 1
 
     def finish(self, result: Result) -> None:
-        recorder_of(self.lease.shard).submit((self.lease, result), self.end)
+        recorder_of(self.lease.shard).submit((self.lease, result, None), self.end)
         self.has_result = True
 
     def end(self, fault: Exception | None = None) -> None:
