@@ -18,6 +18,11 @@ _PATHS = [
     ("Enqueue: Hookline `send_many`", "enqueue", "hookline-many", "per_second"),
     ("Enqueue: Dramatiq `send()`", "enqueue", "dramatiq", "per_second"),
     ("Enqueue: stock Celery `delay()`", "enqueue", "celery", "per_second"),
+    ("A transaction that sends nothing", "outbox", "transaction", "bare_ms"),
+    ("The same, followed by `delay()`", "outbox", "transaction", "delay_ms"),
+    ("The same, with `delay_on_commit()`", "outbox", "transaction", "outbox_ms"),
+    ("Relayed from an outbox of 5,000 rows", "outbox", "small", "per_second"),
+    ("Relayed from an outbox of 200,000 rows", "outbox", "large", "per_second"),
     ("Idle, to arrival: Hookline", "latency", "hookline", "p99_ms"),
     ("Idle, to arrival: stock Celery, gevent", "latency", "celery", "p99_ms"),
     ("Idle, to arrival: stock Celery, prefork", "latency", "celery-prefork", "p99_ms"),
@@ -55,6 +60,7 @@ _PATHS = [
     ("`celery inspect ping`", "startup", "celery", "status_ms"),
 ]
 _UNITS = {"p99_ms": " ms at p99", "new_ms": " ms", "delay_ms": " ms", "status_ms": " ms"}
+_UNITS |= {"bare_ms": " ms", "outbox_ms": " ms"}
 
 
 def number(value: float, unit: str = "") -> str:

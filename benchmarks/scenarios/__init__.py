@@ -11,6 +11,7 @@ _SCENARIOS = [
     "crowds",
     "tenant_crowd",
     "enqueue",
+    "outbox",
     "latency",
     "lateness",
     "inbound",

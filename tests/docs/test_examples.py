@@ -14,6 +14,7 @@ from tests.docs.world import World, parse, runs_on
 PYTHON_RUN_BY = {
     "docs/api.md": "tests/api/test_moving_over.py",
     "docs/operating.md": "tests/dlq/test_dead_letters.py",
+    "docs/outbox.md": "tests/docs/test_outbox.py",
     "docs/recipes.md": "tests/docs/test_recipes.py",
     "docs/testing.md": "tests/testing_kit/test_fixtures.py",
 }

@@ -9,7 +9,8 @@ from itertools import islice
 
 from hookline import settings
 from hookline.errors import HooklineError
-from hookline.ledger import Ledger, current_ledger
+from hookline.isolation import is_isolated
+from hookline.ledger import current_ledger
 from hookline.paging.conditions import set_condition
 from hookline.sending.outbox import conditions
 from hookline.sending.outbox.relay import Runner, directly, relay_new
@@ -23,11 +24,6 @@ _CHECK_EVERY = 60
 #: Milliseconds after the last commit for which workers expect to find a relay.
 _REMEMBERED_FOR = 3_600_000
 _checked_at: dict[str, float] = {}
-
-
-def is_under_test() -> bool:
-    """Whether a test's stand-in has taken the place of the ledger."""
-    return not isinstance(current_ledger(), Ledger)
 
 
 def send_now(table: Table, written: Mapping[int, str | None], run: Runner = directly) -> None:
@@ -54,7 +50,7 @@ def send_now(table: Table, written: Mapping[int, str | None], run: Runner = dire
 def _check_for_relay(table: Table, run: Runner) -> None:
     """Only the application knows for sure that an outbox exists, and in which database."""
     every = min(_CHECK_EVERY, settings.current().outbox.late_after)
-    if is_under_test() or time.monotonic() - _checked_at.get(table.name, -math.inf) < every:
+    if is_isolated() or time.monotonic() - _checked_at.get(table.name, -math.inf) < every:
         return
     _checked_at[table.name] = time.monotonic()
     run(partial(_report, table, conditions.why_not_relayed(table)))

@@ -10,7 +10,8 @@ from sqlalchemy import orm
 from sqlalchemy.util import await_only
 
 from hookline.errors import InvalidEvent, SettingsError
-from hookline.sending.outbox.after_commit import is_under_test, send_now
+from hookline.isolation import is_isolated
+from hookline.sending.outbox.after_commit import send_now
 from hookline.sending.outbox.relay import directly
 from hookline.sending.outbox.rows import KEY_LENGTH, TABLE, Row
 from hookline.sending.outbox.table import Result, Table
@@ -144,7 +145,7 @@ class _Hooks:
         # A session that has joined a connection's transaction has not really committed anything.
         # Test suites do that, and expect to see what would have been sent.
         joined = bind if isinstance(bind, sa.Connection) and bind.in_transaction() else None
-        if joined is None or is_under_test():
+        if joined is None or is_isolated():
             run = _off_the_loop if bind.dialect.is_async else directly
             send_now(SqlAlchemyTable(bind.engine, joined), written, run)
 

@@ -1,0 +1,345 @@
+"""What becomes of rows, with the relay run step by step in this process."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from random import Random
+
+import pytest
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, scoped_session, sessionmaker
+
+import hookline
+from hookline import dlq, send_webhook
+from hookline.ledger import LaneId, current_ledger
+from hookline.ledger.lane_id import OUTBOX_LANE
+from hookline.ledger.records import State
+from hookline.sending.outbox import conditions, polling, with_sqlalchemy
+from hookline.sending.outbox.relay import relay_letter, relay_new
+from hookline.sending.outbox.rows import NEW
+from tests.outbox.application import create_table, with_driver
+from tests.support.waiting import eventually
+
+SETTINGS = """
+[archive]
+url = "sqlite:///archive.sqlite"
+[outbox]
+late_after = "{late_after}"
+[destinations.small]
+url = "https://small.example.com"
+events = ["*"]
+max_backlog = {room}
+[destinations.large]
+url = "https://large.example.com"
+events = ["*"]
+"""
+
+
+class Shop:
+    def __init__(self, url, configure, monkeypatch):
+        create_table(url)
+        self.engine = sa.create_engine(with_driver(url))
+        self.table = self.another_table()
+        self._configure, self._monkeypatch = configure, monkeypatch
+        self.configure()
+
+    def another_table(self):
+        return with_sqlalchemy.SqlAlchemyTable(self.engine)
+
+    def configure(self, room=2, late_after="5m", more=""):
+        self._configure(SETTINGS.format(room=room, late_after=late_after) + more)
+
+    @contextmanager
+    def crashing(self):
+        """Commits in here are not followed by a send."""
+        with self._monkeypatch.context() as patch:
+            patch.setattr(with_sqlalchemy, "send_now", lambda *_: None)
+            yield
+
+    def commit(self, call, first, id, payload=None, **options):
+        with Session(self.engine) as session, session.begin():
+            call(first, payload or id, event_id=id, using=session, **options)
+
+    def send(self, *arguments, **options):
+        self.commit(send_webhook.delay_on_commit, *arguments, **options)
+
+    def publish(self, id, to=hookline, **options):
+        self.commit(to.publish_on_commit, "invoice.paid", id, **options)
+
+    def relay(self):
+        poller = polling.Poller(self.another_table())
+        while poller.step() | poller.step():
+            pass
+
+    def lanes(self):
+        rows = self.table.run("SELECT held_for FROM hookline_outbox ORDER BY id").rows
+        return [lane for (lane,) in rows]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def shop(request, configure, monkeypatch, tmp_path):
+    monkeypatch.setattr(polling, "PAUSE", 0)
+    is_sqlite = request.param == "sqlite"
+    url = f"sqlite:///{tmp_path}/db"
+    url = url if is_sqlite else request.getfixturevalue("postgres").create_database()
+    shop = Shop(url, configure, monkeypatch)
+    yield shop
+    shop.engine.dispose()
+
+
+def record(name, id):
+    return current_ledger().deliveries.get(f"{name}|{id}")
+
+
+def in_order(name, ids):
+    """Those of the ids that the destination has, by their place under their ordering key."""
+    found = filter(None, (record(name, id) for id in ids))
+    return [each.event_id for each in sorted(found, key=lambda each: each.place)]
+
+
+def letters():
+    ledger = current_ledger()
+    return ledger.deliveries.get_many(letter.ref for letter in dlq.list_letters().letters)
+
+
+def test_a_full_destination_keeps_its_rows_in_order_and_holds_up_no_other(shop):
+    ids = [str(number) for number in range(6)]
+    for id in ids[:3]:
+        shop.send("small", id, ordering_key="k")
+    shop.publish("3", ordering_key="k")
+    current_ledger().deliveries.discard(["small|0"], even_pending=True)
+    shop.send("small", "4", ordering_key="k")  # there is room, but it is not its turn
+    shop.publish("5", ordering_key="k")
+    assert shop.lanes() == ["small"] * 4
+    assert in_order("large", ids) == ["3", "5"]
+
+    shop.relay()
+    assert in_order("small", ids[1:]) == ["1", "2"]
+    shop.configure(room=100)
+    shop.relay()
+    assert (in_order("small", ids[1:]), shop.lanes()) == (ids[1:], [])
+
+
+def test_a_failure_while_rows_are_being_held_loses_none(shop, monkeypatch):
+    with shop.crashing():
+        for id in "abcd":
+            shop.send("small", id, ordering_key="k")
+    table, delete = shop.another_table(), with_sqlalchemy.SqlAlchemyTable.delete
+    monkeypatch.setattr(table, "delete", lambda ids: delete(table, ids) / (4 not in ids))
+    with pytest.raises(ZeroDivisionError):
+        relay_new(table, table.new_rows(10))
+    assert shop.lanes() == [NEW, NEW]
+
+    shop.configure(room=4)
+    shop.relay()
+    assert in_order("small", "abcd") == list("abcd")
+
+
+def test_a_late_row_pages_about_its_destination_until_it_has_gone(shop):
+    for id in "abc":
+        shop.send("small", id)
+    name = conditions.in_database(conditions.HELD, shop.table).name
+    shop.relay()
+    assert current_ledger().incidents.current(name) == []
+
+    shop.configure(late_after="1ms")
+    shop.relay()
+    [incident] = current_ledger().incidents.current(name)
+    assert incident.lane == LaneId.destination("small")
+    shop.configure(room=3)
+    shop.relay()
+    assert current_ledger().incidents.current(name) == []
+
+
+def test_the_application_pages_about_an_old_row_that_no_relay_takes(shop):
+    with shop.crashing():
+        shop.send("large", "left")
+    shop.configure(late_after="1ms")
+    shop.send("large", "next")
+    name = conditions.in_database(conditions.NOT_RELAYED, shop.table).name
+    assert current_ledger().incidents.current(name)
+    shop.relay()
+    assert not current_ledger().incidents.current(name)
+
+
+@pytest.mark.parametrize("ending", [State.DEAD, State.DISCARDED])
+def test_relaying_a_row_twice_restarts_nothing_but_a_new_row_does(shop, ending):
+    with shop.crashing():
+        shop.send("large", "a")
+    rows, deliveries = shop.table.new_rows(10), current_ledger().deliveries
+    relay_new(shop.table, rows)
+    deliveries.mark_dead(["large|a"], "flushed")
+    if ending is State.DISCARDED:
+        deliveries.discard(["large|a"])
+    before = record("large", "a")
+
+    relay_new(shop.table, rows)
+    assert record("large", "a") == before
+    eventually(lambda: current_ledger().now() > before.ended_at + 1)
+    shop.send("large", "a")
+    assert record("large", "a").state is State.PENDING
+
+
+def test_a_conflict_becomes_one_dead_letter_under_a_derived_id(shop):
+    id = "x" * 200
+    shop.send("large", id, "first")
+    with shop.crashing():
+        shop.send("large", id, "second" * 5000)
+        shop.send("large", "next")
+    rows = shop.table.new_rows(10)
+    for _ in range(2):
+        relay_new(shop.table, rows)
+
+    [letter] = letters()
+    assert (letter.lane.name, letter.cause) == ("large", "contract:conflict")
+    assert len(letter.event_id) == 200 and ".conflict-" in letter.event_id
+    assert b"second" in current_ledger().deliveries.body(letter)
+    assert record("large", "next") and shop.lanes() == []
+
+
+def test_a_tenants_conflict_is_the_operators_letter_and_its_replay_publishes(shop):
+    acme = hookline.tenant("acme")
+    shop.publish("a", acme, payload="first")
+    with shop.crashing():
+        shop.publish("a", acme, payload="second" * 5000)
+    rows = shop.table.new_rows(10)
+    for _ in range(2):
+        relay_new(shop.table, rows)
+
+    [letter] = letters()
+    assert (letter.lane, letter.cause) == (OUTBOX_LANE, "contract:conflict")
+    assert relay_letter(current_ledger().deliveries.body(letter)).status_class == "success"
+    lane = LaneId.messages(f"acme@{acme.generation}")
+    assert current_ledger().lanes.get(lane).kept == 2
+
+
+def test_a_full_tenant_holds_up_no_other_and_its_successor_inherits_nothing(shop):
+    acme, other = hookline.tenant("acme"), hookline.tenant("other")
+    acme.destinations.add("in", "https://acme.example.com")
+    acme.change(max_bytes=20_000)
+    for id, size in {"a": 10_000, "b": 10_000, "c": 1}.items():
+        shop.publish(id, acme, payload="x" * size)
+    shop.publish("d", other)
+    assert shop.lanes() == [f"acme@{acme.generation}/"] * 2
+    assert other.message("d")
+
+    acme.delete()
+    hookline.tenants.create("acme")
+    shop.relay()
+    assert shop.lanes() == [] and letters() == []
+    with pytest.raises(hookline.NotFound):
+        acme.message("b")
+
+
+def test_a_disabled_destinations_event_is_kept_for_a_replay(shop, start_worker):
+    from hookline import operations
+
+    shop.send("large", "first")
+    operations.disable("large")
+    current_ledger().deliveries.discard(["large|first"], even_pending=True)
+    shop.publish("published")
+    shop.send("large", "direct")
+    [letter] = letters()
+    assert (letter.lane, letter.cause) == (OUTBOX_LANE, "contract:outbox")
+
+    operations.enable("large")
+    operations.pause("large")
+    operations.pause("small")
+    start_worker()
+    current_ledger().deliveries.replay([letter.ref])
+    eventually(lambda: record("large", "direct"))
+    assert record("large", "published") is None
+
+
+def test_a_subscriber_whose_transform_fails_gets_a_letter_of_its_own(shop):
+    shop.configure(more='body = "length(@)"\n')
+    shop.publish("a", payload=7)
+    [letter] = letters()
+    assert record("small", "a") and not record("large", "a")
+
+    shop.configure()
+    current_ledger().deliveries.discard(["small|a"], even_pending=True)
+    relay_letter(current_ledger().deliveries.body(letter))
+    assert record("large", "a") and record("small", "a").state is State.DISCARDED
+
+
+def test_a_damaged_row_becomes_a_letter_and_a_newer_one_waits(shop):
+    with shop.crashing():
+        for id in "abc":
+            shop.send("large", id)
+    shop.table.run("UPDATE hookline_outbox SET event = 'nonsense' WHERE id = 1")
+    shop.table.run("UPDATE hookline_outbox SET format_version = 2 WHERE id = 3")
+    shop.relay()
+    assert [letter.lane for letter in letters()] == [OUTBOX_LANE]
+    assert record("large", "b") and not record("large", "c")
+    assert shop.lanes() == [NEW]
+
+
+def test_a_row_of_the_first_format_is_still_read(shop):
+    event = (
+        '{"entry":{"destination":"large","event_id":"a","lane":"large","queue":"webhooks",'
+        '"max_backlog":5,"job":"nightly","envelope":{"headers":{"X-A":"b"}},"written_at":1},'
+        '"to":"destination"}'
+    )
+    sql = "INSERT INTO hookline_outbox VALUES (1, 1, '', NULL, 1, :event, :payload)"
+    shop.table.run(sql, event=event, payload=b"7")
+    shop.relay()
+    assert (record("large", "a").job, record("large", "a").headers) == ("nightly", {"X-A": "b"})
+
+
+def test_one_transaction_may_hold_more_than_a_batch(shop):
+    with Session(shop.engine) as session, session.begin():
+        for number in range(300):
+            payload = "x" * (2**20 if number < 6 else 1)
+            send_webhook.delay_on_commit("large", payload, ordering_key="k", using=session)
+    assert shop.lanes() == []
+    assert current_ledger().lanes.get(LaneId.destination("large")).pending == 300
+
+
+def test_racing_relays_keep_the_order_and_store_each_event_once(shop):
+    ids, random = [str(number) for number in range(60)], Random(1)
+    with shop.crashing():
+        for id in ids:
+            if random.random() < 0.5:
+                shop.publish(id, ordering_key="k")
+            else:
+                shop.send("small", id, ordering_key="k")
+    for room in (7, 30, 60):
+        shop.configure(room=room)
+        with ThreadPoolExecutor() as pool:
+            for relay in [pool.submit(shop.relay) for _ in range(3)]:
+                relay.result()
+        shop.relay()
+        assert in_order("small", ids) == ids[:room]
+        assert len(shop.lanes()) == 60 - room
+    assert letters() == []
+
+
+def test_a_session_inside_another_transaction_sends_nothing_early(shop):
+    with shop.engine.connect() as connection, connection.begin() as outer:
+        with Session(connection) as session, session.begin():
+            send_webhook.delay_on_commit("large", 1, event_id="a", using=session)
+        outer.rollback()
+    shop.relay()
+    assert record("large", "a") is None
+
+
+def test_the_test_outbox_sees_what_is_committed(shop, request):
+    outbox = request.getfixturevalue("hookline_outbox")
+    (acme := hookline.tenant("acme")).destinations.add("in", "https://acme.example.com")
+    sessions = scoped_session(sessionmaker(shop.engine))
+    send_webhook.delay_on_commit("large", 1, using=sessions)
+    assert outbox == []
+    sessions.commit()
+    with shop.engine.connect() as connection, connection.begin() as outer:
+        with Session(connection) as session, session.begin():
+            hookline.publish_on_commit("invoice.paid", 2, using=session)
+            acme.publish_on_commit("invoice.paid", 3, using=session)
+        outer.rollback()
+    assert [event.payload for event in outbox] == [1, 2, 2, 3]
+
+
+def test_what_is_not_a_session_is_refused(shop):
+    with pytest.raises(hookline.InvalidEvent, match="not Engine"):
+        send_webhook.delay_on_commit("large", 1, using=shop.engine)
+    with pytest.raises(hookline.SettingsError, match="binds"):
+        send_webhook.delay_on_commit("large", 1, using=Session())
