@@ -42,7 +42,8 @@ def key(name, *parts):
 
 def members(name):
     """All of the sorted set that has this name in the list of keys."""
-    return [member for member, _ in current_ledger().shards.ranked([name], 0, 10**9)]
+    rows = current_ledger().shards.ranked([name], 0, 10**9, only_reachable=True)
+    return [member for member, _ in rows]
 
 
 def wait_for_command(*words, times=1):

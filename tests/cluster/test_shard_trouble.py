@@ -1,0 +1,165 @@
+"""A node that is down or hangs holds up only the lanes of its own shards."""
+
+import asyncio
+import os
+import signal
+import threading
+from contextlib import contextmanager
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+import hookline
+from hookline import send_webhook
+from hookline.errors import PartialSend, StoreUnavailable
+from hookline.ledger import current_ledger
+from hookline.ledger.placement import shard_of
+from hookline.ledger.records import State
+from hookline.paging import alarms
+from hookline.sending.publish import PartialPublish
+from hookline.testing.receiver import Reply
+from tests.support.inbound import Receiver, sender_toml, signed
+from tests.support.ledger import lane_id
+from tests.support.ledger_audit import audit_every_shard
+from tests.support.pager_standins import PagerDutyStandIn
+from tests.support.redis_cluster import RedisCluster
+from tests.support.waiting import eventually
+
+
+def name_on(node, stem, kind=""):
+    """A name whose lane is on this one of three nodes."""
+    names = (f"{stem}{n}" for n in count())
+    return next(name for name in names if shard_of(lane_id(kind + name), 12) // 4 == node)
+
+
+FIRST, SECOND, THIRD = (name_on(node, "shop") for node in range(3))
+BROKEN, ADDED = name_on(1, "broken"), name_on(1, "added")
+SENDERS = [name_on(node, "sender", "sender:") for node in range(3)]
+
+
+@pytest.fixture
+def world(configure, receiver, tmp_path, monkeypatch):
+    """A destination on each node, and a sender on each that forwards to the next node's."""
+    for name in ("_raised", "_accepted"):
+        monkeypatch.setattr(alarms, name, None)
+    with RedisCluster(tmp_path / "cluster") as cluster, PagerDutyStandIn() as pager:
+        tables = [
+            f'[destinations.{name}]\nurl = "{receiver.url(f"/{name}")}"\nevents = ["*"]\n'
+            "timeout = 90\n"
+            for name in (FIRST, SECOND, THIRD)
+        ]
+        routes = zip(SENDERS, (SECOND, THIRD, FIRST), strict=True)
+        tables += [sender_toml(name, f'destination = "{to}"') for name, to in routes]
+        configure(f"""
+            redis_url = "{cluster.url}"
+            allow_networks = ["127.0.0.0/8"]
+            [paging]
+            group_wait = 0.1
+            pagerduty_key = "{pager.key}"
+            pagerduty_url = "{pager.url}"
+            [destinations.{BROKEN}]
+            url = "{receiver.script("/broken", 401)}"
+            [outcomes.tell]
+            destination = "{SECOND}"
+            {"".join(tables)}
+        """)
+        yield SimpleNamespace(cluster=cluster, pager=pager)
+
+
+@contextmanager
+def killed(node):
+    node.kill()
+    yield
+    node.start()
+
+
+@contextmanager
+def frozen(node):
+    os.kill(node.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(node.pid, signal.SIGCONT)
+
+
+def once_it_is_back(call):
+    def answer():
+        try:
+            return call()
+        except StoreUnavailable:
+            return None
+
+    return eventually(answer, timeout=90)
+
+
+@pytest.mark.parametrize("harm", [killed, frozen])
+def test_other_shards_deliver_receive_and_page(world, harm, receiver, start_worker, tmp_path):
+    arrived, released = threading.Event(), threading.Event()
+
+    def hold_until_released(request):
+        arrived.set()
+        released.wait(90)
+        return Reply()
+
+    receiver.script(f"/{THIRD}", hold_until_released)
+    start_worker()
+    in_flight = send_webhook.delay(THIRD, "in flight")
+    assert arrived.wait(60)
+    with Receiver(tmp_path / "receive.log") as endpoint, harm(world.cluster.nodes[2]):
+        released.set()
+        with pytest.raises(PartialPublish) as partly:
+            hookline.publish("invoice.paid", 1)
+        assert isinstance(partly.value.refused.pop(THIRD), StoreUnavailable)
+        assert not partly.value.refused and set(partly.value.published.get(60)) == {FIRST, SECOND}
+
+        with pytest.raises(PartialSend) as stop:
+            hookline.send_many({"destination": to, "payload": 2} for to in (FIRST, THIRD, SECOND))
+        assert (len(stop.value.stored), list(stop.value.also_stored)) == (1, [2])
+
+        async def send_together():
+            calls = (send_webhook.adelay(to, 3) for to in (THIRD, SECOND))
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+        failed, sent = asyncio.run(send_together())
+        assert isinstance(failed, StoreUnavailable) and sent.get(60).state is State.DELIVERED
+
+        statuses = [endpoint.post(*signed({}, name), name).status for name in SENDERS]
+        assert [status // 100 for status in statuses] == [2, 2, 5]
+        send_webhook.delay(BROKEN, 5)
+        eventually(lambda: any(BROKEN in text for text in world.pager.texts), timeout=60)
+        eventually(lambda: any(b"delivery.died" in it.body for it in receiver.requests), timeout=60)
+
+    assert once_it_is_back(lambda: in_flight.get(60)).tries == 1
+    # What was forwarded to the shard that was down has waited for it, and spent no attempt.
+    eventually(lambda: any(it.path == f"/{THIRD}" and it.body == b"{}" for it in receiver.requests))
+    [forwarded] = current_ledger().deliveries.of_event(SENDERS[1])
+    assert forwarded.tries <= 1
+    assert receiver.effects[in_flight.id] == 1
+
+
+def test_known_destinations_work_while_the_first_shard_is_down(world, receiver, start_worker):
+    hookline.destinations.add(ADDED, receiver.url("/added"))
+    worker = start_worker()
+    send_webhook.delay(ADDED, 0).get(60)
+    with killed(world.cluster.nodes[0]):
+        for name in (ADDED, THIRD, ADDED):
+            assert send_webhook.delay(name, 1).get(60).state is State.DELIVERED
+        send_webhook.delay(BROKEN, 2)
+        eventually(lambda: any(BROKEN in text for text in world.pager.texts), timeout=60)
+        with pytest.raises(StoreUnavailable):
+            send_webhook.delay(FIRST, 3)
+    # The outcome event has waited in its own shard.
+    eventually(lambda: any(b"delivery.died" in it.body for it in receiver.requests), timeout=90)
+    assert once_it_is_back(lambda: send_webhook.delay(FIRST, 4).get(60))
+    worker.stop()
+    audit_every_shard()
+
+
+def test_a_worker_starts_while_a_shard_is_down(world, receiver, start_worker):
+    waiting = send_webhook.delay(THIRD, 1)
+    with killed(world.cluster.nodes[2]):
+        start_worker()
+        assert send_webhook.delay(SECOND, 2).get(60).state is State.DELIVERED
+    assert once_it_is_back(lambda: waiting.get(60)).state is State.DELIVERED
+    eventually(lambda: once_it_is_back(current_ledger().lanes.has_limits))
