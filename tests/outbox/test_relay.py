@@ -295,6 +295,18 @@ def test_one_transaction_may_hold_more_than_a_batch(shop):
     assert current_ledger().lanes.get(LaneId.destination("large")).pending == 300
 
 
+@pytest.mark.parametrize("shop", ["postgres"], indirect=True)
+def test_a_batch_reads_no_more_of_a_sudden_backlog_than_it_takes(shop):
+    shop.table.run(
+        "INSERT INTO hookline_outbox SELECT n, 1, '', NULL, 1, '', '' "
+        "FROM generate_series(1, 20000) AS n"
+    )
+    fetched = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables"
+    with shop.table.transaction():
+        assert len(shop.table.new_rows(20000)) == 250
+        assert shop.table.run(fetched).rows[0][0] < 1000
+
+
 def test_racing_relays_keep_the_order_and_store_each_event_once(shop):
     ids, random = [str(number) for number in range(60)], Random(1)
     with shop.crashing():

@@ -46,6 +46,7 @@ class Table(ABC):
     name: str
     #: How to create the table there.
     how_to_create: str
+    is_postgresql: bool
 
     @abstractmethod
     def run(self, sql: str, **values: Any) -> Result:
@@ -69,10 +70,10 @@ class Table(ABC):
         return int(self.run(f"SELECT MAX(id) FROM {TABLE}").rows[0][0] or 0)
 
     def new_rows(self, up_to: int) -> Rows:
-        return self._read(f"{_IN_LANE} AND id <= :up_to", "held_for, id", lane=NEW, up_to=up_to)
+        return self._first_rows(f"{_IN_LANE} AND id <= {up_to:d}", NEW, BATCH_ROWS)
 
     def held_rows(self, lane: str, limit: int) -> Rows:
-        return self._read(_IN_LANE, "held_for, id", limit, lane=lane)
+        return self._first_rows(_IN_LANE, lane, limit)
 
     def with_earlier(self, ids: Collection[int], ordering_keys: Collection[str]) -> Rows:
         """These new rows, and the earlier new rows that have one of these ordering keys."""
@@ -118,7 +119,16 @@ class Table(ABC):
         found = self.run(f"{sql} ORDER BY held_for, id LIMIT 1", lane=lane).rows
         return Head(*found[0]) if found else None
 
-    def _read(self, where: str, order: str, limit: int = BATCH_ROWS, **values: Any) -> Rows:
+    def _first_rows(self, where: str, lane: str, limit: int) -> Rows:
+        if not self.is_postgresql:
+            return self._read(where, "held_for, id", limit, lane=lane)
+        with self.transaction():
+            # Its statistics say that the table is nearly empty, as it usually is. After an outage
+            # it would therefore sort the whole backlog for each batch.
+            self.run("SET LOCAL enable_sort = off")
+            return self._read(where, "held_for, id", limit, lane=lane)
+
+    def _read(self, where: str, order: str, limit: int, **values: Any) -> Rows:
         found = self.run(
             f"SELECT id, LENGTH(payload), CASE WHEN LENGTH(payload) <= {_SMALL} THEN payload END, "
             f"{_COLUMNS} FROM {TABLE} WHERE {where} ORDER BY {order} LIMIT {limit:d}",

@@ -27,6 +27,7 @@ class DjangoTable(Table):
         self._alias = alias
         database = PurePath(connections.settings[alias]["NAME"] or "").name
         self.name = f"Django's database {alias} ({database})"
+        self.is_postgresql = connections[alias].vendor == "postgresql"
         self.how_to_create = f"run `manage.py migrate hookline --database {alias}`"
 
     def run(self, sql: str, **values: Any) -> Result:
@@ -45,8 +46,7 @@ class DjangoTable(Table):
         with self._errors():
             if TABLE not in connection.introspection.table_names():
                 return False
-        is_postgresql = connection.vendor == "postgresql"
-        return not is_postgresql or self.run("SHOW transaction_read_only").rows[0][0] == "off"
+        return not self.is_postgresql or self.run("SHOW transaction_read_only").rows[0][0] == "off"
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

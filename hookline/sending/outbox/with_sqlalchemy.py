@@ -1,7 +1,7 @@
 """The outbox on SQLAlchemy's sessions and engines, sync or async."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import PurePath
 from typing import Any
 
@@ -56,18 +56,29 @@ class SqlAlchemyTable(Table):
         url = engine.url
         place = f" at {url.host}:{url.port}" if url.port else f" at {url.host}" * bool(url.host)
         self.name = f"the database {PurePath(url.database or '').name}{place}"
+        self.is_postgresql = engine.dialect.name == "postgresql"
 
     def run(self, sql: str, **values: Any) -> Result:
-        with self.transaction() as connection:
+        # A lone statement saves the round trips of BEGIN and COMMIT.
+        with self._connected(autocommit=self.is_postgresql) as connection:
             result = connection.execute(sa.text(sql), values)
             return Result(result.all(), 0) if result.returns_rows else Result((), result.rowcount)
 
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._connected(autocommit=False)
+
     @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
+    def _connected(self, *, autocommit: bool) -> Iterator[sa.Connection]:
         outer = self._connection
         try:
-            with nullcontext(outer) if outer else self._engine.begin() as self._connection:
+            if outer:
+                yield outer
+                return
+            with self._engine.connect() as self._connection:
+                if autocommit:
+                    self._connection.execution_options(isolation_level="AUTOCOMMIT")
                 yield self._connection
+                self._connection.commit()
         except (sa.exc.SQLAlchemyError, OSError) as error:
             raise self.unavailable(getattr(error, "orig", None) or error) from None
         finally:
@@ -77,16 +88,20 @@ class SqlAlchemyTable(Table):
 def table_at(url: str) -> Table:
     """For a worker. The URL may be the application's own, with an async driver."""
     try:
-        address = sa.make_url(url)
+        address, options = sa.make_url(url), {}
         if address.get_backend_name() in ("postgresql", "postgres"):
             # A server that has vanished must not hold the relay for ever. `ssl` is asyncpg's word.
             own = {"sslmode" if key == "ssl" else key: it for key, it in address.query.items()}
             address = address.set(drivername="postgresql+psycopg", query=POSTGRESQL_LIMITS | own)
+            # A prepared statement would keep the plan that suited an empty table.
+            options = {"prepare_threshold": None}
         elif address.get_backend_name() == "sqlite":
             address = sa.URL.create(
                 "sqlite", database=str(sqlite_path(f"sqlite:///{address.database}"))
             )
-        return SqlAlchemyTable(sa.create_engine(address, hide_parameters=True))
+        return SqlAlchemyTable(
+            sa.create_engine(address, connect_args=options, hide_parameters=True)
+        )
     except (ValueError, sa.exc.ArgumentError):
         raise SettingsError(
             "outbox.urls: each must look like postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH"
