@@ -18,7 +18,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from hookline.archive.tables import REVISION, VERSION_TABLE, Name, summary
 from hookline.errors import ArchiveUnavailable, SettingsError
 from hookline.isolation import refuse_if_isolated
-from hookline.settings.archive import check_archive_url, sqlite_path
+from hookline.settings.archive import POSTGRESQL_LIMITS, check_archive_url, sqlite_path
 
 #: Seconds that a writer waits for its turn, and that a stalled one may keep others waiting.
 LOCK_TIMEOUT = 20
@@ -222,9 +222,7 @@ def _sqlite_engine(path: Path) -> sa.Engine:
 
 def _postgresql_engine(url: str) -> sa.Engine:
     address = sa.make_url(url).set(drivername="postgresql+psycopg")
-    # A server that has vanished must not hold a caller for ever. The URL may say otherwise.
-    limits = {"connect_timeout": "5", "tcp_user_timeout": "30000", "keepalives_idle": "15"}
-    address = address.set(query=limits | dict(address.query))
+    address = address.set(query=POSTGRESQL_LIMITS | dict(address.query))
     try:
         engine = sa.create_engine(
             address, paramstyle="format", pool_pre_ping=True, hide_parameters=True

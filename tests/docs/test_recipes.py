@@ -12,9 +12,7 @@ from tests.docs.pages import blocks
 from tests.docs.world import World
 
 CRON, SEND_AND_WAIT = [block.content for block in blocks("docs/recipes.md", "sh")]
-AIRFLOW, PANDAS, DJANGO, OLD_TASK, NEW_TASK = (
-    b.content for b in blocks("docs/recipes.md", "python")
-)
+AIRFLOW, PANDAS, OLD_TASK, NEW_TASK = (b.content for b in blocks("docs/recipes.md", "python"))
 
 # Calling a task runs it at once, with the run's id if it asks, and a sensor is poked until true.
 AIRFLOW_STANDIN = """
@@ -39,32 +37,6 @@ def sensor(**_):
     return decorate
 
 task.sensor = sensor
-"""
-
-DJANGO_PROJECT = """
-import django
-from django.conf import settings
-from django.db import connection, models
-
-settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}})
-django.setup()
-
-class Invoice(models.Model):
-    paid = models.BooleanField(default=False)
-    class Meta:
-        app_label = "shop"
-
-with connection.schema_editor() as editor:
-    editor.create_model(Invoice)
-kept, undone = Invoice.objects.create(), Invoice.objects.create()
-with transaction.atomic():
-    mark_paid(undone)
-    transaction.set_rollback(True)
-mark_paid(kept)
-mark_paid(kept)
-
-from hookline import operations
-print(operations.status().accepted)
 """
 
 
@@ -124,11 +96,6 @@ def test_the_pandas_job_sends_each_row_once_and_fails_until_all_have_arrived(wor
     bodies = {r.event_id: r.body for r in world.receiver.requests}
     assert b'[{"id":0,"cents":null},{"id":1,"cents":1},' in bodies["invoices-14-0"]
     assert json.loads(bodies["invoices-14-500"])["invoices"] == [{"id": 500, "cents": 500}]
-
-
-def test_django_sends_a_paid_invoice_once_and_a_rolled_back_one_never(world):
-    assert world.python(DJANGO + DJANGO_PROJECT) == "1\n"
-    assert world.receiver.wait_for(1)[0].event_id == "invoice-1-paid"
 
 
 def test_the_replaced_task_takes_the_old_ones_messages(world):
