@@ -22,6 +22,7 @@ def write(results: Results, scale: float, docs: Path) -> None:
         "paths": tables.paths(results),
         "size": tables.size(results),
         "archive": tables.archive(results),
+        "cluster": tables.cluster(results),
         "long_run": tables.long_run(results),
         "pages": tables.pages(results),
     }

@@ -7,6 +7,7 @@ from benchmarks import scenarios
 from benchmarks.contenders import NAMES
 from benchmarks.harness.results import Results
 from benchmarks.scenarios.archiving import ARCHIVES
+from benchmarks.scenarios.cluster import LAYOUTS
 from benchmarks.scenarios.deliveries import LEADERS
 from benchmarks.scenarios.long_run import PAGES
 from benchmarks.scenarios.size import COMMANDS, VIEWS
@@ -165,6 +166,21 @@ def archive(results: Results) -> str:
         for title, figure, unit in figures
     ]
     return table(["", *ARCHIVES.values()], rows)
+
+
+def cluster(results: Results) -> str:
+    figures = [
+        ("Redis CPU per delivery, all nodes together", "redis_us", " µs"),
+        *((f"Of that, node {n}", f"node_{n}_us", " µs") for n in (1, 2, 3)),
+        ("The busiest node's share", "busiest_percent", "%"),
+        ("Redis CPU to accept an event with `send_many`", "accept_us", " µs"),
+        ("Deliveries/s, with all nodes on this machine", "per_second", ""),
+    ]
+    rows = [
+        (title, *(_cell(results, "cluster", each, figure, unit) for each in LAYOUTS))
+        for title, figure, unit in figures
+    ]
+    return table(["1,000 destinations", *LAYOUTS.values()], rows)
 
 
 def long_run(results: Results) -> str:

@@ -6,6 +6,7 @@ from benchmarks.harness.measures import Row
 
 _SCENARIOS = [
     "deliveries",
+    "cluster",
     "flower",
     "isolation",
     "crowds",

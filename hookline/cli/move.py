@@ -45,6 +45,7 @@ def command(to: str | None, cancel: bool, yes: bool) -> None:
         moving.check_move(url, source=source)
         whence = "the private Redis" if is_private else "the Redis in redis_url"
         confirm(f"Move this deployment from {whence}, which will then refuse all work?", yes)
+        say("Copying. If this is interrupted, run it again.", err=True)
         moved = moving.move(url, source=source)
     _report(moved, Secret(to or ""), is_private)
 

@@ -1,5 +1,6 @@
 """From a `redis_url` to clients: over plain TCP, TLS or a Unix socket, Sentinel, or a cluster."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -46,7 +47,11 @@ def control_pool(url: str, prefix: str) -> tuple[redis.ConnectionPool, str]:
     found = _find(url)
     if isinstance(found, Cluster):
         first = tagged_prefixes(prefix)[0]
-        return _guarded(found.pool(first, may_roam=True)), first
+        pool = _guarded(found.pool(first, may_roam=True))
+        # kombu cannot follow a redirection while it waits for a reply, so find the node now.
+        with suppress(redis.RedisError):
+            redis.Redis(connection_pool=pool).exists(first + "slot_guard")
+        return pool, first
     return found, prefix
 
 

@@ -17,16 +17,17 @@ from hookline.ledger import current_ledger
 from hookline.ledger.leases import LEASE_TIME
 from hookline.ledger.records import Queue
 from hookline.testing.receiver import ScriptedReceiver
-from tests.faults import archive_faults, faults, launcher, load
+from tests.faults import archive_faults, cluster_faults, faults, launcher, load
 from tests.faults.archive_verdict import ArchiveVerdict
 from tests.faults.link import Link
 from tests.faults.verdict import Verdict
 from tests.support.pager_standins import PagerDutyStandIn, SentryStandIn
 from tests.support.postgres_server import PostgresServer
+from tests.support.redis_cluster import RedisCluster
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 
-KINDS = faults.KINDS | archive_faults.KINDS
+KINDS = faults.KINDS | archive_faults.KINDS | cluster_faults.KINDS
 SAFEGUARDS = ["fencing", "recovery", "commit-first"]
 
 
@@ -39,12 +40,14 @@ def parse_options():
     add("--lease", type=float, default=LEASE_TIME / 1000, help="in seconds")
     add("--faults", nargs="+", choices=KINDS, help="all that apply, by default")
     add("--archive", choices=["sqlite", "postgresql", "none"], default="sqlite")
+    add("--cluster", action="store_true", help="run on three primaries, each with a replica")
     add("--small-disk", type=Path, help="an empty folder for SQLite, whose disk will be filled")
     add("--without", choices=SAFEGUARDS, help="take it out, to see the run fail")
     options = parser.parse_args()
-    possible = faults.KINDS if options.archive == "none" else KINDS
+    possible = faults.KINDS | (archive_faults.KINDS if options.archive != "none" else {})
+    possible |= cluster_faults.KINDS if options.cluster else {}
     if impossible := set(options.faults or ()) - set(possible):
-        parser.error(f"{min(impossible)} needs an archive")
+        parser.error(f"{min(impossible)} needs an archive, or --cluster")
     if options.small_disk and shutil.disk_usage(options.small_disk).total > 2**30:
         parser.error("--small-disk must be on a file system of its own, of at most 1 GiB")
     options.faults = {kind: KINDS[kind] for kind in options.faults or possible}
@@ -62,10 +65,24 @@ def wait_until_drained(queue, patience):
         time.sleep(0.1)
 
 
+def start_redis(options, folder, enter):
+    """Returns its settings, and what can go wrong with it."""
+    durable = "--appendfsync", "always"
+    if options.cluster:
+        timeout = round(max(options.lease * 1000 / 3, 1500))
+        cluster = enter(RedisCluster(folder / "redis", *durable, replicas=1, node_timeout=timeout))
+        hosts = ",".join(f"127.0.0.1:{node.port}" for node in cluster.nodes[:3])
+        settings = f'redis_url = "redis://{hosts}"\nwait_for_replicas = 1\n'
+        return settings, cluster_faults.ClusterTrouble(cluster, options.seed)
+    redis = enter(RedisServer(folder / "redis", *durable))
+    link = enter(Link(redis.port))
+    return f'redis_url = "{link.url}"\n', faults.ServerTrouble(redis, link)
+
+
 def run(options, folder, stack):
     enter = stack.enter_context
-    redis = enter(RedisServer(folder / "redis", "--appendfsync", "always"))
-    link, receiver = enter(Link(redis.port)), enter(ScriptedReceiver())
+    redis_settings, trouble = start_redis(options, folder, enter)
+    receiver = enter(ScriptedReceiver())
     sentry, pagerduty = pagers = enter(SentryStandIn()), enter(PagerDutyStandIn())
     for n, pager in enumerate(pagers):
         pager.fail_next()
@@ -75,7 +92,7 @@ def run(options, folder, stack):
     sqlite = f"sqlite:///{(options.small_disk or folder).absolute()}/archive.sqlite"
     archive = f'[archive]\nurl = "{postgres.create_database() if postgres else sqlite}"\n'
     (folder / "hookline.toml").write_text(
-        f'redis_url = "{link.url}"\n[paging]\ngroup_wait = 1\nsentry_dsn = "{sentry.dsn}"\n'
+        f'{redis_settings}[paging]\ngroup_wait = 1\nsentry_dsn = "{sentry.dsn}"\n'
         f'pagerduty_key = "{pagerduty.key}"\npagerduty_url = "{pagerduty.url}"\n'
         + (archive if has_archive else "")
         + load.settings_for(receiver)
@@ -85,7 +102,7 @@ def run(options, folder, stack):
     os.environ["HOOKLINE_CONFIG"] = str(folder / "hookline.toml")
 
     argv = launcher.command(lease=options.lease, without=options.without, FOLLOW_UP_AFTER=3000)
-    parts = folder, redis, link, argv
+    parts = folder, trouble, argv
     if has_archive:
         site = enter(archive_faults.ArchivedSite(*parts, options=options, postgres=postgres))
     else:
@@ -129,6 +146,7 @@ def run(options, folder, stack):
         "trimmed": verdict.trimmed if has_archive else 0,
         "requests": len(receiver.requests),
         "lost_attempts": verdict.lost_attempts,
+        "forgotten_attempts": verdict.forgotten,
         "repeats": verdict.repeats,
         "pages": len(pagerduty.alerts),
         "pager_calls": sentry.calls + pagerduty.calls,

@@ -17,7 +17,7 @@ from hookline.archive.copying import ARCHIVER
 from hookline.ledger import current_ledger
 from tests.faults import archiver
 from tests.faults.faults import Site
-from tests.support.ledger import key
+from tests.support.ledger import client, key
 from tests.support.waiting import eventually
 
 #: How long each kind lasts at least and at most, in lease times.
@@ -89,7 +89,7 @@ class ArchivedSite(Site):
     def kill_archiver(self, _):
         """The running one dies at any moment, and its successor just after a commit."""
         how = "hasty" if self._options.without == "commit-first" else "doomed"
-        self.client.set(key("lock", ARCHIVER), how, px=60_000)
+        client().set(key("lock", ARCHIVER), how, px=60_000)
         for process in self._archivers():
             with suppress(psutil.NoSuchProcess):
                 process.kill()

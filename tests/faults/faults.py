@@ -12,7 +12,7 @@ import msgspec
 import psutil
 
 from hookline import send_webhook
-from tests.support.ledger import key
+from hookline.ledger import current_ledger
 from tests.support.waiting import eventually
 from tests.support.workers import Worker
 
@@ -49,12 +49,35 @@ def plan(kinds, rounds, lease, seed):
     ]
 
 
-class Site:
-    """Two workers, a Redis and the link between them. Each kind of fault is a method."""
+class ServerTrouble:
+    """What goes wrong with a single Redis, and with the link to it."""
 
-    def __init__(self, folder, redis, link, argv):
-        self.folder, self.redis, self.link, self.argv = folder, redis, link, argv
-        self.client = redis.client()
+    FAILOVERS = ()
+
+    def __init__(self, redis, link):
+        self.redis, self.link = redis, link
+
+    def kill_redis(self, seconds):
+        self.redis.kill()
+        time.sleep(seconds)
+        self.redis.start()
+
+    def freeze_redis(self, seconds):
+        self.redis.process.send_signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        self.redis.process.send_signal(signal.SIGCONT)
+
+    def cut_connections(self, seconds):
+        self.link.deaf = True
+        time.sleep(seconds)
+        self.link.cut()
+
+
+class Site:
+    """Two workers and their Redis. Each kind of fault is a method, here or of `trouble`."""
+
+    def __init__(self, folder, trouble, argv):
+        self.folder, self.trouble, self.argv = folder, trouble, argv
         self.workers, self.started = [], []
         #: Each fault's kind, and when it began and ended in Unix time.
         self.history = []
@@ -69,7 +92,6 @@ class Site:
     def __exit__(self, *_):
         for worker in self.started:
             worker.kill()
-        self.client.close()
 
     def add_worker(self):
         worker = Worker(self.folder / f"worker-{len(self.started)}.log", self.argv)
@@ -79,18 +101,21 @@ class Site:
     def suffer(self, fault):
         time.sleep(fault.calm)
         began = time.time()
-        getattr(self, fault.kind)(fault.length)
+        getattr(self.trouble if hasattr(self.trouble, fault.kind) else self, fault.kind)(
+            fault.length
+        )
         self.history.append((fault.kind, began, time.time()))
 
     def _busy_worker(self):
         """One with attempts in flight, while there is any work."""
 
         def busy():
-            for name in self.client.zrange(key("workers"), 0, -1):
-                memo = self.client.get(key("last_lease", name.decode()))
-                leases = msgspec.msgpack.decode(memo)["leases"] if memo else []
-                if leases and any(self.client.zmscore(key("leases"), leases)):
-                    yield from (w for w in self.workers if b":%d:" % w.process.pid in name)
+            for db in current_ledger().shards.all:
+                for name in db.members(db.key("workers"), 0, -1):
+                    memo = db.command("GET", db.key("last_lease", name))
+                    leases = msgspec.msgpack.decode(memo)["leases"] if memo else []
+                    if leases and any(db.command("ZMSCORE", db.key("leases"), *leases)):
+                        yield from (w for w in self.workers if f":{w.process.pid}:" in name)
 
         with suppress(AssertionError):
             return eventually(lambda: next(busy(), None), timeout=3)
@@ -113,16 +138,6 @@ class Site:
         worker.signal(signal.SIGSTOP)
         time.sleep(seconds)
         worker.signal(signal.SIGCONT)
-
-    def kill_redis(self, seconds):
-        self.redis.kill()
-        time.sleep(seconds)
-        self.redis.start()
-
-    def freeze_redis(self, seconds):
-        self.redis.process.send_signal(signal.SIGSTOP)
-        time.sleep(seconds)
-        self.redis.process.send_signal(signal.SIGCONT)
 
     def cut_settings(self, seconds):
         """Leaves the file without its destinations, as a slow copy does."""
@@ -149,12 +164,8 @@ class Site:
     def damage_record(self, _):
         """Adds an event that falls due among the others, with a history that is not a list."""
         record = send_webhook.apply_async(["steady", 0], countdown=2).record()
-        name = key("event", record.event_id)
-        stored = msgspec.msgpack.decode(self.client.hget(name, "steady"))
-        self.client.hset(name, "steady", msgspec.msgpack.encode(stored | {"attempts": "text"}))
+        db = current_ledger().shards.of(record.lane)
+        where = db.key("event", record.event_id), "steady"
+        stored = msgspec.msgpack.decode(db.command("HGET", *where))
+        db.command("HSET", *where, msgspec.msgpack.encode(stored | {"attempts": "text"}))
         self.damaged.append(record.ref)
-
-    def cut_connections(self, seconds):
-        self.link.deaf = True
-        time.sleep(seconds)
-        self.link.cut()

@@ -37,6 +37,13 @@ def test_the_archive_ends_equal_to_the_receivers_log(fault_run):
     assert report["actions"]["resent"] > 0 and report["actions"]["erased"] > 0
 
 
+def test_every_promise_holds_on_a_cluster_through_failovers_and_resharding(fault_run):
+    kinds = "kill_worker fail_over lose_primary move_shard"
+    report = fault_run(f"--cluster --events=2000 --rounds=1 --faults {kinds}")
+    assert report["problems"] == {}
+    assert report["delivered"] + report["dead"] == 2000
+
+
 def test_the_run_fails_if_redis_shrinks_before_the_archive_commits(fault_run):
     report = fault_run("--events=200 --rounds=1 --faults kill_archiver --without=commit-first")
     assert "archive" in report["problems"]

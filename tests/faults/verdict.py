@@ -15,12 +15,18 @@ IN_FLIGHT = 1.5
 FINAL = (200, 401, 404)
 
 
+def _is_at(request, faults):
+    return any(a - IN_FLIGHT < request.time < b + IN_FLIGHT for _, a, b in faults)
+
+
 class Verdict:
     """`problems` has a list of examples under each promise that was broken."""
 
     def __init__(self, events, requests, site, sentry, pagerduty):
         self.problems, self.repeats, self.lost_attempts = defaultdict(list), 0, 0
         self._faults = faults = site.history
+        self._failovers = [each for each in faults if each[0] in site.trouble.FAILOVERS]
+        self.forgotten = 0
         by_id = defaultdict(list)
         for request in requests:
             by_id[request.event_id].append(request)
@@ -63,9 +69,13 @@ class Verdict:
         # its lease adds an entry, and ends the delivery while one more attempt may be in flight.
         late = [a for a in record.attempts if "after its lease" in (a.note or "")]
         counted = [a for a in record.attempts if a not in late and a.reason != SHORTAGE]
+        # A primary that is being replaced may grant a lease that its replica never hears of.
+        at_failovers = sum(_is_at(request, self._failovers) for request in requests)
+        forgotten = max(min(len(requests) - record.tries - len(late), at_failovers), 0)
+        self.forgotten += forgotten
         is_one_chain = (
             [attempt.attempt for attempt in counted] == list(range(1, record.tries + 1))
-            and len(requests) <= record.tries + len(late)
+            and len(requests) <= record.tries + len(late) + forgotten
             and record.tries <= MAX_ATTEMPTS * (1 + record.replays)
             and sum(a.status in FINAL for a in counted) <= 1 + record.replays
         )
@@ -74,11 +84,9 @@ class Verdict:
         # Sending an unconfirmed event again revives it if it has died meanwhile.
         repeated = [r for r in requests[:-1] if r.status in FINAL][record.replays :]
         self.repeats += len(repeated)
-        is_excused = len(repeated) <= lost and all(map(self._was_at_a_fault, repeated))
+        is_excused = len(repeated) <= lost + forgotten
+        is_excused &= all(_is_at(request, self._faults) for request in repeated)
         self._require(is_excused, "needless repeats", story)
-
-    def _was_at_a_fault(self, request):
-        return any(a - IN_FLIGHT < request.time < b + IN_FLIGHT for _, a, b in self._faults)
 
     def _judge_order(self, events, by_id):
         latest = {}
@@ -91,7 +99,8 @@ class Verdict:
         totals = current_ledger().stats.totals()[Queue.WEBHOOKS]
         expected = Counter(record.state for record in records) + Counter(accepted=accepted)
         self._require(Counter(totals) == expected, "totals", f"{totals} against {dict(expected)}")
-        for check in Audit().checks():
+        audits = map(Audit, range(current_ledger().shards.count))
+        for check in (check for audit in audits for check in audit.checks()):
             try:
                 check()
             except (AssertionError, KeyError):
