@@ -62,8 +62,7 @@ def time_relay(url: str, count: int) -> Figures:
     with _engine(url).begin() as connection:
         connection.execute(sa.text(fill), row._asdict() | {"count": count})
     poller = Poller(table_at(url))
-    while not poller.step():  # it leaves new rows to the application for a moment
-        time.sleep(0.01)
+    poller.step()  # it connects
     left = poller.table.run("SELECT COUNT(*) FROM hookline_outbox").rows[0][0]
     began = time.perf_counter()
     while poller.step():

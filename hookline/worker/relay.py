@@ -39,6 +39,8 @@ class DatabaseRelay(threading.Thread):
         self._trouble: str | None = None
         self._well_at = time.monotonic()
         self._has_worked = False
+        #: True if the database turned out to have no outbox.
+        self.is_idle = False
         #: True at first, since an earlier relay may have left the condition open.
         self._may_have_paged = True
 
@@ -51,6 +53,7 @@ class DatabaseRelay(threading.Thread):
                     pause = 0 if poller.step() else PAUSE
                 else:
                     pause = _RECHECK_AFTER
+                self.is_idle = not is_in_use
             except StoreUnavailable:
                 pass  # workers page about Redis
             except Exception as error:
@@ -90,7 +93,8 @@ def main(owner: str) -> int:
             # The role only saves work, since two relays do no harm. One that loses it stops.
             if not current_ledger().roles.hold(role, owner, _ROLE_TIME):
                 break
-            current_ledger().roles.hold(RELAYING, ANYONE, _ROLE_TIME)
+            if not all(relay.is_idle for relay in relays):
+                current_ledger().roles.hold(RELAYING, ANYONE, _ROLE_TIME)
             for relay in relays:
                 relay.report()
         time.sleep(1)

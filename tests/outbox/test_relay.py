@@ -161,6 +161,15 @@ def test_the_application_pages_about_an_old_row_that_no_relay_takes(shop):
     assert not current_ledger().incidents.current(name)
 
 
+def test_a_relay_that_starts_does_not_page_about_rows_that_it_takes_at_once(shop):
+    with shop.crashing():
+        shop.send("large", "old")
+    shop.table.run("UPDATE hookline_outbox SET written_at = 1")
+    polling.Poller(shop.table).step()
+    name = conditions.in_database(conditions.NOT_RELAYED, shop.table).name
+    assert record("large", "old") and not current_ledger().incidents.current(name)
+
+
 @pytest.mark.parametrize("ending", [State.DEAD, State.DISCARDED])
 def test_relaying_a_row_twice_restarts_nothing_but_a_new_row_does(shop, ending):
     with shop.crashing():

@@ -24,7 +24,8 @@ class Poller:
     def __init__(self, table: Table) -> None:
         self.table = table
         #: The table's last id at the latest look, and at the one before.
-        self._last_id = self._due_id = 0
+        self._last_id: int | None = None
+        self._due_id = 0
         self._looked_at = self._watched_at = -math.inf
         #: How far this round of the lanes with held rows has got, and when the next may begin.
         self._lane, self._next_round = NEW, 0.0
@@ -35,8 +36,10 @@ class Poller:
     def step(self) -> bool:
         """Relays a batch of new rows, and some held ones. True if it should run again at once."""
         if time.monotonic() - self._looked_at >= PAUSE:
-            self._due_id, self._last_id = self._last_id, self.table.last_id()
-            self._looked_at = time.monotonic()
+            last_id = self.table.last_id()
+            # What the first look finds is due at once, or it would page before it had been tried.
+            self._due_id = last_id if self._last_id is None else self._last_id
+            self._last_id, self._looked_at = last_id, time.monotonic()
         rows = self.table.new_rows(self._due_id) if self._due_id else None
         has_moved = bool(rows and relay_new(self.table, rows))
         return self._step_held() or has_moved
