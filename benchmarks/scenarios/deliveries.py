@@ -28,6 +28,8 @@ LEFT = {"hookline": 2000, "bullmq": 2000, "taskiq": 2500, "dramatiq": 3000, "cel
 LEFT |= {"aiohttp": IN_FLIGHT}
 #: The deliveries before the clock starts. V8 takes this long to compile BullMQ's hot code.
 WARM_UP = {"bullmq": 15_000}
+#: The least with an archive, whose archiver starts after the workers and then has to catch up.
+ARCHIVE_WARM_UP = 40_000
 #: Seconds by which an archive may trail. Any more is added to the time of the round.
 ARCHIVE_SLACK = 1
 
@@ -75,7 +77,10 @@ class Backlog:
     def counts(self, rig: Rig, contender: str) -> tuple[int, int, int]:
         """The deliveries at which the clock starts and stops, and all of them."""
         timed = rig.scaled(self.timed or TIMED[contender] * self.share)
-        first = rig.scaled(self.warm_up or WARM_UP.get(contender, IN_FLIGHT)) + timed // 10
+        warm_up = self.warm_up or WARM_UP.get(contender, IN_FLIGHT)
+        if contender.partition("-")[2]:
+            warm_up = max(warm_up, ARCHIVE_WARM_UP)
+        first = rig.scaled(warm_up) + timed // 10
         return first, first + timed, first + timed + rig.scaled(LEFT[contender.partition("-")[0]])
 
     def prepare(self, rig: Rig) -> Receiver:

@@ -71,14 +71,17 @@ class Maintenance:
         # This comes before the first lease. A shard that is down gets its limits once it is back.
         with suppress(*[StoreUnavailable] if is_sharded else []):
             self._publish()
-        relay = RelayParent()
+        archiving, relay = ArchiverParent(), RelayParent()
+        # It takes a second to start, and has to catch up with all that is delivered meanwhile.
+        with suppress(StoreUnavailable, OSError):  # its job tries again
+            archiving.keep_archiver()
         for job in (
             Job(self.follow_settings, 1, shared=False),
             Job(end_removed, 1, shared=False),
             Job(watch_redis, 1, shared=False),
             Job(reclaim_leases, 1, shared=False),
             Job(celery_messages.import_waiting, 0.5, shared=False),
-            Job(ArchiverParent().keep_archiver, 0.5, shared=False),
+            Job(archiving.keep_archiver, 0.5, shared=False),
             Job(relay.keep_relay, 0.5, shared=False),
             Job(relay.watch_for_relay, 1, shared=False),
             *([Job(pass_on_outcomes, 0.5)] if is_sharded else []),
