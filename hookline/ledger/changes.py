@@ -5,8 +5,10 @@ repeats work and loses none.
 """
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -19,6 +21,7 @@ from hookline.ledger.set_aside import UNREADABLE
 from hookline.ledger.shards import Shards, Subject
 
 _CONFIRM, _CONFIRM_ERASURES = Script("confirm"), Script("confirm_erasures")
+_CONFIRM_DELIVERED = Script("confirm_delivered")
 _LIST, _READ = Script("list_changes"), Script("read_changes")
 _REQUEST_ERASURE = Script("request_erasure")
 _COPIES_PER_CALL, _READS_PER_CALL = 200, 320
@@ -173,19 +176,18 @@ class Changes(Subject):
         self._shards.each(lambda db: self._confirm_in(db, archive, parts[db]), parts)
 
     def _confirm_in(self, db: Database, archive: str, changes: Sequence[Change]) -> None:
-        copies = [
-            (c.record.ref, c.record.created_at, c.record.revision, _has_payload(archive, c))
-            for c in changes
-        ]
-
-        def confirm_all(rest: list[tuple[str, int, int, bool]]) -> None:
+        def confirm_all(some: list[Change]) -> None:
+            rest = [
+                (c.record.ref, c.record.created_at, c.record.revision, _has_payload(archive, c))
+                for c in _confirm_delivered(db, archive, some)
+            ]
             while rest:
                 del rest[: db.run(_CONFIRM, {"archive": archive, "copies": rest})]
 
         # Redis runs the calls that it has one after another, and the workers wait meanwhile. So
         # only a large batch, which means that the archive is falling behind, sends many at once.
-        connections = math.ceil(len(copies) / _COPIES_PER_CALL / _CONFIRM_TURNS)
-        _in_parts(confirm_all, copies, _COPIES_PER_CALL, connections)
+        connections = math.ceil(len(changes) / _COPIES_PER_CALL / _CONFIRM_TURNS)
+        _in_parts(confirm_all, list(changes), _COPIES_PER_CALL, connections)
 
     def backlog(self) -> Backlog:
         parts = self._shards.each(self._backlog_of)
@@ -231,6 +233,32 @@ def _oldest_records(db: Database, count: int, min_age: int) -> Iterator[bytes]:
     return filter(None, chain.from_iterable(found))
 
 
+def _confirm_delivered(db: Database, archive: str, changes: list[Change]) -> list[Change]:
+    """The quick way, which suits most changes. Returns those that it leaves unconfirmed."""
+    delivered = State.DELIVERED
+    plain: list[Change] = []
+    others: list[Change] = []
+    copies = []
+    for change in changes:
+        r = change.record
+        if r.state is not delivered or r.ordering_key or r.erased:
+            others.append(change)
+            continue
+        plain.append(change)
+        copies.append((
+            r.destination, r.event_id, r.lane.text, r.revision, r.ended_at, r.digest, r.has_body,
+            r.job,
+        ))  # fmt: skip
+    left = db.run(_CONFIRM_DELIVERED, {"archive": archive, "copies": copies}) if copies else ()
+    return others + [plain[place] for place in left]
+
+
+@cache
+def _threads(pid: int, count: int) -> ThreadPoolExecutor:
+    """They are kept, since starting them for each batch is slow. No pool survives a fork."""
+    return ThreadPoolExecutor(count, "hookline-changes")
+
+
 def _in_parts(
     call: Callable[[list[_Item]], _Reply], items: list[_Item], size: int, connections: int = 16
 ) -> list[_Reply]:
@@ -242,8 +270,9 @@ def _in_parts(
     parts = [items[start : start + size] for start in range(0, len(items), size)]
     if len(parts) < 2 or connections < 2:
         return list(map(call, parts))
-    with ThreadPoolExecutor(connections) as pool:
-        return list(pool.map(call, parts))
+    calls = [_threads(os.getpid(), connections).submit(call, part) for part in parts]
+    wait(calls)
+    return [each.result() for each in calls]
 
 
 def _copy_binding(db: Database, archive: str) -> None:

@@ -5,7 +5,7 @@ import pytest
 from hookline import EventConflict, operations, send_webhook
 from hookline.destinations.limits import publish_limits
 from hookline.errors import NotFound, StoreUnavailable
-from hookline.ledger import current_ledger, new_token
+from hookline.ledger import changes, current_ledger, new_token
 from hookline.ledger.records import AcceptResult, Entry, Queue, as_time
 from hookline.pipeline.outcome import Outcome, StatusClass
 from tests.support.ledger import client, key, lane_id, lane_state
@@ -96,6 +96,48 @@ def test_a_record_that_changes_during_its_copy_is_copied_again(ledger):
     assert latest.drop_payload and latest.record.revision > stale.record.revision
     with pytest.raises(StoreUnavailable, match="no longer"):
         ledger.changes.confirm("second", [latest])
+
+
+def test_a_delivery_that_is_sent_again_during_its_copy_is_not_shrunk(ledger):
+    accept("crm", ["a"])
+    end_attempts("delivered", OK)
+    [stale] = ledger.changes.read()
+    entry = Entry("crm", "a", lane_id("crm"), Queue.WEBHOOKS, 10, previous=stale.record)
+    assert ledger.deliveries.accept([(entry, stale.payload)]).results == [AcceptResult.STORED]
+    ledger.changes.confirm("first", [stale])
+    assert ledger.deliveries.get("crm|a").state == "pending"
+    end_attempts("delivered", OK)
+    # Even an ending in the same millisecond is another revision.
+    stale.record.ended_at = ledger.deliveries.get("crm|a").ended_at
+    ledger.changes.confirm("first", [stale])
+    assert ledger.deliveries.is_whole("crm|a")
+
+
+def test_both_ways_of_confirming_leave_the_same_and_are_safe_to_repeat(ledger, monkeypatch):
+    def stored():
+        audit = Audit()
+        return {name: audit.keys[name] for name in audit.keys.keys() - {"clock", "mark_sweep"}}
+
+    accept("crm", map(str, range(100)), job="nightly")
+    accept("sender:shop", ["0", "1"], Queue.INDEXES)
+    end_attempts("delivered", OK)
+    copied = ledger.changes.read()
+    before = {
+        name: client().dump(name) for name in client().keys(key("format").replace("format", "*"))
+    }
+    with monkeypatch.context() as quick:
+        quick.setattr(changes, "_CONFIRM", None)  # so that it cannot be used
+        ledger.changes.confirm("first", copied)
+    quickly = stored()
+    ledger.changes.confirm("first", copied)
+    assert stored() == quickly and ledger.marks.count() == 102
+
+    client().delete(*client().keys(key("format").replace("format", "*")))
+    for name, dumped in before.items():
+        client().restore(name, 0, dumped)
+    monkeypatch.setattr(changes, "_confirm_delivered", lambda db, archive, some: some)
+    ledger.changes.confirm("first", copied)
+    assert stored() == quickly
 
 
 def test_a_payload_is_handed_over_once_and_copying_keeps_a_lease_valid(ledger):

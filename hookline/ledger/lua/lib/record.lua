@@ -32,6 +32,13 @@ local function load_ref(ref) return load_record(ref:match(REF_PARTS)) end
 -- A notice is a record that asks for a page. It has no payload, and is never archived.
 local function is_notice(record) return not record.digest end
 
+-- A delivered record's score in `ended`, if there is an archive. It is when the record ended, less
+-- a fraction of a millisecond that stands for its revision. See confirm_delivered.lua.
+local function revision_score(record) return record.ended_at - (record.turn % 1023 + 1) / 1024 end
+
+-- The latest score that was written out, since the records of a batch mostly have the same.
+local score, score_text = now, now_text
+
 -- Saves the record as a new revision, which invalidates any lease on the previous one. It also
 -- lists the record for the archive: in `ended` if it has ended, and otherwise in `changed`.
 -- A caller that has the record's `ref` may pass it.
@@ -40,12 +47,19 @@ local function save_record(record, ref)
   local packed = pack(record)
   call('HSET', EVENT_KEY .. record.event_id, record.destination, packed)
   if not is_notice(record) then
-    local state, ended_at = record.state, record.ended_at
+    local state, own = record.state, record.ended_at or now
+    if archive and state == 'delivered' and not record.ended_in_flight then
+      own = revision_score(record)
+    end
+    if own ~= score then score, score_text = own, string.format('%.17g', own) end
     local set = (state == 'pending' or state == 'dead') and 'changed' or 'ended'
     local command = deferred[set]
-    if not command then command = {'ZADD', key(set), 'NX'}; deferred[set] = command end
+    if not command then
+      command = {'ZADD', key(set), set == 'changed' and 'NX' or nil}
+      deferred[set] = command
+    end
     local n = #command
-    command[n + 1], command[n + 2] = ended_at ~= now and ended_at or now_text, ref or ref_of(record)
+    command[n + 1], command[n + 2] = score_text, ref or ref_of(record)
   end
   return packed
 end

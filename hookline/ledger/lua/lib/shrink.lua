@@ -3,6 +3,7 @@
 -- The average size of a bucket. One that is next to be split holds twice as many, which is still
 -- far enough below 128.
 local MARKS_PER_BUCKET = 40
+local OTHER_ARCHIVE = "this is no longer the deployment's archive"
 -- How many marks there are, and how many of them this script has added.
 local mark_count, added_marks = nil, 0
 
@@ -61,7 +62,8 @@ end
 local shrunk_refs, shrunk_jobs, retentions = {}, {}, {}
 
 -- Replaces an ended record with its mark, or with nothing if the mark would have expired already.
--- A tenant's delivery needs none, because its message's mark detects a repeat.
+-- A tenant's delivery needs none, because its message's mark detects a repeat. confirm_delivered.lua
+-- passes only the fields that are used here and in write_mark().
 local function shrink(record, ref)
   local lane = load_lane(record.lane)
   if record.ordering_key then promote_next_head(record, lane) end
