@@ -119,7 +119,7 @@ class Database:
         self._is_migrating = self._is_format_known = is_migrating
         self._client, self.prefix, self._is_private = client, prefix, is_private
         # Scripts keep connections outside redis-py's pool, whose checkout is slow.
-        self._idle: list[Any] = []
+        self._idle: list[tuple[Any, bool]] = []
         self._slot = slot_of(client)
         # While a slot is moving, a script would stop half-way at the first key that had gone. But a
         # node refuses to start one there if a declared key is missing, and this one always is.
@@ -292,18 +292,21 @@ class Database:
         self, commands: Sequence[Command], meanwhile: Callable[[], object] | None
     ) -> list[Any]:
         try:
-            connection = self._idle.pop()
+            connection, is_connected = self._idle.pop()
         except IndexError:
             pool = self._client.connection_pool
-            connection = pool.connection_class(**pool.connection_kwargs)
+            connection, is_connected = pool.connection_class(**pool.connection_kwargs), False
         try:
-            connection.connect()  # does nothing if it is connected
-            packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
+            if not is_connected:
+                connection.connect()
+                is_connected = True
+            packed: list[bytes] = list(map(pack_command, commands))  # type: ignore[arg-type]
             connection.send_packed_command(packed, check_health=False)
             if meanwhile:
                 meanwhile()
             return [connection.read_response() for _ in commands]
         except BaseException as error:
+            is_connected = False
             connection.disconnect()
             if isinstance(error, _TRANSIENT):
                 # The idle connections are probably broken too, and trying each would use up the
@@ -313,7 +316,7 @@ class Database:
         finally:
             # Keep a broken connection too. Dropping it would leave its buffers to the cycle
             # collector.
-            self._idle.append(connection)
+            self._idle.append((connection, is_connected))
 
 
 def _is_script_failure(error: redis.RedisError) -> bool:
