@@ -118,7 +118,8 @@ class Database:
         """Only the migration may use a ledger of the old format."""
         self._is_migrating = self._is_format_known = is_migrating
         self._client, self.prefix, self._is_private = client, prefix, is_private
-        # Scripts keep connections outside redis-py's pool, whose checkout is slow.
+        # Scripts keep connections outside redis-py's pool, whose checkout is slow. Each is listed
+        # with whether it is connected.
         self._idle: list[tuple[Any, bool]] = []
         self._slot = slot_of(client)
         # While a slot is moving, a script would stop half-way at the first key that had gone. But a

@@ -41,6 +41,8 @@ def without_unused_functions(text: str) -> str:
     uses = Counter(re.findall(r"\w+", text))
     # A function can use only those before it, so one pass from the end finds them all.
     for function in reversed(list(_FUNCTION.finditer(text))):
+        if uses[function[1]] > function[0].count(function[1]):
+            continue  # it is used, and its words need not be counted
         own = Counter(re.findall(r"\w+", function[0]))
         if uses[function[1]] == own[function[1]]:
             uses.subtract(own)
