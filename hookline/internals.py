@@ -43,6 +43,7 @@ DEFINES: _Table = {
             "ack_emulation",
             "global_keyprefix",
             "keyprefix_fanout",
+            "subclient",
         ),
         "kombu.transport.virtual.base": ("queue_declare_ok_t",),
     },

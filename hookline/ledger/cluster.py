@@ -73,6 +73,7 @@ class Cluster:
         self._failed_at: dict[Address, float] = {}
         #: When each node first failed, unless it has answered since. On the monotonic clock.
         self.failing_since: dict[Address, float] = {}
+        self.timed_out_at: dict[Address, float] = {}
         self._probes: dict[Address, threading.Thread] = {}
         self._refreshed_at = -math.inf
         #: By process id, since a fork may copy a lock while it is held.
@@ -118,6 +119,8 @@ class Cluster:
     def note_failure(self, node: Address, *, is_timeout: bool = False) -> None:
         self._failed_at[node] = time.monotonic()
         self.failing_since.setdefault(node, time.monotonic())
+        if is_timeout:
+            self.timed_out_at[node] = time.monotonic()
         if is_timeout and not self.is_silent(node):
             self._probes[node] = threading.Thread(target=self._probe, args=[node], daemon=True)
             self._probes[node].start()
@@ -230,13 +233,13 @@ class _TcpSlotConnection(redis.Connection):
     """It never follows ASK: a script must not run while its shard's keys are on two nodes."""
 
     def __init__(self, *, slot: Slot, **options: Any) -> None:
-        self._slot, self._cluster = slot, slot.cluster
+        self._slot, self._cluster, self._connected_at = slot, slot.cluster, math.inf
         super().__init__(**options)  # type: ignore[no-untyped-call]
 
     def _connect(self) -> Any:
         failure: Exception = redis.ConnectionError()
         for node in self._slot.nodes_to_try():
-            self.host, self.port = node
+            (self.host, self.port), self._connected_at = node, time.monotonic()
             if self._cluster.is_silent(node):
                 failure = redis.ConnectionError(f"{self.host}:{self.port} does not answer")
                 continue
@@ -246,6 +249,11 @@ class _TcpSlotConnection(redis.Connection):
                 self._cluster.note_failure(node, is_timeout=isinstance(error, TimeoutError))
                 failure = error
         raise failure
+
+    def check_node(self) -> None:
+        """For a subscriber, which would never notice by itself that its node has vanished."""
+        if self._cluster.timed_out_at.get((self.host, self.port), -math.inf) > self._connected_at:
+            raise redis.ConnectionError(f"{self.host}:{self.port} has stopped answering")
 
     def send_packed_command(self, command: Any, check_health: bool = True) -> None:
         node, slot = (self.host, self.port), self._slot

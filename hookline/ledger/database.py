@@ -1,6 +1,7 @@
 """Talking to one Redis under one key prefix: commands, pipelines and Lua scripts."""
 
 import hashlib
+import math
 import os
 import re
 import time
@@ -279,6 +280,8 @@ class Database:
                     give_up = began + retry_for * _MOVE_PATIENCE
                 elif self._slot and pause:  # each call does not wait anew for a node that is down
                     give_up = min(give_up, self._slot.failing_since() + retry_for)
+                elif self._slot and retry_for:  # after a timeout, a replica may be in charge by now
+                    give_up = math.inf
                 if not isinstance(error, _TRANSIENT) or time.monotonic() + pause > give_up:
                     raise self.unavailable(error) from None
                 time.sleep(pause)

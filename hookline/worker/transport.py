@@ -124,6 +124,10 @@ class Transport(kombu_redis.Transport):  # type: ignore[misc]
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> Any:
         """A worker looks for a shutdown signal only between calls, so its calls are kept short."""
+        for channel in self.channels:
+            subscriber = vars(channel).get("subclient")
+            if subscriber and hasattr(subscriber.connection, "check_node"):  # in a cluster
+                subscriber.connection.check_node()
         return super().drain_events(connection, 0.2 if feeder.is_serving else timeout)
 
 

@@ -118,6 +118,13 @@ def test_calls_follow_a_failover_even_of_the_node_in_the_url(tmp_path):
         with pytest.raises(StoreUnavailable, match="0 of 1 replicas"):
             count(on(successor, dbs)[0], replicas=1)
 
+        db = on(frozen := cluster.nodes[2], dbs)[0]
+        replica = cluster.replica_of(frozen)
+        frozen.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: all(frozen.port not in row for row in replica.slot_map()))
+        eventually(lambda: all(frozen.port not in row for row in successor.slot_map()))
+        assert count(db, "b") == [1]
+
 
 def test_a_frozen_node_holds_up_only_calls_to_its_own_shards(tmp_path):
     with RedisCluster(tmp_path, node_timeout=60_000) as cluster, ThreadPoolExecutor() as threads:

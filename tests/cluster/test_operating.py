@@ -1,10 +1,16 @@
 """Doctor, preflight, memory readings and Celery's control channel on a cluster."""
 
 import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
 
 import pytest
+import requests
 
 from hookline import doctor, operations, send_webhook
+from hookline.errors import StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.worker import memory_watch
 from tests.support.celery_control import control
@@ -88,3 +94,31 @@ def test_workers_go_on_while_the_control_channels_shard_is_down(cluster, start_w
     cluster.move_slot(key("format"), to=cluster.nodes[2])
     eventually(answers)
     assert worker.stop() == 0
+
+
+@pytest.mark.parametrize("cluster", [1], indirect=True)
+def test_flower_and_control_commands_outlast_a_node_that_vanishes(cluster, start_worker):
+    def is_seen_by_flower():
+        control().enable_events()
+        event_id = send_webhook.delay(name, 0).get(timeout=30).event_id
+        with suppress(AssertionError):
+            return eventually(lambda: event_id in requests.get(f"{address}/api/tasks").text, 2)
+
+    first, name = cluster.owner_of(key("format")), name_on(cluster.nodes[1])
+    successor = cluster.replica_of(first)
+    start_worker()
+    argv = [sys.executable, "-m", "hookline", "flower", "--port", "0"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as flower:
+        try:
+            address = flower.stdout.readline().split()[-1].rstrip("/")
+            eventually(is_seen_by_flower, 60)
+            assert "webhooks" in requests.get(f"{address}/api/queues/length").text
+
+            first.process.send_signal(signal.SIGSTOP)  # its connections stay open
+            eventually(lambda: successor.is_primary)
+            with suppress(StoreUnavailable):
+                database().command("PING")  # so that this process has noticed
+            eventually(lambda: control().ping(timeout=1, limit=1), 60)
+            eventually(is_seen_by_flower, 60)
+        finally:
+            flower.kill()

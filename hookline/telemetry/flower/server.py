@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from tornado.options import options
 from tornado.template import Loader, Template
 from tornado.web import RequestHandler
 
-from hookline.errors import HooklineError, SettingsError
+from hookline.errors import HooklineError, SettingsError, StoreUnavailable
 from hookline.http.addresses import is_loopback
 from hookline.internals import missing_internals
 from hookline.ledger import current_ledger
@@ -118,7 +119,8 @@ def listen(app: Celery, host: str, port: int) -> tuple[Flower, str]:
     if missing := missing_internals("flower"):
         raise SettingsError("\n".join(missing))
     _configure(host, port)
-    current_ledger()  # a redis_url that cannot be used is an error now
+    with suppress(StoreUnavailable):  # a malformed redis_url is an error now, but an outage is not
+        current_ledger().now()
     BaseHandler.get_broker = lambda _: _Broker()
     # The Revoke button needs the API. Flower's own switch for it also lets in every other site.
     BaseHandler.unauthenticated_api = True
