@@ -1,4 +1,4 @@
-# Run ./init once, then `docker compose up --build --wait`. See docs/deployment.md.
+# Run ./init once, then `docker compose up --build --wait`. See docs/how-to/deployment.md.
 name: hookline
 
 x-service: &service

@@ -18,7 +18,7 @@ MAX_TABLES = 10
 
 
 class Outcomes(Target):
-    """Sends [outcome events](outcomes.md) to one handler or destination."""
+    """Sends [outcome events](../how-to/outcomes.md) to one handler or destination."""
 
     handler: FunctionName | None = Field(
         None, description='A function for each event: "module:name".'

@@ -1,4 +1,4 @@
-"""Writes the settings reference: python -m hookline.settings.reference > docs/settings.md"""
+"""Writes the settings reference to standard output."""
 
 import inspect
 import json
@@ -17,7 +17,7 @@ from hookline.settings.values import Secret, format_duration, parse_duration, pa
 _INTRODUCTION = """\
 # Settings
 
-<!-- Generated: python -m hookline.settings.reference > docs/settings.md -->
+<!-- Generated: python -m hookline.settings.reference > docs/reference/settings.md -->
 
 Hookline reads `hookline.toml` in the working directory, or the file that `HOOKLINE_CONFIG` names.
 An unknown key is an error. Relative paths start at the folder of the settings file.
@@ -77,9 +77,10 @@ Most changes are used within about a second. These wait:
   too, and so does a new process's `publish` if a subscription is missing. If a tool may take
   longer, have it rename a new file into place.
 - A `redis_url` or `key_prefix` that leads to other data waits for a
-  [restart](moving.md#changing-redis_url-without-a-move). A new login or address for the same
-  Redis is followed.
-- A new `environment` waits for [`hookline adopt`](deployment.md#one-redis-one-deployment).
+  [restart](../how-to/moving.md#changing-redis_url-without-a-move). A new login or address for the
+  same Redis is followed.
+- A new `environment` waits for
+  [`hookline adopt`](../how-to/deployment.md#one-redis-one-deployment).
 """
 _TYPES: dict[Any, str] = {
     bool: "true or false",

@@ -1,4 +1,4 @@
-"""The procedure in docs/backup.md, on the kit's Redis."""
+"""The procedure in docs/how-to/backup.md, on the kit's Redis."""
 
 import json
 

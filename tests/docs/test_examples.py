@@ -12,11 +12,11 @@ from tests.docs.world import World, parse, runs_on
 
 #: Pages whose Python is run, with assertions, by these other tests.
 PYTHON_RUN_BY = {
-    "docs/api.md": "tests/api/test_moving_over.py",
-    "docs/operating.md": "tests/dlq/test_dead_letters.py",
-    "docs/outbox.md": "tests/docs/test_outbox.py",
-    "docs/recipes.md": "tests/docs/test_recipes.py",
-    "docs/testing.md": "tests/testing_kit/test_fixtures.py",
+    "docs/reference/api.md": "tests/api/test_moving_over.py",
+    "docs/how-to/operating.md": "tests/dlq/test_dead_letters.py",
+    "docs/how-to/outbox.md": "tests/docs/test_outbox.py",
+    "docs/how-to/recipes.md": "tests/docs/test_recipes.py",
+    "docs/how-to/testing.md": "tests/testing_kit/test_fixtures.py",
 }
 
 

@@ -3,7 +3,7 @@
 from tests.docs.pages import blocks
 from tests.docs.world import World
 
-DJANGO, SQLALCHEMY = (block.content for block in blocks("docs/outbox.md", "python"))
+DJANGO, SQLALCHEMY = (block.content for block in blocks("docs/how-to/outbox.md", "python"))
 
 DJANGO_PROJECT = """
 import django

@@ -1,4 +1,4 @@
-"""The endpoint inside each framework, as docs/receiving.md shows it, behind a real server."""
+"""The endpoint inside each framework, as the manual shows it, behind a real server."""
 
 import sys
 

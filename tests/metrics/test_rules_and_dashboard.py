@@ -62,7 +62,7 @@ def test_the_dashboard_and_rules_name_only_real_metrics(exported):
 
 
 def test_the_docs_list_every_metric_and_alert(exported):
-    docs = (ROOT / "docs/metrics.md").read_text()
+    docs = (ROOT / "docs/reference/metrics.md").read_text()
     names = {re.sub(r"^(destination|sender)_|_(bucket|sum|count)$", "", n) for n in exported}
     for name in [*names, *(rule["alert"] for rule in RULES)]:
         assert f"{name}`" in docs

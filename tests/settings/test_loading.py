@@ -179,5 +179,5 @@ def test_a_table_that_is_left_out_equals_an_empty_one():
 
 
 def test_the_reference_page_is_current(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/settings.md").read_text("utf-8")
-    assert page == render(), "run: python -m hookline.settings.reference > docs/settings.md"
+    page = (pytestconfig.rootpath / "docs/reference/settings.md").read_text("utf-8")
+    assert page == render(), "write it again with: python -m hookline.settings.reference"

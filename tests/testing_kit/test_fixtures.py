@@ -166,7 +166,7 @@ def test_a_users_handlers_run_with_no_redis_and_no_secrets(run_users_tests):
 
 
 def test_the_examples_in_the_manual_pass(run_users_tests):
-    blocks = (ROOT / "docs/testing.md").read_text("utf-8").split("```python\n")[1:]
+    blocks = (ROOT / "docs/how-to/testing.md").read_text("utf-8").split("```python\n")[1:]
     result = run_users_tests("\n".join(block.partition("```")[0] for block in blocks))
     result.assert_outcomes(passed=len(blocks))
 
