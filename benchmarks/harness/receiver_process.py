@@ -8,9 +8,11 @@ answers once that many distinct events have had a 200, /log answers with all tha
 
 import asyncio
 import json
+import socket
 import ssl
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 import httptools
@@ -113,12 +115,23 @@ async def serve(
     if pem:
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(pem)
-    loop = asyncio.get_running_loop()
-    servers = [
-        await loop.create_server(lambda: Connection(tally), "127.0.0.1", 0, ssl=tls, backlog=4096)
-        for _ in range(origins)
-    ]
-    tally.ports = [server.sockets[0].getsockname()[1] for server in servers]
+    loop, starting = asyncio.get_running_loop(), set()
+
+    def accept_all(listener: socket.socket) -> None:
+        """uvloop takes one a turn, so a burst could outwait its timeout while turns are long."""
+        with suppress(BlockingIOError):
+            while True:
+                accepted = listener.accept()[0]
+                start = loop.connect_accepted_socket(lambda: Connection(tally), accepted, ssl=tls)
+                starting.add(task := loop.create_task(start))
+                task.add_done_callback(starting.discard)
+
+    for _ in range(origins):
+        listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        listener.setblocking(False)
+        loop.add_reader(listener, accept_all, listener)
+        tally.ports.append(listener.getsockname()[1])
     await (await asyncio.start_server(tally.control, "127.0.0.1", control)).serve_forever()
 
 

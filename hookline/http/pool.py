@@ -16,6 +16,8 @@ from hookline.locks import BriefLock
 #: Seconds. NAT gateways silently drop an idle connection, and using it then costs an attempt.
 MAX_IDLE_TIME = 50.0
 MAX_IDLE = 2048
+#: Bursts to one origin overlap, so at its busiest it needs connections for about this many.
+_OVERLAP = 4
 
 
 class Pool:
@@ -23,6 +25,9 @@ class Pool:
         self._by_key: dict[Hashable, dict[Connection, None]] = {}
         #: Each connection's key and expiry, oldest first.
         self._by_age: OrderedDict[Connection, tuple[Hashable, float]] = OrderedDict()
+        #: Keys that have lately found no connection. Those that they opened may all be in use.
+        self._missed: set[Hashable] = set()
+        self._forget_misses_at = 0.0
         self._lock = BriefLock()
         self.fit_to_limit()
 
@@ -30,10 +35,19 @@ class Pool:
         """Call it again after changing the limit on open files."""
         self.capacity = min(MAX_IDLE, most_connections())
 
+    def burst_per_origin(self) -> int:
+        """How many requests each origin now in use may start at once, and all be kept alive."""
+        origins = max(len(self._by_key), len(self._missed), 1)
+        if (now := time.monotonic()) >= self._forget_misses_at:
+            self._missed, self._forget_misses_at = set(), now + MAX_IDLE_TIME
+        return max(self.capacity // (_OVERLAP * origins), 1)
+
     def take(self, key: Hashable) -> Connection | None:
         """The most recently used connection for the key."""
         with self._lock:
             if not (idle := self._by_key.get(key)):
+                if len(self._missed) < self.capacity:
+                    self._missed.add(key)
                 return None
             connection, _ = idle.popitem()
             if not idle:

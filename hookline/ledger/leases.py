@@ -19,6 +19,9 @@ from hookline.pipeline.outcome import Outcome
 
 #: Milliseconds for which a lease outlives its last renewal.
 LEASE_TIME = 10_000
+#: The leases that a lane is offered in one round when many wait. Reading and writing the lane costs
+#: Redis as much as one delivery does.
+ROUND_SIZE = 16
 
 _LEASE = Script("lease")
 _RENEW = Script("renew")
@@ -123,6 +126,7 @@ class Leases(Subject):
         *,
         token: str,
         per_lane: int | None = None,
+        round_size: int = ROUND_SIZE,
         max_bytes: int = 4 << 20,
         skip_lanes: Collection[LaneId] = (),
         first_lanes: Collection[LaneId] = (),
@@ -141,6 +145,7 @@ class Leases(Subject):
             "queues": queues,
             "count": count,
             "per_lane": per_lane or count,
+            "round_size": round_size,
             "token": f"{token}.{shard}" if shard else token,
             "bytes": max_bytes,
             "skip_lanes": skip_lanes,

@@ -19,8 +19,9 @@ from hookline.destinations.limits import publish_limits
 from hookline.destinations.lookup import settings_digest
 from hookline.errors import StoreUnavailable
 from hookline.http import open_files
+from hookline.http.pool import pool
 from hookline.ledger import LaneId, ScriptFailed, current_ledger, new_token
-from hookline.ledger.leases import Lease, read_scripts
+from hookline.ledger.leases import ROUND_SIZE, Lease, read_scripts
 from hookline.locks import BriefLock
 from hookline.paging import script_faults
 from hookline.worker.capacity import PAUSE, Capacity, LeaseLimits
@@ -171,6 +172,9 @@ class Feeder:
             limits.leases,
             token=shard.token,
             per_lane=limits.per_lane,
+            # A round's requests start together, and each needs a connection. A smaller round costs
+            # Redis far less than connections that cannot be kept cost in handshakes.
+            round_size=min(ROUND_SIZE, pool.burst_per_origin()),
             max_bytes=limits.max_bytes,
             skip_lanes=limits.skip_lanes,
             first_lanes=limits.first_lanes,

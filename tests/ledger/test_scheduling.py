@@ -1,5 +1,7 @@
 """Deadlines, standings and slowed URLs, in a real ledger with no worker."""
 
+from collections import Counter
+
 import pytest
 
 from hookline import send_many, send_webhook
@@ -203,3 +205,13 @@ def test_show_names_the_limit_that_binds():
     assert "`concurrency` allows" in show("99").deliveries[0].next_action
     send_webhook.apply_async(["shop", 1], countdown=3600, event_id="later")
     assert "scheduled for" in show("later").deliveries[0].next_action
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 16), ({"round_size": 4}, 4)])
+def test_among_many_waiting_lanes_each_gets_a_round_of_the_size_asked_for(options, most):
+    for lane in range(30):
+        accept(f"lane{lane}", [f"e{n}" for n in range(20)])
+
+    taken = Counter(each.record.destination for each in lease(32, **options))
+
+    assert set(taken.values()) == {most}

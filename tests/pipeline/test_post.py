@@ -1,5 +1,6 @@
 import base64
 import gzip
+import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from standardwebhooks import Webhook
 from hookline.errors import SettingsError
 from hookline.http.adapter import RESENT
 from hookline.http.client import request
-from hookline.http.pool import pool
+from hookline.http.pool import Pool, pool
 from hookline.pipeline.encode import encode
 from hookline.settings import Destination
 from hookline.testing import HANG, HANG_UP, Reply
@@ -259,6 +260,20 @@ def test_the_pool_is_bounded_at_any_number_of_origins(monkeypatch):
             pool.give(key, connection)
         assert [c for c in connections if not c.closed] == connections[-50:]
         pool.clear()
+
+
+@pytest.mark.parametrize("origins", [1, 100, 700, 2000])
+def test_origins_that_take_turns_come_to_keep_all_their_connections(origins):
+    own, opened = Pool(), []
+    own.capacity = 2048
+    for _ in range(6):
+        opened.append(0)
+        for origin in range(origins):
+            burst = [own.take(origin) for _ in range(min(16, own.burst_per_origin()))]
+            opened[-1] += burst.count(None)
+            for connection in burst:
+                own.give(origin, connection or io.BytesIO())
+    assert opened[0] >= origins and opened[-1] == 0
 
 
 def test_a_forked_child_has_its_own_connections_and_deadlines(receiver, send):

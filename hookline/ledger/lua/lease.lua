@@ -14,6 +14,7 @@
 --   args.is_wary       True if attempts are hanging. A lane then has to earn a large round.
 --   args.count         The most records to lease in all.
 --   args.per_lane      The most records to lease from one lane.
+--   args.round_size    A lane is offered at least this many in a round, where limits allow.
 --   args.bytes         Leasing stops once the payloads add up to this size.
 --   args.inline_bytes  A larger payload is left out of the reply, for the worker to fetch.
 --   args.lease_time    How long a lease lasts unless it is renewed.
@@ -26,9 +27,6 @@
 -- In milliseconds: how often a recovering lane's concurrency doubles, how long a reduced pace lasts
 -- after its latest hold, and how late a worker may be and still catch up with the rate limit.
 local RAMP_STEP, PACE_LIFETIME, RATE_SLACK = 500, 600000, 100
--- A lane is offered at least this many leases in a round, where limits allow, because reading and
--- writing the lane costs as much as one delivery does.
-local MIN_ROUND_SIZE = 16
 -- A lane counts as succeeding for this many milliseconds after a success.
 local SUCCEEDING = 2000
 -- In milliseconds: the most that a slowed URL's events are spread over, and the wait before looking
@@ -160,7 +158,7 @@ local function serve_lane(name, even_share)
   if lane.paused then return end -- it has just been found damaged
   -- While attempts hang, many lanes must be tried with few slots, so only a lane that is
   -- succeeding right now gets more than its even share, and an untried one gets a single attempt.
-  local max_count = max(even_share, MIN_ROUND_SIZE)
+  local max_count = max(even_share, args.round_size)
   if args.is_wary and now - (lane.succeeded_at or 0) > SUCCEEDING then
     max_count = standing == UNTRIED and 1 or max(even_share, 1)
   end
@@ -279,7 +277,7 @@ end
 local function serve_tenant(tenant, even_share)
   local share, rate = shares().reschedule(tenant), shares().limits(tenant).rate
   local is_succeeding = standing == PROVEN and now - (share.succeeded_at or 0) <= SUCCEEDING
-  local max_count = max(even_share, args.is_wary and not is_succeeding and 1 or MIN_ROUND_SIZE)
+  local max_count = max(even_share, args.is_wary and not is_succeeding and 1 or args.round_size)
   local allowed, next_allowed_at = math.huge, nil
   if rate then allowed, next_allowed_at = allowed_by_rate(share, rate) end
   max_count = min(max_count, max_leases - leased, args.per_lane, allowed,
