@@ -27,8 +27,14 @@ DEFINES: _Table = {
         "celery.worker.consumer:Consumer.Blueprint": ("default_steps",),
         "celery.worker.pidbox:Pidbox": ("start", "stop", "shutdown"),
         # worker/fast_path.py, worker/feeder.py
-        "celery:Task": ("request_stack",),
-        "celery.worker.state": ("task_accepted", "task_ready", "should_stop", "maybe_shutdown"),
+        "celery.worker.state": (
+            "active_requests",
+            "all_total_count",
+            "requests",
+            "total_count",
+            "should_stop",
+            "maybe_shutdown",
+        ),
         # worker/process.py
         "celery.apps.worker": ("safe_say",),
     },

@@ -99,6 +99,9 @@ def headline(results: Results) -> str:
         for peer in ("bullmq", "taskiq"):
             ratios = (results.median(row, ours) / results.median(row, peer) for row in _MAIN_ROWS)
             rows.append((f"{NAMES[ours]} ÷ {NAMES[peer]}", *map(_ratio, ratios)))
+    for name in LEADERS:
+        opened = (_cell(results, row, name, "connections") for row in _MAIN_ROWS)
+        rows.append((f"Connections that {NAMES[name]} opened", *opened))
     return table(["Deliveries/s", *(delivery_rows()[row] for row in _MAIN_ROWS)], rows)
 
 

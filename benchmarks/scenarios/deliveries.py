@@ -21,7 +21,7 @@ from hookline.worker.launch import SLOTS
 
 #: The deliveries that are timed, chosen so that each contender takes about three seconds. An
 #: archive gets longer, to show whether it keeps up.
-TIMED = {"hookline": 36_000, "hookline-sqlite": 60_000, "bullmq": 27_000, "taskiq": 12_000}
+TIMED = {"hookline": 42_000, "hookline-sqlite": 60_000, "bullmq": 27_000, "taskiq": 12_000}
 TIMED |= {"dramatiq": 7000, "celery": 3000, "aiohttp": 42_000}
 #: The deliveries left when the clock stops: as many as its workers can hold, prefetch included.
 LEFT = {"hookline": 2000, "bullmq": 2000, "taskiq": 2500, "dramatiq": 3000, "celery": 4000}
@@ -66,6 +66,8 @@ class Backlog:
     concurrency: int | None = 0
     #: In place of WARM_UP, the same for every contender.
     warm_up: int = 0
+    #: In place of LEFT, the same for every contender.
+    left: int = 0
 
     def __call__(self, rig: Rig, contender: str) -> Figures:
         receiver = self.prepare(rig)
@@ -81,7 +83,8 @@ class Backlog:
         if contender.partition("-")[2]:
             warm_up = max(warm_up, ARCHIVE_WARM_UP)
         first = rig.scaled(warm_up) + timed // 10
-        return first, first + timed, first + timed + rig.scaled(LEFT[contender.partition("-")[0]])
+        left = rig.scaled(self.left or LEFT[contender.partition("-")[0]])
+        return first, first + timed, first + timed + left
 
     def prepare(self, rig: Rig) -> Receiver:
         receiver = Receiver(rig, self.latency, self.fail_every, self.tls, self.origins)
@@ -144,8 +147,15 @@ def _shared_among(rig: Rig, destinations: str) -> Figures:
     return backlog(rig, "hookline")
 
 
+# The clock runs once the connections are open, and while every destination still has a backlog.
 _HEADLINE = Backlog(
-    size=None, destinations=100, origins=100, tls=True, concurrency=None, warm_up=15_000
+    size=None,
+    destinations=100,
+    origins=100,
+    tls=True,
+    concurrency=None,
+    warm_up=30_000,
+    left=15_000,
 )
 #: Dramatiq and stock Celery are far behind these in the base case, so they run only there.
 LEADERS = ["hookline", "bullmq", "taskiq"]
@@ -164,7 +174,7 @@ ROWS = [
         LEADERS,
         Backlog(latency=0.5, timed=6000, warm_up=IN_FLIGHT),
     ),
-    Row("deliveries-tls", "TLS", LEADERS, Backlog(tls=True)),
+    Row("deliveries-tls", "TLS", LEADERS, Backlog(tls=True, warm_up=15_000)),
     Row("deliveries-200b", "200 B", LEADERS, Backlog(size=200)),
     Row("deliveries-100kb", "100 KB", LEADERS, Backlog(size=100_000, share=0.3, warm_up=2000)),
     Row("deliveries-spread", "1,000 destinations", LEADERS, Backlog(destinations=1000)),
