@@ -57,7 +57,7 @@ class PartialSend(HooklineError):
     """`send_many` stopped part-way. `__cause__` says why.
 
     `stored` lists the ids of the events that are safely queued: the first `len(stored)` of the
-    input, in order. On Redis Cluster, other shards may have taken some of the next few hundred.
+    input, in order. On Redis Cluster, other shards may have taken some of those that followed.
     `also_stored` has their ids, by their position in the input.
     """
 

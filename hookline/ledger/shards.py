@@ -85,6 +85,11 @@ class Shards:
         return len(self.all)
 
     @property
+    def are_several(self) -> bool:
+        """It never connects, and is False until something else has."""
+        return len(self._all) > 1
+
+    @property
     def first(self) -> Database:
         """It also holds what belongs to no lane, such as the registry."""
         return self.all[0]

@@ -1,5 +1,6 @@
 """Storing events in the ledger, one or many, and saying why when that fails."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -77,7 +78,7 @@ def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:
 def enqueue_all(events: Iterable[EncodedEvent]) -> list[str]:
     stored: list[str] = []
     also_stored: dict[int, str] = {}
-    upcoming = _ReadAhead(batches(events))
+    upcoming = _ReadAhead(batches(events, each_shard=True))
     try:
         while batch := upcoming.take():
             results = store(batch, each_shard=True, stop_at_refusal=True, meanwhile=upcoming.read)
@@ -128,17 +129,32 @@ def _prepare_dict(event: Mapping[str, Any]) -> EncodedEvent:
         ) from None
 
 
-def batches(events: Iterable[EncodedEvent]) -> Iterator[Sequence[EncodedEvent]]:
-    """If the input fails, the events before the failure are still yielded."""
+def batches(
+    events: Iterable[EncodedEvent], *, each_shard: bool = False
+) -> Iterator[Sequence[EncodedEvent]]:
+    """If the input fails, the events before the failure are still yielded.
+
+    With `each_shard`, a batch that spreads over shards grows until one of them has a fair part.
+    """
     batch: list[EncodedEvent] = []
-    size = 0
+    size, most, by_shard = 0, BATCH_EVENTS, Counter[int]()
     try:
         for event in events:
             batch.append(event)
             size += len(event[1])
-            if len(batch) == BATCH_EVENTS or size >= BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
+            if len(batch) < most and size < BATCH_BYTES:
+                continue
+            if (
+                each_shard
+                and size < BATCH_BYTES
+                and (shards := current_ledger().shards).are_several
+            ):
+                by_shard.update(shards.number_of(entry.lane) for entry, _ in batch[-BATCH_EVENTS:])
+                if max(by_shard.values()) <= BATCH_EVENTS // 2:
+                    most += BATCH_EVENTS
+                    continue
+            yield batch
+            batch, size, most, by_shard = [], 0, BATCH_EVENTS, Counter()
     except Exception:
         if batch:
             yield batch

@@ -27,6 +27,7 @@ from hookline.ledger.records import (
     Record,
     State,
 )
+from hookline.ledger.shards import Shards
 from hookline.ledger.tenants import TenantHash
 from hookline.sending.publish import TYPE_HEADER
 
@@ -311,6 +312,7 @@ class MemoryLedger(_Partial):
         self.lanes = _Lanes(lanes, self.deliveries)
         self.destinations, self.tenants = _Destinations(), _Tenants()
         self.deployment, self.audit = _Deployment(), _Audit()
+        self.shards = Shards(tuple)  # none, so no batch is split
 
     def now(self) -> int:
         return _now()

@@ -13,6 +13,8 @@ from hookline.errors import EventConflict, PartialSend
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.placement import shard_of, shard_of_ref
 from hookline.ledger.records import State, ref_of
+from hookline.sending.enqueue import batches
+from hookline.sending.prepare import prepare
 from hookline.sending.publish import PartialPublish
 from tests.support.archive import SQLITE, archive_now, deliver_all, fail_all
 from tests.support.ledger import lane_id, members
@@ -108,17 +110,30 @@ def test_a_refusal_stops_its_own_shard_and_send_many_says_what_the_others_took(c
     configure(destinations())
     send_webhook.delay("d5", "other bytes", event_id="e45")
     with pytest.raises(PartialSend) as stop:
-        hookline.send_many(batch := events(600))
+        hookline.send_many(batch := events(200))
     assert isinstance(stop.value.__cause__, EventConflict)
     assert stop.value.stored == [f"e{n}" for n in range(45)]
     shard = {name: shard_of(lane_id(name), 12) for name in NAMES}
-    elsewhere = [n for n in range(46, 250) if shard[batch[n]["destination"]] != shard["d5"]]
+    elsewhere = [n for n in range(46, 200) if shard[batch[n]["destination"]] != shard["d5"]]
     assert stop.value.also_stored == {n: f"e{n}" for n in elsewhere}
     assert current_ledger().stats.totals()["webhooks"]["pending"] == 1 + 45 + len(elsewhere)
 
     with pytest.raises(PartialPublish) as partly:
         hookline.publish("t", "more bytes", event_id="e45")
     assert (list(partly.value.refused), len(partly.value.published.destinations)) == (["d5"], 39)
+
+
+@on_cluster
+def test_a_bulk_send_gives_each_shard_a_batch_of_a_fair_size(configure):
+    configure(destinations())
+    current_ledger().now()
+
+    def sizes(each):
+        return [len(batch) for batch in batches((prepare(**it) for it in each), each_shard=True)]
+
+    assert sizes({"destination": "d0", "payload": n} for n in range(600)) == [250, 250, 100]
+    spread = sizes(events(3000))
+    assert sum(spread) == 3000 and 750 <= spread[0] <= 1500
 
 
 @on_cluster

@@ -13,7 +13,7 @@ from hookline import HooklineError, NotFound, dlq, operations, send_many
 from hookline.dlq import Filter
 from hookline.ledger import current_ledger
 from hookline.operations import audit
-from tests.support.ledger import lane_id
+from tests.support.ledger import also_on_cluster, lane_id
 from tests.support.waiting import eventually
 
 
@@ -74,6 +74,7 @@ def test_a_page_of_bounded_reach_may_be_empty_but_none_is_missed():
     assert listed(reach=4) == listed()
 
 
+@also_on_cluster
 def test_any_mix_of_filters_finds_what_a_plain_search_would():
     chance = random.Random(7)
     letters = [(id, chance.choice(["billing", "crm"]), chance.choice("abc")) for id in numbered(60)]
@@ -261,7 +262,7 @@ def test_the_manuals_python_example_runs(start_worker, capsys):
     start_worker()
     send(["refused"])
     eventually(dlq.count)
-    manual = (Path(__file__).parents[2] / "docs" / "operating.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/how-to/operating.md").read_text("utf-8")
     exec(manual.split("```python")[1].split("```")[0], {})
     assert "refused The receiver refused our credentials" in capsys.readouterr().out
     assert audit.entries()[0].actor == "key-rotation"

@@ -65,11 +65,11 @@ def test_a_publish_that_redis_cut_short_can_be_finished(configure, monkeypatch):
     configure("".join(table(f"d{n}", ["a"]) for n in range(300)))
     store, calls = publishing.store, []
 
-    def store_once(batch):
+    def store_once(batch, **options):
         calls.append(batch)
         if len(calls) == 2:
             raise hookline.StoreUnavailable("gone")
-        return store(batch)
+        return store(batch, **options)
 
     monkeypatch.setattr(publishing, "store", store_once)
     with pytest.raises(hookline.PartialPublish) as caught:

@@ -11,6 +11,7 @@ from hookline.ledger import LaneId, current_ledger, new_token
 from hookline.ledger.records import Queue, ref_of
 from hookline.pipeline.outcome import Outcome, StatusClass
 from tests.support.archive import SQLITE, archive_now
+from tests.support.ledger import also_on_cluster
 from tests.support.waiting import eventually
 
 OK = Outcome(StatusClass.SUCCESS, 200)
@@ -74,6 +75,7 @@ def test_a_tenants_own_limits_take_the_place_of_the_defaults(configure):
     assert (queued(), sent_at_once()) == (30, 40)  # the last fifth is kept for other destinations
 
 
+@also_on_cluster
 def test_a_deleted_tenants_last_deliveries_raise_no_outcome_event(configure):
     configure(f"""{SQLITE}
         [destinations.monitor]
@@ -91,6 +93,7 @@ def test_a_deleted_tenants_last_deliveries_raise_no_outcome_event(configure):
     hookline.tenant("gone").delete()
     refusal = Outcome(StatusClass.AUTH, 401)
     ledger.leases.finish([each.result("dead", refusal, cause="auth") for each in leases])
+    ledger.relay.pass_on()
     assert ledger.lanes.get(LaneId.sender("outcomes:monitor")).pending == 1
 
 

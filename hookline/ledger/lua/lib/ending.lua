@@ -113,8 +113,12 @@ local function mark_dead(record, lane, cause)
   if not lane.tenant then join_incident(record) end
   last_death = last_death or tonumber(call('ZRANGE', key('dead'), -1, -1, 'WITHSCORES')[2]) or 0
   last_death = max(last_death + 1, now * 1000)
-  -- Each shard uses its own remainder, so that scores differ between shards too.
-  if args.shard then last_death = last_death + (args.shard - last_death) % args.shard_count end
+  if args.shard then
+    -- The clock's microseconds order the deaths of different shards. Each shard uses its own
+    -- remainder, so that scores differ between them too.
+    last_death = max(last_death, now * 1000 + clock[2] % 1000)
+    last_death = last_death + (args.shard - last_death) % args.shard_count
+  end
   for _, set in ipairs(dead_letter_keys(record)) do
     call('ZADD', set, last_death, ref_of(record))
   end
