@@ -31,6 +31,8 @@ from hookline.telemetry.tracing import spans
 logger = logging.getLogger("hookline.worker")
 #: Does the work of an attempt, given its lease, its destination or sender, and the payload.
 Action = Callable[[Lease, Any, bytes], Outcome]
+#: Seconds for which a fetch of payloads waits for another, such as one of very large ones, to end.
+_FETCH_PATIENCE = 0.01
 
 
 class AttemptFailed(Exception):
@@ -109,7 +111,7 @@ def _read_bodies(records: list[Record]) -> list[bytes | None]:
 @cache
 def _fetcher_of(shard: int) -> Batcher[Record, bytes | None]:
     """Otherwise each attempt at a large payload would open a connection to Redis of its own."""
-    return Batcher(_read_bodies, most=16, threads=4)
+    return Batcher(_read_bodies, most=64, threads=4, linger=_FETCH_PATIENCE)
 
 
 def attempt(task: LedgerTask, action: Action) -> str:
