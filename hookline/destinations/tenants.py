@@ -133,7 +133,7 @@ class TenantCache:
 
     def recent(self, name: str) -> TenantState | None:
         """At most FRESH_FOR seconds old. While Redis is down, it is the last one read."""
-        if (state := self._cached(name)) is None:
+        if (state := self._cached().get(name)) is None:
             return self.latest(name)
         if time.monotonic() - state.read_at > FRESH_FOR:
             state.read_at = time.monotonic()  # so that other callers go on with it meanwhile
@@ -147,12 +147,22 @@ class TenantCache:
 
     def latest_of(self, names: Collection[str]) -> dict[str, TenantState | None]:
         """One round trip, in which Redis sends only the tenants that have changed."""
-        states, read_at = {name: self._cached(name) for name in names}, time.monotonic()
+        cached, read_at = self._cached(), time.monotonic()
+        states = {name: cached.get(name) for name in names}
         versions = {name: it.packed.version if it else "" for name, it in states.items()}
+        unchanged = []
         for name, found in zip(versions, current_ledger().tenants.read(versions), strict=True):
-            if found is not True:
+            if found is True:
+                unchanged.append(name)
+            else:
                 states[name] = TenantState(found, states[name]) if found else None
-            self.keep(name, states[name], read_at)
+                self.keep(name, states[name], read_at)
+        with self._changing:
+            for name in unchanged:
+                # Another thread may have replaced it or dropped it meanwhile.
+                if (state := cached.get(name)) and state is states[name]:
+                    state.read_at = read_at
+                    cached.move_to_end(name)
         return states
 
     def keep(self, name: str, state: TenantState | None, read_at: float) -> None:
@@ -168,11 +178,11 @@ class TenantCache:
         """Replaces the lock after a fork, since the thread that held it is not in the child."""
         self._changing = threading.Lock()
 
-    def _cached(self, name: str) -> TenantState | None:
+    def _cached(self) -> OrderedDict[str, TenantState]:
         if self._settings is not settings.current():
             with self._changing:
                 self._settings, self._states, self._size = settings.current(), OrderedDict(), 0
-        return self._states.get(name)
+        return self._states
 
 
 def _size_of(state: TenantState | None) -> int:

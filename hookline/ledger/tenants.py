@@ -9,7 +9,7 @@ from hookline.ledger.shards import Subject
 
 _READ, _SWAP, _PURGE = Script("read_tenants"), Script("swap_tenant"), Script("purge_tenant")
 _DESTINATION = "destination:"
-_LANES_PER_CALL = 100
+_LANES_PER_CALL, _READS_PER_CALL = 100, 1000
 #: Follows a deleted tenant's scope in `deleted_tenants` while it waits for its second purge.
 _AGAIN = " again"
 
@@ -29,7 +29,10 @@ class Purge(NamedTuple):
 class Tenants(Subject):
     def read(self, versions: Mapping[str, str]) -> list[TenantHash | bool]:
         """For each id or uid: False if it names no tenant, or True if its version is current."""
-        replies = self._first.run(_READ, {"tenants": list(versions.items())})
+        names, known, replies = list(versions), list(versions.values()), []
+        for start in range(0, len(names), _READS_PER_CALL):
+            some = slice(start, start + _READS_PER_CALL)
+            replies += self._first.run(_READ, {"names": names[some], "versions": known[some]})
         return [_as_hash(each) if isinstance(each, list) else bool(each) for each in replies]
 
     def swap(

@@ -18,6 +18,7 @@ local UNPUBLISHED = {slots = 1, bytes = math.huge}
 -- The last fifth of a tenant's slots is a reserve, as a worker's is (worker/capacity.py). Untried
 -- lanes may use half of it, and doubtful ones none.
 local RESERVE_DIVISOR, KEPT_FREE = 5, {[PROVEN] = 0, [UNTRIED] = 0.5, [DOUBTFUL] = 1}
+local SHARES_KEY = key('tenant_shares')
 local loaded, limits_by_tenant, with_defaults = {}, {}, {}
 -- The tenants whose place in `ready` may have changed. An event that joins a backlog changes none.
 local rescheduled = {}
@@ -25,7 +26,7 @@ local rescheduled = {}
 local function load_share(tenant)
   local share = loaded[tenant]
   if not share then
-    share = decode(call('HGET', key('tenant_shares'), tenant))
+    share = decode(call('HGET', SHARES_KEY, tenant))
       or {v = FORMAT, bytes = 0, in_flight = 0}
     loaded[tenant] = share
   end
@@ -59,9 +60,11 @@ end
 
 -- Brings the sums up to date with this lane, and returns its tenant's share.
 local function count_lane(lane)
-  local share, bytes = load_share(lane.tenant), lane.bytes or 0
-  share.bytes = share.bytes + bytes - (lane.counted_bytes or 0)
-  lane.counted_bytes = bytes
+  local share = loaded[lane.tenant] or load_share(lane.tenant)
+  if lane.bytes ~= lane.counted_bytes then
+    share.bytes = share.bytes + (lane.bytes or 0) - (lane.counted_bytes or 0)
+    lane.counted_bytes = lane.bytes
+  end
   local started = lane.in_flight - (lane.counted_in_flight or 0)
   if started ~= 0 then
     share.in_flight, lane.counted_in_flight = share.in_flight + started, lane.in_flight
@@ -134,9 +137,9 @@ local function commit_shares()
   for tenant, share in pairs(loaded) do
     if rescheduled[tenant] then schedule_tenant(tenant, share) end
     if share.bytes == 0 and share.in_flight == 0 and (share.gate or 0) <= now then
-      call('HDEL', key('tenant_shares'), tenant)
+      call('HDEL', SHARES_KEY, tenant)
     else
-      buffer_write('HSET', key('tenant_shares'), tenant, pack(share))
+      buffer_write('HSET', SHARES_KEY, tenant, pack(share))
     end
   end
 end
