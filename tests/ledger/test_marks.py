@@ -140,6 +140,24 @@ def test_both_ways_of_confirming_leave_the_same_and_are_safe_to_repeat(ledger, m
     assert stored() == quickly
 
 
+def test_neither_ended_nor_pending_changes_keep_the_others_waiting(ledger, redis_clock):
+    def next_ids():
+        return {change.record.event_id for change in ledger.changes.read(count=4)}
+
+    accept("crm", ["1", "2", "3", "4"])
+    end_attempts("delivered", OK)
+    redis_clock.move(minutes=1)
+    accept("crm", ["a", "b", "c", "d"])
+    assert next_ids() == set("1234")
+    copy_all()
+
+    accept("sender:shop", ["e", "f", "g", "h"], Queue.HANDLERS)
+    ledger.lanes.set_paused(lane_id("sender:shop"), Queue.HANDLERS, True)
+    redis_clock.move(minutes=1)
+    end_attempts("delivered", OK)
+    assert next_ids() == set("abef")
+
+
 def test_a_payload_is_handed_over_once_and_copying_keeps_a_lease_valid(ledger):
     accept("crm", ["a"], body=b"private")
     [lease], _ = ledger.leases.grant("w", [Queue.WEBHOOKS], 1, token=new_token())

@@ -321,7 +321,8 @@ local worst = worst_standing()
 
 -- If the worker repeats a call whose reply was lost, it gets those of the same leases that are
 -- still valid. Otherwise they would sit unused until they expired.
-local last_batch = decode(call('GET', key('last_lease', args.worker)))
+local last_batch = call('GET', key('last_lease', args.worker))
+last_batch = last_batch and last_batch:find(args.token, 1, true) and decode(last_batch)
 if last_batch and last_batch.token == args.token then
   for _, lease in ipairs(last_batch.leases) do
     local name, revision, ref = lease:match('^[^|]*|([^|]*)|([^|]*)|(.*)$')

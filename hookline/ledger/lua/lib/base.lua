@@ -91,7 +91,7 @@ local function increment(name, field, amount)
   call('HINCRBY', prefix .. name, field, amount == 1 and '1' or string.format('%d', amount))
 end
 
--- Commands that a batch adds to, and that run once at its end. See save_record() and release_body().
+-- Commands that a batch adds to, and that run once at its end. save_record() has an example.
 local deferred = {}
 
 -- Writes the counters and the clock, and runs the deferred commands.

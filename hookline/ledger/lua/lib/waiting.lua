@@ -17,11 +17,28 @@ local function due_set_name(record)
   return 'fresh', 'fresh_due'
 end
 
+local has_new = {}
+
 -- Adds a record to its lane's fresh or retry set, and keeps the cached earliest due time correct.
-local function enqueue(record, lane, ref)
+--
+-- Pass `new_ref` only for a new record, which this script cannot dequeue unless it has an ordering
+-- key. If such records are due now, a lane's share one ZADD at the end. The first is added at once,
+-- so that the set's earliest time is right meanwhile, and a damaged set stops the script here.
+local function enqueue(record, lane, new_ref)
   local set, cache = due_set_name(record)
   local due_at, waiting, earliest = record.due_at, lane[set], lane[cache]
-  call('ZADD', key(set, record.lane), due_at == now and now_text or due_at, ref or ref_of(record))
+  local may_wait = new_ref and due_at == now and not record.ordering_key
+  local command = may_wait and deferred[lane]
+  if command then
+    local n = #command
+    command[n + 1], command[n + 2] = now_text, new_ref
+  elseif may_wait and has_new[lane] then
+    deferred[lane] = {'ZADD', key(set, record.lane), now_text, new_ref}
+  else
+    local score = due_at == now and now_text or due_at
+    call('ZADD', key(set, record.lane), score, new_ref or ref_of(record))
+    if may_wait then has_new[lane] = true end
+  end
   if waiting == 0 or (earliest and due_at < earliest) then lane[cache] = due_at end
   lane[set] = waiting + 1
 end
@@ -61,7 +78,7 @@ local function try_become_head(record, lane)
 end
 
 -- Makes a record pending with a full retry budget. A replay keeps its original sequence number.
-local function start_delivery(record, lane, due_at, ref)
+local function start_delivery(record, lane, due_at, new_ref)
   set_state(record, lane, 'pending')
   record.due_at, record.started_at = due_at, due_at
   if record.used or record.ended_at then record.used, record.ended_at = nil, nil end
@@ -69,7 +86,7 @@ local function start_delivery(record, lane, due_at, ref)
     record.place = record.place or call('HINCRBY', key('totals'), 'places', 1)
     if not try_become_head(record, lane) then return block_behind_head(record) end
   end
-  enqueue(record, lane, ref)
+  enqueue(record, lane, new_ref)
 end
 
 -- If this record is the head of its ordering key, makes the next record the head and queues it.
