@@ -113,9 +113,10 @@ class Deliveries(Subject):
         entries, bodies, last_body, last_id = [], [], None, ""
         for entry, body in events:
             entries.append(entry)
+            content = entry.content(body) if entry.envelope else body
             # One event's payload goes once, however many destinations in a row it is for.
-            if body is not last_body or entry.event_id != last_id:
-                digest, staged = hashlib.sha256(body).hexdigest()[:32], None
+            if content is not last_body or entry.event_id != last_id:
+                digest, staged = hashlib.sha256(content).hexdigest()[:32], None
                 if len(body) > INLINE_BYTES:
                     staged = db.key("staged", token, len(staging))
                     staging.append(("SET", staged, body, "EX", 60))
@@ -125,7 +126,7 @@ class Deliveries(Subject):
             if entry.previous and entry.lane.is_outcomes:
                 entry.digest = entry.previous.digest  # Lua made that one, and has no SHA-256
             entry.body_number = None if staged else len(bodies)
-            last_body, last_id = None if entry.initial_failure else body, entry.event_id
+            last_body, last_id = None if entry.initial_failure else content, entry.event_id
         args = {
             "token": token,
             "events": entries,

@@ -120,6 +120,15 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     def ref(self) -> str:
         return ref_of(self.destination, self.event_id)
 
+    def content(self, body: bytes) -> bytes:
+        """What tells a repeat of its id from a conflict.
+
+        That is the body, and the URL's values too if a reshaped body may have lost them.
+        """
+        if (envelope := self.envelope) and envelope.is_reshaped and envelope.url_values:
+            return msgspec.json.encode(envelope.url_values, order="sorted") + body
+        return body
+
 
 class AcceptResult(Enum):
     STORED = b"stored"

@@ -54,6 +54,7 @@ class SentEvent:
     eta: float | None
     state: State
     _record: Record = field(repr=False, compare=False)
+    _content: bytes = field(repr=False, compare=False)
 
     @property
     def payload(self) -> Any:
@@ -117,7 +118,7 @@ class _Deliveries(_Partial):
         if earlier and entry.is_filtered:
             return AcceptResult.DUPLICATE
         if earlier and earlier.state in (State.PENDING, State.DELIVERED):
-            return _repeated(earlier.body, body)
+            return _repeated(earlier._content, entry.content(body))
         lane = self._lanes.setdefault(entry.lane, Lane(id=entry.lane, queue=entry.queue))
         if lane.disabled and not entry.is_filtered:
             return AcceptResult.DISABLED
@@ -138,6 +139,7 @@ class _Deliveries(_Partial):
             countdown=None if entry.countdown is None else entry.countdown / 1000,
             eta=None if entry.eta is None else entry.eta / 1000,
             state=State.PENDING,
+            _content=entry.content(body),
             _record=Record(
                 destination=entry.destination,
                 event_id=entry.event_id,

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from hookline import InvalidPayload, dlq, operations, send_webhook, settings
+from hookline import EventConflict, InvalidPayload, dlq, operations, send_webhook, settings
 from hookline.errors import SettingsError
 from hookline.pipeline.url_template import parse_template, values_in
 from hookline.pipeline.urls import parse_url
@@ -150,3 +150,17 @@ def test_braces_in_a_call_time_url_are_only_text(crm, receiver, start_worker):
     start_worker()
     send_webhook.delay(receiver.url("/{id}"), {"id": 1}).get(60)
     assert receiver.requests[0].path == "/%7Bid%7D"
+
+
+@pytest.mark.parametrize("is_test_outbox", [False, True])
+@pytest.mark.parametrize("size", [1, 20_000])
+def test_a_repeated_id_with_the_same_body_for_another_url_is_a_conflict(
+    crm, request, is_test_outbox, size
+):
+    crm('body = "{note: note}"', "/invoices/{id}")
+    if is_test_outbox:
+        request.getfixturevalue("hookline_outbox")
+    for _ in range(2):
+        send_webhook.delay("crm", {"id": 1, "note": "x" * size}, event_id="a")
+    with pytest.raises(EventConflict):
+        send_webhook.delay("crm", {"id": 2, "note": "x" * size}, event_id="a")

@@ -20,10 +20,9 @@ def outcome_of(failure: tuple[str, str]) -> Outcome:
 def letter_of(part: Part, failure: tuple[str, str]) -> EncodedEvent:
     """Its id is derived from the row, so that relaying the row again makes no second letter."""
     row, event, outcome = part.as_held_row(), part.event, outcome_of(failure)
+    content = event.entry.content(row.payload) if event else row.payload
     if event and outcome.reason == "conflict":
-        entry = replace(
-            event.entry, event_id=_derived(event.entry.event_id, "conflict", row.payload)
-        )
+        entry = replace(event.entry, event_id=_derived(event.entry.event_id, "conflict", content))
         initial = InitialFailure("contract:conflict", outcome)
         if event.to == "destination":
             entry.once, entry.ordering_key, entry.initial_failure = True, None, initial
@@ -35,7 +34,7 @@ def letter_of(part: Part, failure: tuple[str, str]) -> EncodedEvent:
     body = b"%d\n%b\n%b" % (row.format_version, row.event.encode(), row.payload)
     # Not the whole entry, since storing it leaves values there that differ each time.
     source = (event.to, event.only, event.entry.destination) if event else row.event
-    content = f"{row.written_at} {source}".encode() + row.payload
+    content = f"{row.written_at} {source}".encode() + content
     id = _derived(event.entry.event_id if event else "row", failure[0], content)
     letter = Entry(OUTBOX_LANE.text, id, OUTBOX_LANE, Queue.WEBHOOKS, 1, once=True)
     letter.job, letter.content_type = event.entry.job if event else None, "text/plain"
