@@ -38,6 +38,10 @@ DEFINES: _Table = {
         # worker/process.py
         "celery.apps.worker": ("safe_say",),
     },
+    "django": {
+        # sending/outbox/with_django.py
+        "django.db.backends.base.base:BaseDatabaseWrapper": ("run_and_clear_commit_hooks",),
+    },
     "kombu": {
         # worker/transport.py
         "kombu.transport.redis:Channel": (
@@ -88,6 +92,9 @@ USES: _Table = {
         "celery.events:EventDispatcher": ("_outbound_buffer",),
         "celery.worker.consumer:Consumer": ("first_connection_attempt",),
     },
+    "django": {
+        "django.db.backends.base.base:BaseDatabaseWrapper": ("run_and_clear_commit_hooks",),
+    },
     "kombu": {
         "kombu.transport.redis:Channel": ("_registered",),
         "kombu.transport.redis:MultiChannelPoller": ("poller",),
@@ -100,7 +107,7 @@ USES: _Table = {
     },
 }
 
-#: What a worker needs. Flower and uvicorn are checked by the commands that run them.
+#: What a worker needs. Django, Flower and uvicorn are checked where they are used.
 WORKER_LIBRARIES = ("celery", "kombu", "redis", "urllib3")
 
 

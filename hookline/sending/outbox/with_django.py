@@ -12,6 +12,7 @@ from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, Error, connections, router, transaction
 
 from hookline.errors import HooklineError, SettingsError
+from hookline.internals import missing_internals
 from hookline.sending.outbox.after_commit import send_now
 from hookline.sending.outbox.rows import TABLE, Row
 from hookline.sending.outbox.table import Result, Table, is_missing_table
@@ -68,12 +69,16 @@ def _model() -> Any:
     return apps.get_model("hookline", "OutboxRow")
 
 
+def _has_outbox() -> bool:
+    return bool(apps.apps_ready and apps.is_installed(APP))
+
+
 def add(row: Row, using: str | None, send: Callable[[], object]) -> None:
     alias = using or DEFAULT_DB_ALIAS
     if not hasattr(connection := connections[alias], "hookline_hooks"):
         connection.hookline_hooks = _Hooks(connection)
     hooks: _Hooks = connection.hookline_hooks
-    if not (apps.apps_ready and apps.is_installed(APP)):
+    if not _has_outbox():
         connection.on_commit(partial(hooks.send_without_outbox, send))
         return
     try:
@@ -98,8 +103,12 @@ class _Hooks:
         #: While Django runs a commit's hooks: the errors that wait until it has run them all.
         self._errors: list[Exception] | None = None
         # Django skips the rest of its hooks once one raises, and has no way to add a last one.
-        run_hooks = connection.run_and_clear_commit_hooks
-        connection.run_and_clear_commit_hooks = partial(self._raise_last, run_hooks)
+        # Only a project without the outbox has hooks of ours that raise.
+        if not _has_outbox():
+            if missing := missing_internals("django"):
+                raise SettingsError(missing[0])
+            run_hooks = connection.run_and_clear_commit_hooks
+            connection.run_and_clear_commit_hooks = partial(self._raise_last, run_hooks)
 
     def send_written(self) -> None:
         """The first of a transaction's hooks sends all its rows."""
