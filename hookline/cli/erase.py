@@ -4,8 +4,12 @@ import click
 
 from hookline import operations, tenants
 from hookline.cli.output import confirm, json_option, print_json, say, yes_option
+from hookline.errors import NotFound
 from hookline.ledger.records import State
 from hookline.operations.deliveries import records_of
+from hookline.operations.erasing import waiting_rows
+from hookline.tenants.accounts import Account
+from hookline.tenants.outbox import waiting_message
 
 
 @click.command()
@@ -30,23 +34,31 @@ def command(
         if destination:
             raise click.UsageError("A tenant's message is erased whole; leave out --destination.")
         return _erase_message(tenants.get(tenant), event_id, yes, as_json)
-    records = records_of(event_id, destination)
-    undelivered = any(record.state in (State.PENDING, State.DEAD) for record in records)
+    is_waiting = waiting_rows(event_id, destination).exist()
+    undelivered = is_waiting or any(
+        record.state in (State.PENDING, State.DEAD) for record in records_of(event_id, destination)
+    )
     warning = " It has not been delivered, and will be discarded." * undelivered
     confirm(f"Erase the payload of {event_id} for good?{warning}", yes)
     erased = operations.erase(event_id, destination)
     if as_json:
         return print_json(erased)
+    if is_waiting:
+        say(f"Erased {event_id} from the outbox, where it was waiting.")
     for delivery in erased:
         say(f"Erased {event_id} for {delivery.destination}. It is {delivery.state}.")
     return None
 
 
 def _erase_message(tenant: tenants.Tenant, event_id: str, yes: bool, as_json: bool) -> None:
-    tenant.message(event_id)
+    if not waiting_message(Account(tenant.id).read(), event_id).exist():
+        tenant.message(event_id)
     confirm(f"Erase {event_id} of {tenant.id} for good, and discard what waits to be sent?", yes)
     tenant.erase(event_id)
     if as_json:
-        print_json(tenant.deliveries(event_id))
+        try:
+            print_json(tenant.deliveries(event_id))
+        except NotFound:  # it was only in the outbox
+            print_json([])
     else:
         say(f"Erased {event_id} for {tenant.id}.")

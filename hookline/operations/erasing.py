@@ -8,8 +8,10 @@ from hookline.ledger.records import Record
 from hookline.operations import audit
 from hookline.operations.deliveries import Delivery, describe, records_of
 from hookline.operations.kept import kept_records
-from hookline.operations.names import lane_named
+from hookline.operations.names import lane_named, sent_to
 from hookline.sending.forwarded_id import forwarded_id
+from hookline.sending.outbox.erasing import WaitingRows
+from hookline.sending.outbox.rows import Event, TenantName
 
 
 def erase(
@@ -20,8 +22,17 @@ def erase(
     So it does for the copies of a received event that routes have forwarded. Its history stays.
     Deliveries that had not ended, and dead letters, are discarded. If the archive cannot be
     reached, it raises ArchiveUnavailable and leaves the rest to the archiver.
+
+    Rows that wait in an outbox are deleted first. They are no deliveries yet, so none is returned.
     """
-    records = records_of(event_id, destination)
+    had_rows = waiting_rows(event_id, destination).erase()
+    try:
+        records = records_of(event_id, destination)
+    except NotFound:
+        if not had_rows:
+            raise
+        audit.record("erase", {"filter": {"event_id": event_id}, "count": had_rows}, actor)
+        return []
     if tenant := records[0].lane.tenant:
         raise NotFound(
             f"a tenant's message is erased whole; use --tenant {tenant} in place of this"
@@ -47,6 +58,17 @@ def erase(
     for id, to in copies:
         erased += [copy for copy in kept_records(id) if to in (None, copy.destination)]
     return describe(erased)
+
+
+def waiting_rows(event_id: str, destination: str | None) -> WaitingRows:
+    def is_meant(event: Event) -> bool:
+        if event.entry.event_id != event_id or isinstance(event.to, TenantName):
+            return False
+        if destination is None or event.to == "subscribers":
+            return destination in (None, event.only)
+        return bool(sent_to(destination, [event.entry]))
+
+    return WaitingRows("event_id", event_id, is_meant)
 
 
 def _forwarded_copies(records: list[Record], named: str | None) -> list[tuple[str, str | None]]:

@@ -1,6 +1,7 @@
 """From what an operator types to the lane that it means."""
 
 from contextlib import suppress
+from typing import TypeVar
 
 from hookline import settings
 from hookline.destinations.lookup import destination_names, lane_meant_by, lane_of, target_of
@@ -9,9 +10,11 @@ from hookline.destinations.tenants import tenant_cache
 from hookline.errors import HooklineError, NotFound
 from hookline.ledger import LaneId, LaneKind, current_ledger
 from hookline.ledger.lane_id import PAGES_LANE
-from hookline.ledger.records import Record
+from hookline.ledger.records import Entry, Record
 from hookline.pipeline.spelling import nearest
 from hookline.pipeline.urls import parse_url
+
+_Addressed = TypeVar("_Addressed", Record, Entry)
 
 
 def configured_lanes() -> list[LaneId]:
@@ -94,6 +97,6 @@ def one_url(name: str) -> str | None:
     return None if url.target == "/" else f"url:{url.digest}"
 
 
-def sent_to(name: str, records: list[Record]) -> list[Record]:
+def sent_to(name: str, records: list[_Addressed]) -> list[_Addressed]:
     lane, url = lane_named(name), one_url(name)
     return [r for r in records if is_within(r.lane, lane) and url in (None, r.destination)]

@@ -124,4 +124,4 @@ class Calls:
         """
         from hookline.sending.outbox.on_commit import delay_on_commit  # few programs need it
 
-        return delay_on_commit(prepare(destination, payload, **options), using)
+        return delay_on_commit(destination, payload, using, options)

@@ -9,6 +9,8 @@ from datetime import datetime, timedelta
 from typing import Any, TypedDict
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from hookline import settings
 from hookline.destinations.lookup import destination_names, find_destination, reread_settings
 from hookline.errors import InvalidDestination, InvalidEvent, StoreUnavailable
@@ -51,6 +53,21 @@ def prepare(
     entry, target = address(destination, check_event_id(event_id))
     event = fill(entry, payload, **options)
     return shaped(event, target) if target and target.reads_payloads else event
+
+
+def prepare_named(
+    name: str, payload: object, *, event_id: object = None, **options: Any
+) -> EncodedEvent:
+    """What can be done without looking the destination up. `look_up` does the rest."""
+    entry = Entry(name, check_event_id(event_id), LaneId.destination(name), Queue.WEBHOOKS, 0)
+    return fill(entry, payload, **options)
+
+
+def look_up(event: EncodedEvent) -> EncodedEvent:
+    named, body = event
+    to, target = address(named.destination, named.event_id)
+    entry = replace(named, destination=to.destination, lane=to.lane, max_backlog=to.max_backlog)
+    return shaped((entry, body), target) if target and target.reads_payloads else (entry, body)
 
 
 def shaped(event: EncodedEvent, destination: Destination) -> EncodedEvent:

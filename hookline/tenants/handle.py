@@ -13,7 +13,7 @@ from hookline.ledger.records import State
 from hookline.ledger.tenants import Purge
 from hookline.operations import tokens
 from hookline.settings.values import parse_duration
-from hookline.tenants import accounts, event_types, history, publishing, purging, recovery
+from hookline.tenants import accounts, event_types, history, outbox, publishing, purging, recovery
 from hookline.tenants.accounts import Account, TenantInfo
 from hookline.tenants.attempts import attempts
 from hookline.tenants.destinations import Destinations, enabled_name_in, name_in
@@ -51,6 +51,7 @@ class Tenant:
 
     def delete(self) -> None:
         """It is gone at once. This call begins to erase its data, and workers finish that."""
+        outbox.erase_messages(self._account.read())
         purging.step(Purge(accounts.delete(self._account), is_second=False))
 
     def portal_url(
@@ -92,10 +93,8 @@ class Tenant:
 
         `using` is a SQLAlchemy session, or the alias of a Django database other than the default.
         """
-        from hookline.tenants.outbox import publish_on_commit  # few programs need it
-
         message = publishing.draft(self._account, event_type, payload, options)
-        return publish_on_commit(message, using)
+        return outbox.publish_on_commit(message, using)
 
     def message(self, id: str) -> Message:
         return history.message(self._account.read(), id)
@@ -153,14 +152,22 @@ class Tenant:
     def erase(self, message_id: str) -> None:
         """Drops a message's payload and the answers to it. Deliveries that wait are discarded."""
         state = self._account.read()
-        message = history.message_record(state, message_id)
+        had_rows = outbox.waiting_message(state, message_id).erase()
+        try:
+            message = history.message_record(state, message_id)
+        except NotFound:
+            if not had_rows:
+                raise
+            message = None
         self._account.audit("erase", state, event_id=message_id)
-        recovery.erase(state, [message])
+        if message:
+            recovery.erase(state, [message])
 
     def erase_all(self) -> None:
         """`erase`, for every message that it has."""
         state = self._account.read()
         self._account.audit("erase all", state)
+        outbox.erase_messages(state)
         recovery.erase_all(state)
 
 

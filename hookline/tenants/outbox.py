@@ -5,8 +5,10 @@ from functools import partial
 
 from msgspec.structs import asdict
 
+from hookline.destinations.tenants import TenantState
 from hookline.errors import ArchiveUnavailable, HooklineError, InvalidTenant
 from hookline.ledger.records import Entry
+from hookline.sending.outbox.erasing import WaitingRows
 from hookline.sending.outbox.on_commit import on_commit
 from hookline.sending.outbox.parts import TenantEvents
 from hookline.sending.outbox.rows import Event, TenantName
@@ -38,3 +40,24 @@ def events_of(messages: Sequence[tuple[TenantName, Entry, bytes]]) -> list[Tenan
 def _exact_name(record: Entry) -> TenantName:
     id, _, generation = record.lane.scope.partition("@")
     return TenantName(id, int(generation))
+
+
+def erase_messages(state: TenantState) -> None:
+    """Erases all that wait for the tenant. They could otherwise reach a later one of its id."""
+    for name in filter(None, (state.stored.id, state.stored.uid)):
+        WaitingRows("name", name, partial(_is_for, state)).erase()
+
+
+def waiting_message(state: TenantState, message_id: str) -> WaitingRows:
+    def is_meant(event: Event) -> bool:
+        return event.entry.event_id == message_id and _is_for(state, event)
+
+    return WaitingRows("event_id", message_id, is_meant)
+
+
+def _is_for(state: TenantState, event: Event) -> bool:
+    return (
+        isinstance(event.to, TenantName)
+        and event.to.name in (state.stored.id, state.stored.uid)
+        and event.to.generation in (None, state.stored.generation)
+    )

@@ -9,6 +9,8 @@ from itertools import count
 from types import SimpleNamespace
 
 import pytest
+from sqlalchemy import create_engine
+from sqlalchemy.orm import Session
 
 import hookline
 from hookline import send_webhook
@@ -17,8 +19,11 @@ from hookline.ledger import current_ledger
 from hookline.ledger.placement import shard_of
 from hookline.ledger.records import State
 from hookline.paging import alarms
+from hookline.sending.outbox import polling, with_sqlalchemy
+from hookline.sending.outbox.table import BATCH_ROWS
 from hookline.sending.publish import PartialPublish
 from hookline.testing.receiver import Reply
+from tests.outbox.application import create_table
 from tests.support.inbound import Receiver, sender_toml, signed
 from tests.support.ledger import lane_id
 from tests.support.ledger_audit import audit_every_shard
@@ -163,3 +168,31 @@ def test_a_worker_starts_while_a_shard_is_down(world, receiver, start_worker):
         assert send_webhook.delay(SECOND, 2).get(60).state is State.DELIVERED
     assert once_it_is_back(lambda: waiting.get(60)).state is State.DELIVERED
     eventually(lambda: once_it_is_back(current_ledger().lanes.has_limits))
+
+
+@pytest.mark.parametrize("node", [0, 2], ids=["with the first shard", "another"])
+def test_an_outbox_row_waits_only_for_the_shards_that_it_needs(world, node, monkeypatch, tmp_path):
+    monkeypatch.setattr(polling, "PAUSE", 0)
+    create_table(url := f"sqlite:///{tmp_path}/db")
+    table, down = with_sqlalchemy.table_at(url), (FIRST, SECOND, THIRD)[node]
+    monkeypatch.setattr(with_sqlalchemy, "send_now", lambda *_: None)
+    with Session(create_engine(url)) as session, session.begin():
+        for _ in range(BATCH_ROWS):
+            send_webhook.delay_on_commit(down, 1, using=session)
+        hookline.publish_on_commit("invoice.paid", 2, event_id="2", ordering_key="k", using=session)
+        send_webhook.delay_on_commit(SECOND, 3, event_id="3", ordering_key="k", using=session)
+        send_webhook.delay_on_commit(SECOND, 4, event_id="4", using=session)
+
+    def relay():
+        poller = polling.Poller(table)
+        while poller.step() | poller.step():
+            pass
+        found = current_ledger().deliveries.get_many(f"{SECOND}|{id}" for id in "234")
+        return {record.event_id: record.place for record in found}
+
+    assert current_ledger().now()
+    with killed(world.cluster.nodes[node]):
+        assert list(relay()) == (["2", "3", "4"] if node else ["4"])
+    once_it_is_back(lambda: relay() and not table.last_id())
+    assert (places := relay())["2"] < places["3"]
+    assert current_ledger().lanes.get(lane_id(down)).pending == BATCH_ROWS + 1

@@ -6,10 +6,14 @@ from random import Random
 
 import pytest
 import sqlalchemy as sa
+from click.testing import CliRunner
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 import hookline
-from hookline import dlq, send_webhook
+from hookline import dlq, operations, send_webhook
+from hookline.cli import main
+from hookline.destinations.registry import registry
+from hookline.errors import StoreUnavailable
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.records import State
@@ -24,6 +28,7 @@ SETTINGS = """
 url = "sqlite:///archive.sqlite"
 [outbox]
 late_after = "{late_after}"
+urls = ["{url}"]
 [destinations.small]
 url = "https://small.example.com"
 events = ["*"]
@@ -37,6 +42,7 @@ events = ["*"]
 class Shop:
     def __init__(self, url, configure, monkeypatch):
         create_table(url)
+        self._url = url
         self.engine = sa.create_engine(with_driver(url))
         self.table = self.another_table()
         self._configure, self._monkeypatch = configure, monkeypatch
@@ -46,7 +52,7 @@ class Shop:
         return with_sqlalchemy.SqlAlchemyTable(self.engine)
 
     def configure(self, room=2, late_after="5m", more=""):
-        self._configure(SETTINGS.format(room=room, late_after=late_after) + more)
+        self._configure(SETTINGS.format(room=room, late_after=late_after, url=self._url) + more)
 
     @contextmanager
     def crashing(self):
@@ -240,8 +246,6 @@ def test_a_full_tenant_holds_up_no_other_and_its_successor_inherits_nothing(shop
 
 
 def test_a_disabled_destinations_event_is_kept_for_a_replay(shop, start_worker):
-    from hookline import operations
-
     shop.send("large", "first")
     operations.disable("large")
     current_ledger().deliveries.discard(["large|first"], even_pending=True)
@@ -364,3 +368,92 @@ def test_what_is_not_a_session_is_refused(shop):
         send_webhook.delay_on_commit("large", 1, using=shop.engine)
     with pytest.raises(hookline.SettingsError, match="binds"):
         send_webhook.delay_on_commit("large", 1, using=Session())
+
+
+CRM = """
+[destinations.crm]
+url = "https://crm.example.com/invoices/{id}"
+events = ["*"]
+filter = "total"
+body = "{amount: total}"
+"""
+
+
+def test_rows_are_filtered_and_shaped_once_and_another_url_value_is_a_conflict(shop):
+    shop.configure(room=100, more=CRM)
+    with shop.crashing():
+        shop.send("crm", "left-out", {"id": 1, "total": 0})
+        shop.publish("published", payload={"id": 2, "total": 5})
+        for id in (3, 3, 4, 5):
+            shop.send("crm", "a", {"id": id, "total": 6})
+    shop.relay()
+    assert record("crm", "left-out").is_filtered
+    for id, value, body in ("published", "2", b'{"amount":5}'), ("a", "3", b'{"amount":6}'):
+        assert record("crm", id).envelope.url_values == {"id": value}
+        assert current_ledger().deliveries.body(record("crm", id)) == body
+    assert sorted(letter.envelope.url_values["id"] for letter in letters()) == ["4", "5"]
+
+
+def test_a_destination_that_cannot_be_looked_up_is_found_when_its_row_is_relayed(shop, monkeypatch):
+    def down():
+        raise StoreUnavailable("Redis is down")
+
+    hookline.destinations.add("added", "https://added.example.com/{id}")
+    with monkeypatch.context() as patch:
+        patch.setattr(registry, "_settings", None)
+        patch.setattr(registry, "latest", down)
+        shop.send("added", "a", {"id": 7}, source_job="nightly")
+        shop.send("mistyped", "b")
+        with pytest.raises(hookline.InvalidPayload):
+            shop.send("added", "c", object())
+    assert shop.lanes() == [NEW, NEW]
+    shop.relay()
+    assert record("added", "a").job == "nightly"
+    [letter] = letters()
+    assert "no destination 'mistyped'" in letter.last_attempt.error
+
+
+def test_erasing_an_event_deletes_its_waiting_rows_and_no_others(shop):
+    for id in ("1", "2", "a_c", "abc"):
+        shop.publish(id)
+    with shop.crashing():
+        shop.send("large", "unsent", headers={"event_id": "abc"})
+        shop.send("large", "kept", headers={"event_id": "a_c"})
+    operations.erase("abc", "large")
+    assert shop.lanes() == ["small", "small", NEW, NEW]
+    assert [delivery.destination for delivery in operations.erase("a_c")] == ["large"]
+    assert "from the outbox" in CliRunner().invoke(main, ["erase", "unsent", "--yes"]).output
+
+    shop.configure(room=100)
+    shop.relay()
+    assert record("small", "abc") and record("large", "kept")
+    assert not record("small", "a_c") and not record("large", "unsent")
+
+
+def test_what_waits_for_a_tenant_is_erased_with_it_and_does_not_bring_it_back(shop):
+    acme, other = hookline.tenants.create("acme", uid="u-1"), hookline.tenants.create("other")
+    with shop.crashing():
+        shop.publish("a", hookline.tenant("acme"))
+        shop.publish("b", hookline.tenant("u-1"))
+        for id in "ac":
+            shop.publish(id, other)
+    done = CliRunner().invoke(main, ["erase", "a", "--tenant", "other", "--yes", "--json"])
+    assert (done.exit_code, len(shop.lanes())) == (0, 3)
+    acme.delete()
+    shop.relay()
+    assert other.message("c")
+    for find in (lambda: other.message("a"), lambda: hookline.tenants.get("acme")):
+        with pytest.raises(hookline.NotFound):
+            find()
+
+
+def test_two_statements_follow_a_commit_and_leave_the_connection_as_it_was(shop):
+    shop.send("large", "first")
+    seen = []
+    sa.event.listen(shop.engine, "before_cursor_execute", lambda *call: seen.append(call[2]))
+    shop.send("large", "second", ordering_key="k")
+    assert [sql.split()[0] for sql in seen] == ["INSERT", "SELECT", "DELETE"]
+    if shop.table.is_postgresql:
+        shop.table.run("SET synchronous_commit = on")
+        shop.send("large", "third")
+        assert shop.table.run("SHOW synchronous_commit").rows[0][0] == "on"

@@ -34,9 +34,9 @@ def send_now(table: Table, written: Mapping[int, str | None], run: Runner = dire
     left = dict(sorted(written.items()))
     try:
         while batch := dict(islice(left.items(), BATCH_ROWS)):
-            found = table.with_earlier(batch, {key for key in batch.values() if key})
+            found, any_held = table.with_earlier(batch, {key for key in batch.values() if key})
             rows = {id: row for id, row in found.items() if row.held_for == NEW}
-            done = relay_new(table, rows, run) if rows else []
+            done = relay_new(table, rows, run, any_held=any_held) if rows else []
             if not batch.keys() & done:
                 break  # a backlog with the same ordering key comes first
             left = {id: key for id, key in left.items() if id > done[-1]}

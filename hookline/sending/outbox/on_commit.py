@@ -4,13 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Unpack
 
+from hookline.errors import StoreUnavailable
 from hookline.sending.enqueue import enqueue
 from hookline.sending.outbox.rows import Event, new_row
-from hookline.sending.prepare import EncodedEvent, Options
+from hookline.sending.prepare import Options, look_up, prepare, prepare_named
 from hookline.sending.publish import prepare_typed, publish_prepared
 
 
-def delay_on_commit(event: EncodedEvent, using: object) -> str:
+def delay_on_commit(destination: str, payload: object, using: object, options: Options) -> str:
+    try:
+        event = prepare(destination, payload, **options)
+    except StoreUnavailable:
+        # It may be a run-time destination. The transaction must not fail for want of Redis.
+        named = prepare_named(destination, payload, **options)
+        return on_commit(Event(named[0], "name"), named[1], using, lambda: enqueue(look_up(named)))
     return on_commit(Event(event[0], "destination"), event[1], using, partial(enqueue, event))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
@@ -21,7 +22,7 @@ from hookline.sending.outbox.rows import (
     encode_event,
 )
 from hookline.sending.outbox.table import Rows
-from hookline.sending.prepare import EncodedEvent
+from hookline.sending.prepare import EncodedEvent, look_up
 from hookline.sending.publish import fan_out
 
 logger = logging.getLogger("hookline.outbox")
@@ -116,10 +117,14 @@ def _parts(id: int, row: Row, event: Event | None, tenants: TenantEvents | None)
             yield Part(id, row, Event(event.entry, tenants[0]), tenants[1])
         elif event.to == "subscribers":
             yield from _subscribers_parts(id, row, event)
+        elif event.to == "name":
+            found = look_up((event.entry, row.payload))
+            yield Part(id, row, Event(found[0], "destination"), [found])
         else:
             # A limit that has been raised since the row was written must let it in.
-            if target := target_of(event.entry.lane):
-                event.entry.max_backlog = target.max_backlog
+            with suppress(StoreUnavailable):
+                if target := target_of(event.entry.lane):
+                    event.entry.max_backlog = target.max_backlog
             yield Part(id, row, event, [(event.entry, row.payload)])
     except StoreUnavailable:
         raise

@@ -2,12 +2,14 @@
 
 import math
 import time
+from contextlib import suppress
 
 from hookline import settings
+from hookline.errors import StoreUnavailable
 from hookline.ledger import LaneId
 from hookline.paging.conditions import open_conditions, set_condition
 from hookline.sending.outbox import conditions
-from hookline.sending.outbox.relay import relay_held, relay_new
+from hookline.sending.outbox.relay import is_any_shard_up, relay_held, relay_new
 from hookline.sending.outbox.rows import NEW, age_of
 from hookline.sending.outbox.table import BATCH_ROWS, Table
 from hookline.settings.values import format_duration
@@ -40,9 +42,19 @@ class Poller:
             # What the first look finds is due at once, or it would page before it had been tried.
             self._due_id = last_id if self._last_id is None else self._last_id
             self._last_id, self._looked_at = last_id, time.monotonic()
-        rows = self.table.new_rows(self._due_id) if self._due_id else None
-        has_moved = bool(rows and relay_new(self.table, rows))
+        has_moved = bool(self._due_id) and self._step_new()
         return self._step_held() or has_moved
+
+    def _step_new(self) -> bool:
+        try:
+            rows = self.table.new_rows(self._due_id)
+            return bool(rows and relay_new(self.table, rows))
+        except StoreUnavailable:
+            if not is_any_shard_up():
+                raise
+        # The shard that knows the subscribers and tenants is down. Other rows can do without it.
+        rows = self.table.addressed_rows(self._due_id)
+        return bool(rows and relay_new(self.table, rows))
 
     def _step_held(self) -> bool:
         if time.monotonic() < self._next_round:
@@ -62,7 +74,8 @@ class Poller:
         self._lane, self._ages, self._round_has_moved = NEW, {}, False
         # The more lanes are full, the less often each is asked.
         self._next_round = 0 if has_moved else time.monotonic() + PAUSE + len(ages) / 100
-        self._watch(ages)
+        with suppress(StoreUnavailable):  # the conditions' shard must not slow the others' rows
+            self._watch(ages)
         return has_moved
 
     def _watch(self, ages: dict[str, float]) -> None:

@@ -3,12 +3,13 @@
 A row is deleted only once the ledger has it, and giving it twice changes nothing. So any number of
 relays may run at once, without locks, and may be killed at any point.
 
-A row that is refused for capacity is written again as a held row of its lane, and so is every
-later one for that lane. New rows therefore never wait for a lane other than their own.
+A row that is refused for capacity, or whose shard is down, is written again as a held row of its
+lane, and so is every later one for that lane. New rows therefore wait for no other lane.
 """
 
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,9 @@ from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.sending.enqueue import BATCH_BYTES, BATCH_EVENTS, batches, refusal_of, store
 from hookline.sending.outbox.letters import letter_of, outcome_of, row_in
 from hookline.sending.outbox.parts import Part, parts_of
+from hookline.sending.outbox.rows import NEW
 from hookline.sending.outbox.table import Rows, Table
+from hookline.sending.prepare import EncodedEvent
 
 #: Calls a function that waits for Redis. An event loop's caller has another thread do so.
 Runner = Callable[[Callable[[], Any]], Any]
@@ -30,10 +33,17 @@ def directly(work: Callable[[], Any]) -> Any:
     return work()
 
 
-def relay_new(table: Table, rows: Rows, run: Runner = directly) -> list[int]:
-    """Relays the first of these new rows, and returns their ids. Raises StoreUnavailable."""
+def relay_new(
+    table: Table, rows: Rows, run: Runner = directly, *, any_held: bool | None = None
+) -> list[int]:
+    """Relays the first of these new rows, and returns their ids. Raises StoreUnavailable.
+
+    `any_held` is whether the table had held rows when these were read, if that is known.
+    """
     ids, parts = run(partial(parts_of, rows))
-    held = table.holding({part.held_for for part in parts})
+    if any_held is None:
+        any_held = table.first_held_after(NEW) is not None
+    held = table.holding({part.held_for for part in parts}) if any_held else ()
     waiting = run(partial(_hand_over, parts, held))
     kept = {part.id for part in waiting}
     table.delete([id for id in ids if id not in kept])
@@ -44,11 +54,11 @@ def relay_new(table: Table, rows: Rows, run: Runner = directly) -> list[int]:
 
 def relay_held(table: Table, rows: Rows) -> int:
     """Relays as many of one lane's held rows as it has room for, and returns how many."""
-    ids, parts = parts_of(rows)
     try:
+        ids, parts = parts_of(rows)
         done = set(ids) - {part.id for part in _hand_over(parts, ())}
     except StoreUnavailable:
-        current_ledger().now()  # this raises too, unless only the lane's own shard is down
+        current_ledger().now()  # this raises too, unless only a shard that this lane needs is down
         return 0
     table.delete(done)
     return len(done)
@@ -71,9 +81,26 @@ def _hand_over(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
     waiting = _store_in_order(parts, held)
     failed = [part for part in parts if part.failure]
     letters = batches(letter_of(part, part.failure) for part in failed if part.failure)
-    results = [result for batch in letters for result in store(batch, each_shard=True)]
+    results = [result for batch in letters for result in _offer(batch)]
     waiting += [part for part, result in zip(failed, results, strict=True) if result not in _HAS_IT]
     return sorted(waiting, key=lambda part: part.id)
+
+
+def _offer(events: Sequence[EncodedEvent], **options: bool) -> list[AcceptResult]:
+    """It raises only if all of Redis is unavailable, even when these events share one shard."""
+    try:
+        return store(events, each_shard=True, **options)
+    except StoreUnavailable:
+        if not is_any_shard_up():
+            raise
+        return [AcceptResult.UNAVAILABLE] * len(events)
+
+
+def is_any_shard_up() -> bool:
+    """After a failure: whether other lanes may still work. Never so on a single Redis."""
+    with suppress(StoreUnavailable):
+        return current_ledger().shards.count > 1 and current_ledger().now() > 0
+    return False
 
 
 def _store_in_order(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
@@ -94,7 +121,7 @@ def _store_in_order(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
                 count, size = count + len(part.entries), size + len(part.entries[0][1])
         # It must stop at a refusal, or a small event could pass a large one that did not fit.
         events = [event for part in batch for event in part.entries]
-        results = store(events, each_shard=True, stop_at_refusal=True) if events else []
+        results = _offer(events, stop_at_refusal=True) if events else []
         place, untried = 0, []
         for part in batch:
             result = results[place] if place < len(results) else AcceptResult.UNTRIED

@@ -31,9 +31,14 @@ class Event(msgspec.Struct, omit_defaults=True):
 
     entry: Entry
     #: For "destination" the entry has its address. The others are looked up when it is relayed.
-    to: Literal["destination", "subscribers"] | TenantName
+    #: For "name" it has only a name, because Redis was down when the row was written.
+    to: Literal["destination", "name", "subscribers"] | TenantName
     #: The one subscriber that has yet to get it, because its filter or transform failed.
     only: str | None = None
+
+
+#: How the JSON of an `Event` for one destination ends.
+ADDRESSED = '"to":"destination"}'
 
 
 class Row(NamedTuple):

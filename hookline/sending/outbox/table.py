@@ -1,12 +1,16 @@
 """Every query of the outbox's table. Django and SQLAlchemy differ only in how they run them."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
+
 from hookline.errors import HooklineError
-from hookline.sending.outbox.rows import NEW, TABLE, Row
+from hookline.sending.outbox.rows import ADDRESSED, NEW, TABLE, Event, Row, decode_event
 
 #: The most rows, and about the most bytes of payloads, that are read at once.
 BATCH_ROWS, BATCH_BYTES = 250, 4 << 20
@@ -16,6 +20,8 @@ _COLUMNS = ", ".join(Row._fields[:-1])
 _VALUES = ", ".join(f":{name}" for name in Row._fields)
 # With `=`, PostgreSQL may walk the primary key instead, past every row of the other lanes.
 _IN_LANE = "held_for BETWEEN :lane AND :lane"
+# A condition that always holds, and lets its own transaction commit without waiting for the disk.
+_WITHOUT_FSYNC = "(SELECT set_config('synchronous_commit', 'off', true)) = 'off'"
 
 #: By id, in order.
 Rows = dict[int, Row]
@@ -60,6 +66,9 @@ class Table(ABC):
         """False for a database that was found, and not named, and that can hold no rows."""
         return True
 
+    def close(self) -> None:  # noqa: B027
+        """Closes any connections that were opened for this object alone."""
+
     def unavailable(self, error: BaseException) -> OutboxUnavailable:
         """`error` is the driver's own. Only its first line is free of the statement's values."""
         cause = str(error).partition("\n")[0]
@@ -72,14 +81,32 @@ class Table(ABC):
     def new_rows(self, up_to: int) -> Rows:
         return self._first_rows(f"{_IN_LANE} AND id <= {up_to:d}", NEW, BATCH_ROWS)
 
+    def addressed_rows(self, up_to: int) -> Rows:
+        """The new rows for one destination, except those behind another kind with their key."""
+        behind = (
+            f"SELECT 1 FROM {TABLE} AS earlier WHERE earlier.ordering_key = {TABLE}.ordering_key "
+            f"AND earlier.id < {TABLE}.id AND earlier.event NOT LIKE :addressed"
+        )
+        where = f"{_IN_LANE} AND id <= {up_to:d} AND event LIKE :addressed"
+        return self._first_rows(
+            f"{where} AND NOT EXISTS ({behind})", NEW, BATCH_ROWS, addressed=f"%{ADDRESSED}"
+        )
+
     def held_rows(self, lane: str, limit: int) -> Rows:
         return self._first_rows(_IN_LANE, lane, limit)
 
-    def with_earlier(self, ids: Collection[int], ordering_keys: Collection[str]) -> Rows:
-        """These new rows, and the earlier new rows that have one of these ordering keys."""
+    def with_earlier(
+        self, ids: Collection[int], ordering_keys: Collection[str]
+    ) -> tuple[Rows, bool]:
+        """These new rows, and the earlier new rows that have one of these ordering keys.
+
+        It also tells whether any row is held, which saves each commit a statement.
+        """
         marks, values = _listed("key", ordering_keys)
         earlier = f" OR (ordering_key IN ({marks}) AND id < {max(ids):d})" if marks else ""
-        return self._read(f"id IN ({_numbers(ids)}){earlier}", "id", BATCH_ROWS, **values)
+        where, last_lane = f"id IN ({_numbers(ids)}){earlier}", f"SELECT MAX(held_for) FROM {TABLE}"
+        found = self._select(where, "id", BATCH_ROWS, f", ({last_lane})", **values)
+        return self._with_payloads(found), bool(found) and found[0][-1] != NEW
 
     def first_new(self) -> Head | None:
         return self._head(_IN_LANE, NEW)
@@ -90,8 +117,6 @@ class Table(ABC):
 
     def holding(self, lanes: Collection[str]) -> set[str]:
         """Those of the lanes that have held rows."""
-        if not lanes or not self.first_held_after(NEW):
-            return set()
         held, left = set[str](), list(lanes)
         for start in range(0, len(left), 100):
             _, values = _listed("lane", left[start : start + 100])
@@ -101,7 +126,31 @@ class Table(ABC):
         return held
 
     def delete(self, ids: Collection[int]) -> int:
-        return self.run(f"DELETE FROM {TABLE} WHERE id IN ({_numbers(ids)})").changed if ids else 0
+        """For rows that the ledger has. Relaying them again does no harm, so it need not last."""
+        hurry = f" AND {_WITHOUT_FSYNC}" if self.is_postgresql else ""
+        return self._delete(ids, hurry)
+
+    def _delete(self, ids: Collection[int], also: str = "") -> int:
+        sql = f"DELETE FROM {TABLE} WHERE id IN ({_numbers(ids)}){also}"
+        return self.run(sql).changed if ids else 0
+
+    def erase(self, words: str, is_meant: Callable[[Event], bool]) -> int:
+        """Deletes the rows that `find` gives, and returns how many."""
+        count = 0
+        # Again, since a relay may have just replaced a row with held ones.
+        while ids := self.find(words, is_meant):
+            count += self._delete(ids)
+        return count
+
+    def find(self, words: str, is_meant: Callable[[Event], bool]) -> list[int]:
+        """It reads the whole table, but decodes only the events whose JSON holds `words`."""
+        pattern = "%" + re.sub("[!%_]", r"!\g<0>", words) + "%"
+        sql = f"SELECT id, event FROM {TABLE} WHERE event LIKE :pattern ESCAPE '!'"
+        ids = []
+        for id, event in self.run(sql, pattern=pattern).rows:
+            with suppress(msgspec.DecodeError):
+                ids += [id] * is_meant(decode_event(event))
+        return ids
 
     def replace(self, ids: Collection[int], held: Sequence[Row]) -> bool:
         """Puts held rows in the place of new ones, unless another relay has taken any of those."""
@@ -119,24 +168,30 @@ class Table(ABC):
         found = self.run(f"{sql} ORDER BY held_for, id LIMIT 1", lane=lane).rows
         return Head(*found[0]) if found else None
 
-    def _first_rows(self, where: str, lane: str, limit: int) -> Rows:
+    def _first_rows(self, where: str, lane: str, limit: int, **values: Any) -> Rows:
+        select = partial(self._select, where, "held_for, id", limit, lane=lane, **values)
         if not self.is_postgresql:
-            return self._read(where, "held_for, id", limit, lane=lane)
+            return self._with_payloads(select())
         with self.transaction():
             # Its statistics say that the table is nearly empty, as it usually is. After an outage
             # it would therefore sort the whole backlog for each batch.
             self.run("SET LOCAL enable_sort = off")
-            return self._read(where, "held_for, id", limit, lane=lane)
+            return self._with_payloads(select())
 
-    def _read(self, where: str, order: str, limit: int, **values: Any) -> Rows:
-        found = self.run(
+    def _select(
+        self, where: str, order: str, limit: int, more_columns: str = "", **values: Any
+    ) -> Sequence[Any]:
+        return self.run(
             f"SELECT id, LENGTH(payload), CASE WHEN LENGTH(payload) <= {_SMALL} THEN payload END, "
-            f"{_COLUMNS} FROM {TABLE} WHERE {where} ORDER BY {order} LIMIT {limit:d}",
+            f"{_COLUMNS}{more_columns} FROM {TABLE} "
+            f"WHERE {where} ORDER BY {order} LIMIT {limit:d}",
             **values,
-        )
+        ).rows
+
+    def _with_payloads(self, found: Sequence[Any]) -> Rows:
         payloads, columns, total = {}, {}, 0
-        for id, size, payload, *rest in found.rows:
-            payloads[id], columns[id] = payload, rest
+        for id, size, payload, *rest in found:
+            payloads[id], columns[id] = payload, rest[: len(Row._fields) - 1]
             if (total := total + size) >= BATCH_BYTES:
                 break
         if large := [id for id, payload in payloads.items() if payload is None]:

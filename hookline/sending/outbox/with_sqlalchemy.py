@@ -85,6 +85,11 @@ class SqlAlchemyTable(Table):
             self._connection = outer
 
 
+class _TableWithOwnEngine(SqlAlchemyTable):
+    def close(self) -> None:
+        self._engine.dispose()
+
+
 def table_at(url: str) -> Table:
     """For a worker. The URL may be the application's own, with an async driver."""
     try:
@@ -99,7 +104,7 @@ def table_at(url: str) -> Table:
             address = sa.URL.create(
                 "sqlite", database=str(sqlite_path(f"sqlite:///{address.database}"))
             )
-        return SqlAlchemyTable(
+        return _TableWithOwnEngine(
             sa.create_engine(address, connect_args=options, hide_parameters=True)
         )
     except (ValueError, sa.exc.ArgumentError):
