@@ -123,7 +123,7 @@ def test_up_does_not_start_on_another_redis_while_the_private_one_holds_work(
         with pytest.raises(SettingsError, match="pending events: 1,"):
             check_nothing_is_left_behind()
     up = start_worker([sys.executable, "-m", "hookline", "up"], wait=False)
-    assert "Take redis_url out" in refusal_of(up)
+    assert "hookline move --to" in refusal_of(up)
 
     use_redis("")
     with PrivateRedis():
