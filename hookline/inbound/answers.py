@@ -23,6 +23,8 @@ class Answers:
     def __init__(self, sender: Sender) -> None:
         self._handshakes = sender.provider.handshakes
         self._answers = [(answer, _reply(answer)) for answer in sender.provider.answers]
+        #: False if the sender takes our usual answers to every event.
+        self.has_own = bool(self._answers)
         self._challenge = Expression(sender.challenge, "challenge") if sender.challenge else None
 
     def to_event(self, data: Any) -> Reply | None:

@@ -68,7 +68,7 @@ class SenderEndpoint:
             reply := self._answers.to_handshake(identity.data, proof)
         ):
             return reply
-        answer = self._answers.to_event(identity.data)
+        answer = self._answers.to_event(identity.data) if self._answers.has_own else None
         if entries := self._router.entries(identity, headers, body):
             return Verified(entries, body, answer)
         self._ignore(identity)

@@ -6,7 +6,7 @@ from binascii import a2b_base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, NoReturn
 
 from hookline.errors import SettingsError
 from hookline.pipeline.sign import signing_key
@@ -110,13 +110,13 @@ class Signature:
 
         Raises Refused if a header is missing or malformed.
         """
-        value, time_text = _required(headers, self.header), None
+        value, time_text = headers.get(self.header) or _missing(self.header), None
         if self.timestamp_header:
-            time_text = _required(headers, self.timestamp_header)
+            time_text = headers.get(self.timestamp_header) or _missing(self.timestamp_header)
         elif self.timestamp_prefix:
             time_text = found[1] if (found := self._time_pattern.search(value)) else ""
         timestamp = None if time_text is None else seconds(time_text)
-        id = _required(headers, self.id_header) if self.id_header else ""
+        id = (headers.get(self.id_header) or _missing(self.id_header)) if self.id_header else ""
         if signatures := self._signatures_in(value):
             payload = sorted_form(body, url) if self.signs_form else body
             for spelling in spellings(url) if url else ("",):
@@ -179,7 +179,5 @@ def keys_for(signatures: Sequence[Signature], secret: str) -> list[Key | None]:
     return keys
 
 
-def _required(headers: Headers, name: str) -> str:
-    if value := headers.get(name):
-        return value
+def _missing(name: str) -> NoReturn:
     raise Refused(f"the {name} header is missing")
