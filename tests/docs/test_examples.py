@@ -18,6 +18,8 @@ PYTHON_RUN_BY = {
     "docs/how-to/recipes.md": "tests/docs/test_recipes.py",
     "docs/how-to/testing.md": "tests/testing_kit/test_fixtures.py",
 }
+#: The tutorial starts its own deployment, and test_tutorial.py follows it step by step.
+RUN_HERE = [page for page in PAGES if page != "docs/tutorial.md"]
 
 
 def examples(page):
@@ -46,7 +48,7 @@ def test_a_toml_block_loads_as_settings(text):
     assert settings.current().model_fields_set
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))])
+@pytest.mark.parametrize("page", [page for page in RUN_HERE if any(examples(page))])
 def test_a_pages_python_and_commands_run(page, request):
     found = list(examples(page))
     if all(isinstance(example, list) and runs_on(example) for example in found):
