@@ -1,4 +1,4 @@
-"""The Python of docs/reference/api.md, with a second Hookline in the place of Svix's server."""
+"""The manual's Python for the API, with a second Hookline in the place of Svix's server."""
 
 from svix import models
 from svix.api import Svix, SvixOptions
@@ -10,9 +10,8 @@ from tests.support.api import TENANTS
 
 
 def test_the_manuals_script_keeps_ids_secrets_and_headers(token, start_api, configure, client_for):
-    first_example, mounting, script = (
-        block.content for block in blocks("docs/reference/api.md", "python")
-    )
+    first_example, mounting = (block.content for block in blocks("docs/how-to/api.md", "python"))
+    [script] = (block.content for block in blocks("docs/how-to/move-from-svix.md", "python"))
     exec(mounting, {})
     server = start_api()
     exec(first_example.replace("http://127.0.0.1:8480", server.url), {"TOKEN": token})

@@ -12,10 +12,12 @@ from tests.docs.world import World, parse, runs_on
 
 #: Pages whose Python is run, with assertions, by these other tests.
 PYTHON_RUN_BY = {
-    "docs/reference/api.md": "tests/api/test_moving_over.py",
+    "docs/how-to/api.md": "tests/api/test_moving_over.py",
+    "docs/how-to/move-from-svix.md": "tests/api/test_moving_over.py",
     "docs/how-to/operating.md": "tests/dlq/test_dead_letters.py",
     "docs/how-to/outbox.md": "tests/docs/test_outbox.py",
     "docs/how-to/recipes.md": "tests/docs/test_recipes.py",
+    "docs/how-to/replace-a-task.md": "tests/docs/test_recipes.py",
     "docs/how-to/testing.md": "tests/testing_kit/test_fixtures.py",
 }
 #: The tutorial starts its own deployment, and test_tutorial.py follows it step by step.

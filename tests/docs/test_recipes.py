@@ -12,9 +12,8 @@ from tests.docs.pages import blocks
 from tests.docs.world import World
 
 CRON, SEND_AND_WAIT = [block.content for block in blocks("docs/how-to/recipes.md", "sh")]
-AIRFLOW, PANDAS, OLD_TASK, NEW_TASK = (
-    b.content for b in blocks("docs/how-to/recipes.md", "python")
-)
+AIRFLOW, PANDAS = (block.content for block in blocks("docs/how-to/recipes.md", "python"))
+OLD_TASK, NEW_TASK = (block.content for block in blocks("docs/how-to/replace-a-task.md", "python"))
 
 # Calling a task runs it at once, with the run's id if it asks, and a sensor is poked until true.
 AIRFLOW_STANDIN = """
