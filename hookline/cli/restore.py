@@ -18,13 +18,25 @@ from hookline.operations import backups
 @click.argument("file", type=click.File("rb"))
 @archive_option
 @click.option("--no-copy", is_flag=True, help="Keep no backup of what is replaced.")
+@click.option(
+    "--with-tokens", is_flag=True, help="Restore the backup's tokens, even those revoked since."
+)
+@click.option("--undelete-tenants", is_flag=True, help="Restore tenants that were deleted since.")
 @yes_option
-def command(file: IO[bytes], no_archive: bool, no_copy: bool, yes: bool) -> None:
+def command(
+    file: IO[bytes],
+    no_archive: bool,
+    no_copy: bool,
+    with_tokens: bool,
+    undelete_tenants: bool,
+    yes: bool,
+) -> None:
     """Replace this deployment's Redis keys and archive with those of a backup.
 
     Stop the workers, receivers and jobs first, and leave Redis and the database running. FILE is
     checked before anything changes. It may also be a snapshot that Redis wrote, or "-".
     What it replaces is first backed up to before-restore-TIME.backup, in the current folder.
+    Tokens stay as they are now, and deleted tenants stay deleted.
 
     \b
     Example:
@@ -47,8 +59,15 @@ def command(file: IO[bytes], no_archive: bool, no_copy: bool, yes: bool) -> None
         confirm(f"Restore {summary(contents)}{when}? What they replace {fate}.", yes)
         if keeps_copy:
             _keep_copy(with_archive=contents.has_archive)
-        backups.restore(file, contents)
+        deleted = backups.restore(
+            file, contents, with_tokens=with_tokens, undelete_tenants=undelete_tenants
+        )
     say(f"Restored {summary(contents)}{when}. Check `hookline status` before workers start.")
+    if deleted:
+        names = ", ".join(deleted[:20]) + (", ..." if len(deleted) > 20 else "")
+        say(f"These tenants stay deleted: {names}. --undelete-tenants restores them.")
+    if not with_tokens:
+        say("Any API and portal tokens in the backup were left out. --with-tokens restores them.")
 
 
 def _keep_copy(*, with_archive: bool) -> None:

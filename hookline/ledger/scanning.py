@@ -52,10 +52,12 @@ def check_still_on(node: str, shards: Iterable[Database]) -> None:
         raise StoreUnavailable("the cluster moved a shard to another node meanwhile")
 
 
-def delete_all(shards: Iterable[Database], but: Container[bytes]) -> None:
+def delete_all(
+    shards: Iterable[Database], but: Container[bytes], kept_kinds: Container[str | None] = ()
+) -> None:
     for db, names in scan(shards):
-        if doomed := [db.prefix.encode() + name for name in names if name not in but]:
-            db.command("DEL", *doomed)
+        if doomed := [n for n in names if n not in but and kind_of(n) not in kept_kinds]:
+            db.command("DEL", *(db.prefix.encode() + name for name in doomed))
 
 
 def exchange(connection: Any, commands: Sequence[Sequence[Any]]) -> list[Any]:

@@ -29,6 +29,7 @@ _TIMEOUT = 120
 _LONGEST_PAUSE = 3
 _BATCH, _BATCH_BYTES = 500, 2**22
 _SET_WHEN_FULL = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1])"
+_TOKEN_KEYS = {"token", "tokens", "token_use", "portal_tokens"}
 
 
 class Snapshots(Subject):
@@ -111,13 +112,22 @@ class Snapshots(Subject):
                 _ask(connection, [probe], "restore")
 
     @contextmanager
-    def replaced_by(self, keys: Iterable[Key]) -> Iterator[None]:
-        """Scripts refuse the ledger from the start until the block has ended without an error."""
+    def replaced_by(
+        self, keys: Iterable[Key], *, keep_tokens: bool, keep_former_tenants: bool
+    ) -> Iterator[None]:
+        """Scripts refuse the ledger from the start until the block has ended without an error.
+
+        What is kept is neither deleted nor overwritten, so it outlasts an interrupted restore.
+        """
+        kept = set(_TOKEN_KEYS if keep_tokens else ())
+        if keep_former_tenants:
+            kept.add("former_tenants")
+        skipped = OF_PROCESSES | kept
         last: dict[Database, tuple[Any, ...]] = {}
         for db in self.shards:
             db.command("EVAL", _SET_WHEN_FULL, 1, db.key("format"), int(Closed.RESTORING))
             last[db] = "DEL", db.key("format")
-        delete_all(self.shards, but=[b"format"])
+        delete_all(self.shards, but=[b"format"], kept_kinds=kept)
         with ExitStack() as stack:
             connections = {db: stack.enter_context(_connection(db)) for db in self.shards}
             batches: dict[Database, list[tuple[Any, ...]]] = {db: [] for db in self.shards}
@@ -131,7 +141,7 @@ class Snapshots(Subject):
             for key in keys:
                 command = "RESTORE", key.name, key.expires_at, key.value, "ABSTTL", "REPLACE"
                 home = self._home(key)
-                if not home or (kind := kind_of(key.name, home.prefix.encode())) in OF_PROCESSES:
+                if not home or (kind := kind_of(key.name, home.prefix.encode())) in skipped:
                     continue
                 if kind == "format":
                     last[home] = command
@@ -144,6 +154,10 @@ class Snapshots(Subject):
         yield
         for db, final in last.items():
             db.command(*final)
+
+    def former_tenants(self) -> list[str]:
+        """The scope of every tenant that has been deleted in this Redis."""
+        return self._first.members(self._first.key("former_tenants"), 0, -1)
 
 
 @contextmanager

@@ -29,7 +29,8 @@ _Rule = Callable[[bytes, bytes, Any], Sequence[int]]
 _IN_THE_FIRST = """
     erasures relay unknown audit destinations generations destinations_version recent_incidents
     token tokens token_use portal_tokens idempotency tenants tenant tenant_uids event_types
-    event_type_names refused tombstones trail stamps drift stats minute webhooks _kombu
+    former_tenants event_type_names refused tombstones trail stamps drift stats minute webhooks
+    _kombu
 """
 _IN_EVERY_ONE = "archive outcome_routes clock seen"
 #: Notes on work in progress, which no longer mean anything.

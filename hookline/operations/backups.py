@@ -15,9 +15,10 @@ from hookline.archive.connect import close_archive
 from hookline.archive.dumps import Rows
 from hookline.archive.tables import REVISION, deliveries
 from hookline.errors import HooklineError
-from hookline.ledger import current_ledger
+from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.rdb import MAGIC, Key
 from hookline.ledger.snapshots import Snapshots
+from hookline.ledger.tenants import TenantHash
 from hookline.operations import audit, backup_file
 from hookline.operations.backup_file import Header, RedisKey, TableRows
 
@@ -117,8 +118,19 @@ def is_closed() -> bool:
     return _snapshots().closed() is not None
 
 
-def restore(file: IO[bytes], checked: Contents, *, actor: str | None = None) -> None:
-    """Replaces this deployment's data. `checked` is what `check` said of the file."""
+def restore(
+    file: IO[bytes],
+    checked: Contents,
+    *,
+    with_tokens: bool = False,
+    undelete_tenants: bool = False,
+    actor: str | None = None,
+) -> list[str]:
+    """Replaces this deployment's data. `checked` is what `check` said of the file.
+
+    A backup cannot know what was revoked after it was taken. So by default its tokens are left
+    out, and tenants that have since been deleted are deleted again. Returns those tenants' ids.
+    """
     snapshots, now = _snapshots(), settings.current()
     snapshots.check_stopped()
     with ExitStack() as stack:
@@ -129,7 +141,9 @@ def restore(file: IO[bytes], checked: Contents, *, actor: str | None = None) -> 
             archive.open(now.key_prefix)
         keys = (Key(p.name, p.expires_at, p.value) for p in _keys_of(_read(file)[1]))
         try:
-            with snapshots.replaced_by(keys):
+            with snapshots.replaced_by(
+                keys, keep_tokens=not with_tokens, keep_former_tenants=not undelete_tenants
+            ):
                 if archive:
                     parts = (part for part in _read(file)[1] if isinstance(part, TableRows))
                     archive.dumps.replace_all(Rows(part.table, part.rows) for part in parts)
@@ -138,11 +152,26 @@ def restore(file: IO[bytes], checked: Contents, *, actor: str | None = None) -> 
                 f"{error}. The restore is unfinished: mend that, and run it again."
             ) from None
     close_archive()
-    if not snapshots.has_old_format():
-        if not now.has_archive:
-            current_ledger().changes.unbind()
-        taken_at = checked.taken_at and checked.taken_at.isoformat(timespec="seconds")
-        audit.record("restore", {"taken_at": taken_at}, actor)
+    if snapshots.has_old_format():
+        return []
+    deleted = _delete_former_tenants(actor)
+    if not now.has_archive:
+        current_ledger().changes.unbind()
+    taken_at = checked.taken_at and checked.taken_at.isoformat(timespec="seconds")
+    audit.record("restore", {"taken_at": taken_at}, actor)
+    return deleted
+
+
+def _delete_former_tenants(actor: str | None) -> list[str]:
+    """Workers then purge their data from both stores, as after any deletion."""
+    tenants, deleted = current_ledger().tenants, []
+    for scope in sorted(tenants.living(_snapshots().former_tenants())):
+        id = LaneId.messages(scope).tenant or ""
+        [found] = tenants.read({id: ""})
+        if isinstance(found, TenantHash) and tenants.swap(scope, found.version, "") == "done":
+            audit.record("tenants delete", {"tenant": id}, actor)
+            deleted.append(id)
+    return deleted
 
 
 def _keys_of(parts: _Parts) -> Iterator[RedisKey]:

@@ -6,12 +6,15 @@ import sys
 import pytest
 import redis
 
-from hookline import operations, send_many, settings
+from hookline import operations, send_many, settings, tenants
+from hookline.archive import current_archive
 from hookline.archive.connect import close_archive
 from hookline.archive.dumps import Dumps
+from hookline.archive.tables import deliveries
 from hookline.errors import AccessDenied, HooklineError
 from hookline.ledger.rdb import BadSnapshot, keys_in
-from hookline.operations import backups
+from hookline.operations import backups, tokens
+from hookline.tenants.purging import purge_deleted_tenants
 from hookline.worker.private_redis import PrivateRedis
 from tests.support.archive import archive_now, deliver_all
 from tests.support.ledger_states import accept
@@ -25,9 +28,9 @@ def client(redis_server):
         yield client
 
 
-def restore(data):
+def restore(data, **options):
     file = io.BytesIO(data)
-    backups.restore(file, backups.check(file))
+    return backups.restore(file, backups.check(file), **options)
 
 
 def test_both_stores_go_back_together_and_a_damaged_backup_changes_nothing(archive, client):
@@ -57,6 +60,55 @@ def test_both_stores_go_back_together_and_a_damaged_backup_changes_nothing(archi
     assert operations.payload("billing|copied") == b"first"
     assert operations.payload("billing|uncopied") == b"second"
     assert client.get(other) == b"new"
+
+
+def test_a_restore_revives_no_revoked_token(archive, client):
+    revoked, kept = tokens.add("revoked"), tokens.add("kept")
+    portal = tokens.add_portal_token("acme", 1)
+    backups.back_up(file := io.BytesIO())
+    tokens.revoke("revoked")
+    tokens.expire_portal_tokens("acme")
+    later = tokens.add("later")
+
+    def working():
+        return {secret for secret in (revoked, kept, portal, later) if tokens.find(secret)}
+
+    restore(file.getvalue())
+    assert working() == {kept, later}
+    assert [token.name for token in tokens.list_all()] == ["kept", "later"]
+
+    # After a lost disk, nothing says which of the backup's tokens were revoked.
+    client.delete(*client.keys(f"{settings.current().key_prefix}*"))
+    restore(file.getvalue())
+    assert working() == set()
+    restore(file.getvalue(), with_tokens=True)
+    assert working() == {revoked, kept, portal}
+
+
+def test_a_restore_revives_no_deleted_tenant(archive, client):
+    for id in "gone", "stays":
+        tenants.create(id).publish("invoice.paid", {"of": id}, event_id=id)
+    archive_now()
+    backups.back_up(file := io.BytesIO())
+    tenants.get("gone").delete()
+
+    def ids():
+        return [tenant.id for tenant in tenants.list_page().items]
+
+    def archived():
+        with current_archive().dumps.snapshot(meanwhile=lambda: None) as tables:
+            rows = [row for table, some in tables if table == deliveries.name for row in some]
+        return {row[deliveries.c.keys().index("event_id")] for row in rows}
+
+    for _ in range(2):
+        assert restore(file.getvalue()) == ["gone"]
+        assert ids() == ["stays"]
+    purge_deleted_tenants()
+    assert archived() == {"stays"}
+
+    assert restore(file.getvalue(), undelete_tenants=True) == []
+    assert ids() == ["gone", "stays"]
+    assert archived() == {"gone", "stays"}
 
 
 def test_a_snapshot_that_redis_wrote_is_restored(configure, client, redis_server, tmp_path):
