@@ -10,12 +10,13 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import redis
 
+from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
 from hookline.ledger.deliveries import INLINE_BYTES
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import Queue, Record, decode_record
 from hookline.ledger.shards import Subject
-from hookline.pipeline.outcome import Outcome
+from hookline.pipeline.outcome import Outcome, StatusClass
 
 #: Milliseconds for which a lease outlives its last renewal.
 LEASE_TIME = 10_000
@@ -224,6 +225,15 @@ class Leases(Subject):
                             return
                         has_answered = True
                         yield queues[channel], float(news) / 1000 if kind == b"smessage" else 0
+
+
+def store_failure(error: StoreUnavailable) -> Outcome:
+    """The outcome of an attempt that needed Redis. An outage spends no attempt.
+
+    Its lease's own shard may be up, and record many such outcomes while another fails over.
+    """
+    is_outage = type(error) is StoreUnavailable
+    return Outcome(StatusClass.UNKNOWN, reason="redis", error=str(error)[:300], outage=is_outage)
 
 
 def _shard_in(lease: str) -> int:

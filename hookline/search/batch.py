@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from hookline.errors import StoreUnavailable
+from hookline.ledger.leases import store_failure
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import Change, Document, Version
 from hookline.search.engines.base import (
@@ -42,10 +43,6 @@ class WritePath(Protocol):
     merge: Merge | None
 
     def send(self, writes: Sequence[Write]) -> list[Outcome]: ...
-
-
-def store_failure(error: StoreUnavailable) -> Outcome:
-    return Outcome(StatusClass.UNKNOWN, reason="redis", error=str(error))
 
 
 class _Entity:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from hookline.errors import SettingsError, StoreUnavailable
+from hookline.ledger.leases import store_failure
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search import content
-from hookline.search.batch import MAX_RACES, MOVED, Batch, store_failure
+from hookline.search.batch import MAX_RACES, MOVED, Batch
 from hookline.search.change import UNVERSIONED, Change, InvalidChange
 from hookline.search.engines.base import CONFLICT, EngineFailure, Stored, refused
 from hookline.search.plan import Ties

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from hookline.errors import StoreUnavailable
+from hookline.ledger.leases import store_failure
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search import content, fields
-from hookline.search.batch import MOVED, Batch, WritePath, store_failure
+from hookline.search.batch import MOVED, Batch, WritePath
 from hookline.search.change import UNVERSIONED, Change, Document
 from hookline.search.engines.base import CONFLICT, EngineFailure, Stored
 from hookline.search.plan import STALE, TIE, Ties

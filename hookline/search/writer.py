@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from hookline import settings
 from hookline.errors import NotFound, SettingsError, StoreUnavailable
 from hookline.ledger import current_ledger
+from hookline.ledger.leases import store_failure
 from hookline.pipeline.outcome import Outcome
 from hookline.search import unwritten
-from hookline.search.batch import MOVED, Batch, store_failure
+from hookline.search.batch import MOVED, Batch
 from hookline.search.captured_versions import CapturedVersions
 from hookline.search.change import CAPTURED, UNVERSIONED, Change, Document, InvalidChange, Version
 from hookline.search.engines.base import (

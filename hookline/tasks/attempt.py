@@ -19,7 +19,7 @@ from hookline.http.open_files import shortage_in
 from hookline.http.pool import pool
 from hookline.http.response import short_of
 from hookline.ledger import current_ledger
-from hookline.ledger.leases import Lease, Result
+from hookline.ledger.leases import Lease, Result, store_failure
 from hookline.ledger.records import Record
 from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Delivered, decide, hold_for
 from hookline.pipeline.outcome import SHORTAGE, Outcome, StatusClass
@@ -176,9 +176,7 @@ def _outcome_of(error: Exception, lease: Lease) -> Outcome:
     if isinstance(error, SettingsError):
         return _refused("settings", str(error)[:300])
     if isinstance(error, StoreUnavailable):
-        # The attempt may need another shard than its own, as to forward. That spends no attempt.
-        is_down = type(error) is StoreUnavailable
-        return Outcome(StatusClass.UNKNOWN, reason="redis", error=str(error)[:300], outage=is_down)
+        return store_failure(error)
     # An exception's message may quote a payload or a URL; its type and frames cannot.
     frames = "".join(traceback.format_tb(error.__traceback__))
     logger.warning("%s in %r\n%s", type(error).__name__, lease, frames)

@@ -7,14 +7,17 @@ import threading
 from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
+import requests
 from sqlalchemy import create_engine
 from sqlalchemy.orm import Session
 
 import hookline
 from hookline import send_webhook
 from hookline.errors import PartialSend, StoreUnavailable
+from hookline.inbound import receive
 from hookline.ledger import current_ledger
 from hookline.ledger.placement import shard_of
 from hookline.ledger.records import State
@@ -24,7 +27,7 @@ from hookline.sending.outbox.table import BATCH_ROWS
 from hookline.sending.publish import PartialPublish
 from hookline.testing.receiver import Reply
 from tests.outbox.application import create_table
-from tests.support.inbound import Receiver, sender_toml, signed
+from tests.support.inbound import Receiver, ended, sender_toml, signed
 from tests.support.ledger import lane_id
 from tests.support.ledger_audit import audit_every_shard
 from tests.support.pager_standins import PagerDutyStandIn
@@ -196,3 +199,29 @@ def test_an_outbox_row_waits_only_for_the_shards_that_it_needs(world, node, monk
     once_it_is_back(lambda: relay() and not table.last_id())
     assert (places := relay())["2"] < places["3"]
     assert current_ledger().lanes.get(lane_id(down)).pending == BATCH_ROWS + 1
+
+
+def test_an_index_write_waits_for_the_first_shard_and_spends_no_attempt(
+    configure, opensearch, start_worker, tmp_path
+):
+    index = f"products-{uuid4().hex}"
+    with RedisCluster(tmp_path / "cluster") as cluster:
+        configure(f"""
+            redis_url = "{cluster.url}"
+            {sender_toml(SENDERS[1], f'index = "{index}"')}
+            [indexes.{index}]
+            url = "{opensearch.url}"
+            id = "id"
+            version = "version"
+        """)
+        requests.put(f"{opensearch.url}/{index}", timeout=60).raise_for_status()
+        start_worker()
+        current_ledger().now()
+        with killed(cluster.nodes[0]):
+            assert receive(SENDERS[1], *signed({"id": 1, "version": 1}, "a")).status < 300
+            ref = f"sender:{SENDERS[1]}|a"
+            attempt = eventually(lambda: current_ledger().deliveries.get(ref).last_attempt, 60)
+            assert (attempt.reason, current_ledger().deliveries.get(ref).used) == ("redis", 0)
+        record = once_it_is_back(lambda: ended("a"))
+        assert (record.state, record.tries) == (State.DELIVERED, 1)
+        requests.delete(f"{opensearch.url}/{index}", timeout=60)

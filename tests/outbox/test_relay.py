@@ -21,6 +21,8 @@ from hookline.sending.outbox import conditions, polling, with_sqlalchemy
 from hookline.sending.outbox.relay import relay_letter, relay_new
 from hookline.sending.outbox.rows import NEW
 from tests.outbox.application import create_table, with_driver
+from tests.support.ledger import database
+from tests.support.redis_cluster import RedisCluster
 from tests.support.waiting import eventually
 
 SETTINGS = """
@@ -457,3 +459,29 @@ def test_two_statements_follow_a_commit_and_leave_the_connection_as_it_was(shop)
         shop.table.run("SET synchronous_commit = on")
         shop.send("large", "third")
         assert shop.table.run("SHOW synchronous_commit").rows[0][0] == "on"
+
+
+@pytest.mark.slow
+def test_rows_wait_in_order_for_their_own_shard_and_for_no_other(configure, monkeypatch, tmp_path):
+    monkeypatch.setattr(polling, "PAUSE", 0)
+    with RedisCluster(tmp_path / "cluster") as cluster:
+
+        def on_cluster(text):
+            configure(f'redis_url = "{cluster.url}"\n{text}')
+
+        shop, ids = Shop(f"sqlite:///{tmp_path}/db", on_cluster, monkeypatch), list("abc")
+        shop.configure(more='[destinations.billing]\nurl = "https://crm.example.com"')
+        with shop.crashing():
+            for id in ids:
+                shop.send("billing", id, ordering_key="k")
+                shop.send("large", id, ordering_key="k")
+        node = cluster.owner_of(database("billing").prefix)
+        assert node not in map(cluster.owner_of, (database().prefix, database("large").prefix))
+        node.kill()
+        shop.relay()
+        assert (in_order("large", ids), shop.lanes()) == (ids, ["billing"] * 3)
+        node.start()
+        cluster.settle()
+        eventually(lambda: shop.relay() or not shop.lanes())
+        assert in_order("billing", ids) == ids
+        shop.engine.dispose()
