@@ -50,7 +50,8 @@ def _check_expression(text: str) -> str:
     try:
         nodes = list(_nodes(text))
     except ValueError:
-        raise ValueError(f'{text!r} is not a JMESPath expression, such as "order.id"') from None
+        example = "status == 'paid' && total > `100`" if set(text) & set("=<>") else "order.id"
+        raise ValueError(f'{text!r} is not a JMESPath expression, such as "{example}"') from None
     for node in nodes:
         if node["type"] == "function_expression":
             _check_call(node["value"], node["children"])
@@ -76,6 +77,23 @@ def _check_call(name: str, arguments: list[Any]) -> None:
         raise ValueError(f"there is no function {name}(); use one of JMESPath's, or {ours}")
 
 
+def check_comparisons(text: str) -> str:
+    """To JMESPath `"paid"` and `true` are fields, so such a filter would leave out every event."""
+    for node in _nodes(text):
+        if node["type"] == "comparator" and node["value"] in ("eq", "ne"):
+            left, right = node["children"]
+            # A field called null is missing, and so is null as its author meant.
+            if right["type"] == "field" and right["value"] != "null" and left["type"] != "literal":
+                name = right["value"]
+                is_constant = name.lower() in ("true", "false", "null")
+                value = f"`{name.lower()}`" if is_constant else f"'{name}'"
+                raise ValueError(
+                    f"JMESPath reads {name} as a field; write {value} for the value, "
+                    f'or @."{name}" for the field'
+                )
+    return text
+
+
 def check_bounded(text: str) -> str:
     """For a condition that a customer writes, and that runs in the operator's processes."""
     if len(text) > MAX_CONDITION:
@@ -93,7 +111,7 @@ def check_bounded(text: str) -> str:
                 "may only use fields, literals, comparisons, &&, ||, !, contains(a, b), "
                 "starts_with(a, b), ends_with(a, b) and length(a)"
             )
-    return text
+    return check_comparisons(text)
 
 
 def without_calls(*names: str) -> AfterValidator:

@@ -12,7 +12,13 @@ from hookline.errors import HooklineError
 from hookline.pipeline.encode import is_json
 from hookline.pipeline.headers import RESERVED, check_content_type, check_headers
 from hookline.pipeline.url_template import FIELD, parse_template
-from hookline.settings.code import REQUEST_FUNCTIONS, Expression, FunctionName, without_calls
+from hookline.settings.code import (
+    REQUEST_FUNCTIONS,
+    Expression,
+    FunctionName,
+    check_comparisons,
+    without_calls,
+)
 from hookline.settings.signature import Hmac, PublicKey, SignatureTable
 from hookline.settings.values import Duration, Rate, Secret, Section, Status
 
@@ -20,9 +26,10 @@ Method = Annotated[
     Literal["POST", "PUT", "PATCH", "DELETE", "GET"],
     BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value),
 ]
-_OverAnswer = Annotated[Expression, without_calls(*REQUEST_FUNCTIONS)]
+_Checked = Annotated[Expression, AfterValidator(check_comparisons)]
+_OverAnswer = Annotated[_Checked, without_calls(*REQUEST_FUNCTIONS)]
 # A time would give an event other bytes each time that it is sent again.
-_OverPayload = Annotated[Expression, without_calls("received_at")]
+_OverPayload = Annotated[_Checked, without_calls("received_at")]
 #: A receiver's own style of signature may use these of our headers.
 _SIGNING_HEADERS = {"webhook-id", "webhook-timestamp", "webhook-signature", "idempotency-key"}
 
