@@ -188,7 +188,7 @@ class _Deliveries(_Partial):
     def job_counts(self, job: str, since: int | None = None) -> dict[str, int]:
         records = (r for r in self.get_many(list(self.events)) if r.job == job)
         recent = (r for r in records if r.ended_at is None or r.ended_at >= (since or 0))
-        return Counter(record.state.value for record in recent)
+        return Counter("filtered" if r.is_filtered else r.state.value for r in recent)
 
     def discard(self, refs: Sequence[str], *, even_pending: bool = False) -> None:
         for event in filter(None, map(self.events.get, refs)):

@@ -246,3 +246,23 @@ def test_other_bodies_match_their_content_type_too():
     for kind in "text/csv", "application/soap+xml", "multipart/form-data":
         with pytest.raises(InvalidPayload, match="pass the text or its bytes"):
             encode({"a": 1}, kind, 99)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "fix"),
+    [('status == "paid"', "'paid'"), ("a && status != paid", "'paid'"), ("a == True", "`true`")],
+)
+def test_a_value_that_would_be_read_as_a_field_is_refused(crm, mistake, fix):
+    with pytest.raises(SettingsError, match=f"write {fix} for the value"):
+        crm(f"filter = '''{mistake}'''")
+    crm("filter = \"sent == @.paid && 'x' == kind && paid >= total && a != null\"")
+    with pytest.raises(InvalidDestination, match=f"write {fix} for the value"):
+        destinations.add("added", "https://added.example.com", filter=mistake)
+
+
+def test_the_test_outbox_counts_what_a_filter_left_out_as_a_success(crm, request):
+    crm('filter = "paid"')
+    request.getfixturevalue("hookline_outbox")
+    for paid in (True, False):
+        send_webhook.delay("crm", {"paid": paid}, source_job="run")
+    assert operations.wait("run", timeout=0) == Counts(accepted=2, delivered=1, filtered=1)
