@@ -58,7 +58,8 @@ def command(
     except PartialPublish as error:
         refused = {name: str(why) for name, why in error.refused.items()}
         _report(error.published.id, error.published.destinations, refused, as_json)
-        say(f"To reach the rest, publish it again with --id {error.published.id}", err=True)
+        if not all(isinstance(why, hookline.EventConflict) for why in error.refused.values()):
+            say(f"To reach the rest, publish it again with --id {error.published.id}", err=True)
         raise SystemExit(1) from None
     _report(published.id, published.destinations, {}, as_json)
 

@@ -52,6 +52,9 @@ def test_it_says_who_did_not_get_the_event():
     said = json.loads(partial.stdout)
     assert said["destinations"] == ["crm"] and "max_backlog" in said["refused"]["small"]
     assert f"--id {said['event_id']}" in partial.stderr
+    publish("invoice.sent", "1", "--id", "a")
+    conflict = publish("invoice.sent", "2", "--id", "a", code=1).stderr
+    assert "a new event_id" in conflict and "--id a" not in conflict
 
 
 @pytest.mark.parametrize(
