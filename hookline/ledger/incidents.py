@@ -107,6 +107,10 @@ class Incidents(Subject):
         """For each lane or index, and the deployment, the latest open incident with this cause."""
         return self._current(lambda field: field.endswith(f"|{cause}"))
 
+    def current_like(self, *starts: str) -> list[Incident]:
+        """`current`, for every cause that starts in one of these ways."""
+        return self._current(lambda field: field.rpartition("|")[2].startswith(starts))
+
     def wide_conditions(self) -> list[Incident]:
         """The open conditions of indexes and of the whole deployment, newest first."""
         found = self._current(lambda field: field.startswith(("|", "index:")))

@@ -15,7 +15,13 @@ from hookline.destinations.lookup import reread_settings
 from hookline.errors import HooklineError, StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.paging.conditions import set_condition
-from hookline.sending.outbox.conditions import ANYONE, RELAYING, UNREADABLE, in_database
+from hookline.sending.outbox.conditions import (
+    ANYONE,
+    RELAYING,
+    UNREADABLE,
+    in_database,
+    note_watching,
+)
 from hookline.sending.outbox.databases import configured_tables
 from hookline.sending.outbox.polling import PAUSE, Poller
 from hookline.sending.outbox.table import Table
@@ -68,6 +74,7 @@ class DatabaseRelay(threading.Thread):
 
     def report(self) -> None:
         """Another thread calls this, because a call to the database may never return."""
+        note_watching(self._table, _ROLE_TIME)
         condition = in_database(UNREADABLE, self._table)
         if time.monotonic() - self._well_at > settings.current().outbox.late_after + _RECHECK_AFTER:
             self._may_have_paged = True

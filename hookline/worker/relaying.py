@@ -9,7 +9,7 @@ import time
 from hookline import settings
 from hookline.ledger import current_ledger, new_token
 from hookline.paging.conditions import set_condition
-from hookline.sending.outbox.conditions import NO_RELAY, RELAYING, WRITING
+from hookline.sending.outbox.conditions import NO_RELAY, RELAYING, WRITING, unwatched_incidents
 from hookline.settings.django import MODULE
 from hookline.worker.child_process import ChildProcess
 
@@ -39,6 +39,9 @@ class RelayParent:
         self._well_at = time.monotonic()
         #: True at first, since another worker may have left the condition open.
         self._may_have_paged = True
+        #: The incidents that no relay watched at the latest look, and when that was.
+        self._unwatched: set[str] = set()
+        self._looked_at = time.monotonic()
 
     def keep_relay(self) -> None:
         if self._child and (status := self._child.poll()) is not None:
@@ -64,3 +67,14 @@ class RelayParent:
         elif time.monotonic() - self._well_at > late_after:
             self._may_have_paged = True
             set_condition(NO_RELAY, "the application commits to an outbox, but no relay runs")
+        if time.monotonic() - self._looked_at > late_after:
+            self._resolve_unwatched()
+
+    def _resolve_unwatched(self) -> None:
+        """Their database has left the settings. It takes two looks, as a relay may be starting."""
+        incidents = unwatched_incidents()
+        for incident in incidents:
+            if incident.id in self._unwatched and incident.condition:
+                set_condition(incident.condition, None, lane=incident.lane)
+        self._unwatched = {incident.id for incident in incidents}
+        self._looked_at = time.monotonic()

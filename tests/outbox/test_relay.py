@@ -17,9 +17,11 @@ from hookline.errors import StoreUnavailable
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.records import State
+from hookline.paging.conditions import set_condition
 from hookline.sending.outbox import conditions, polling, with_sqlalchemy
 from hookline.sending.outbox.relay import relay_letter, relay_new
 from hookline.sending.outbox.rows import NEW
+from hookline.worker.relaying import RelayParent
 from tests.outbox.application import create_table, with_driver
 from tests.support.ledger import database
 from tests.support.redis_cluster import RedisCluster
@@ -485,3 +487,21 @@ def test_rows_wait_in_order_for_their_own_shard_and_for_no_other(configure, monk
         eventually(lambda: shop.relay() or not shop.lanes())
         assert in_order("billing", ids) == ids
         shop.engine.dispose()
+
+
+def test_a_page_about_a_database_resolves_once_no_relay_has_that_database(shop):
+    shop.configure(late_after="1ms")
+    gone = with_sqlalchemy.table_at("sqlite:///gone")
+    conditions.note_watching(shop.table, 60_000)
+    for table in (shop.table, gone):
+        set_condition(conditions.in_database(conditions.UNREADABLE, table), table.name)
+        held = conditions.in_database(conditions.HELD, table)
+        set_condition(held, table.name, lane=LaneId.destination("small"))
+    parent = RelayParent()
+
+    def paged():
+        parent.watch_for_relay()
+        return [incident.detail for incident in current_ledger().incidents.current_like("outbox")]
+
+    assert len(paged()) == 4
+    eventually(lambda: paged() == [shop.table.name] * 2)

@@ -5,6 +5,8 @@ import hashlib
 from msgspec.structs import replace
 
 from hookline import settings
+from hookline.ledger import current_ledger
+from hookline.ledger.records import Incident
 from hookline.paging.conditions import Condition, set_condition
 from hookline.sending.outbox.rows import age_of
 from hookline.sending.outbox.table import Table
@@ -12,6 +14,7 @@ from hookline.settings.values import format_duration
 
 #: Roles that any number of processes share. They show that rows are being written and relayed.
 WRITING, RELAYING, ANYONE = "outbox-writer", "outbox-relay", "anyone"
+_WATCHING = "outbox-database"
 
 HOW_TO_RELAY = (
     "Run the workers with DJANGO_SETTINGS_MODULE set or, for SQLAlchemy, with the database in "
@@ -40,8 +43,25 @@ HELD = Condition(
 
 def in_database(condition: Condition, table: Table) -> Condition:
     """Otherwise a healthy database would resolve the incident of another."""
-    digest = hashlib.sha256(table.name.encode()).hexdigest()[:6]
-    return replace(condition, name=f"{condition.name}-{digest}")
+    return replace(condition, name=f"{condition.name}-{_digest_of(table)}")
+
+
+def _digest_of(table: Table) -> str:
+    return hashlib.sha256(table.name.encode()).hexdigest()[:6]
+
+
+def note_watching(table: Table, milliseconds: int) -> None:
+    current_ledger().roles.hold(f"{_WATCHING}-{_digest_of(table)}", ANYONE, milliseconds)
+
+
+def unwatched_incidents() -> list[Incident]:
+    """Those that a relay opened about a database which no relay has any more."""
+    ledger = current_ledger()
+    return [
+        incident
+        for incident in ledger.incidents.current_like(UNREADABLE.name, HELD.name)
+        if not ledger.roles.is_held(f"{_WATCHING}-{incident.cause.rpartition('-')[2]}")
+    ]
 
 
 def why_not_relayed(table: Table) -> str | None:
