@@ -5,7 +5,6 @@ import random
 import signal
 import time
 from collections import Counter
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -106,25 +105,37 @@ class Site:
         )
         self.history.append((fault.kind, began, time.time()))
 
-    def _busy_worker(self):
-        """One with attempts in flight, while there is any work."""
+    def _holders(self):
+        """The workers that hold leases from their latest batch."""
+        for db in current_ledger().shards.all:
+            for name in db.members(db.key("workers"), 0, -1):
+                memo = db.command("GET", db.key("last_lease", name))
+                leases = msgspec.msgpack.decode(memo)["leases"] if memo else []
+                if leases and any(db.command("ZMSCORE", db.key("leases"), *leases)):
+                    yield from (w for w in self.workers if f":{w.process.pid}:" in name)
 
-        def busy():
-            for db in current_ledger().shards.all:
-                for name in db.members(db.key("workers"), 0, -1):
-                    memo = db.command("GET", db.key("last_lease", name))
-                    leases = msgspec.msgpack.decode(memo)["leases"] if memo else []
-                    if leases and any(db.command("ZMSCORE", db.key("leases"), *leases)):
-                        yield from (w for w in self.workers if f":{w.process.pid}:" in name)
+    def _strike_busy_worker(self, number=signal.SIGCONT):
+        """Signals one with attempts in flight, while there is any work, and returns it."""
 
-        with suppress(AssertionError):
-            return eventually(lambda: next(busy(), None), timeout=3)
-        return self.workers[0].wait_until_ready()
+        def caught():
+            if worker := next(self._holders(), None):
+                worker.signal(signal.SIGSTOP)  # so that they cannot end before the signal comes
+                if worker in self._holders():
+                    return worker
+                worker.signal(signal.SIGCONT)
+            return None
+
+        try:
+            worker = eventually(caught, timeout=3)
+        except AssertionError:
+            worker = self.workers[0].wait_until_ready()
+        worker.signal(number)
+        if number != signal.SIGSTOP:
+            worker.signal(signal.SIGCONT)
+        return worker
 
     def _replace_worker(self, number):
-        worker = self._busy_worker()
-        worker.signal(number)
-        self.workers.remove(worker)
+        self.workers.remove(self._strike_busy_worker(number))
         self.add_worker()
 
     def kill_worker(self, _):
@@ -134,8 +145,7 @@ class Site:
         self._replace_worker(signal.SIGTERM)
 
     def freeze_worker(self, seconds):
-        worker = self._busy_worker()
-        worker.signal(signal.SIGSTOP)
+        worker = self._strike_busy_worker(signal.SIGSTOP)
         time.sleep(seconds)
         worker.signal(signal.SIGCONT)
 
@@ -155,7 +165,7 @@ class Site:
 
     def run_out_of_files(self, seconds):
         """The worker can use the files that it has open, and can open no more."""
-        worker = psutil.Process(self._busy_worker().process.pid)
+        worker = psutil.Process(self._strike_busy_worker().process.pid)
         limits = worker.rlimit(psutil.RLIMIT_NOFILE)
         worker.rlimit(psutil.RLIMIT_NOFILE, (8, limits[1]))
         time.sleep(seconds)

@@ -41,7 +41,7 @@ def _patch(lease, without, constants):
     if without == "recovery":
         leases.Leases.reclaim = lambda _: ([], False)
     if without == "fencing":
-        fence = "held and record and record.turn == tonumber(revision)"
+        fence = "held and record.turn == revision + 0"
         assert fence in leases._FINISH.source
         leases._FINISH.source = leases._FINISH.source.replace(fence, "true")
 
