@@ -18,7 +18,7 @@ _CONNECTION = {("redis_url",), ("key_prefix",), ("environment",)}
 
 
 def bind(*, replace: bool = False) -> None:
-    """Makes the ledger this deployment's unless it is another's, and records the settings in it."""
+    """Binds the ledger to this environment and records the settings, unless another one has it."""
     now, deployment = settings.current(), current_ledger().deployment
     if deployment.bind(now.environment, replace=replace) == now.environment:
         # A name in the outline counts as adopted. A worker that sends nothing must not adopt one.
@@ -50,8 +50,8 @@ def objection_to_worker() -> str | None:
 def _objection_to_names(names: Collection[str]) -> str | None:
     """Why destinations of these names must not enter the settings file, with the fix.
 
-    The file's destinations are always of the first generation, which jobs can tell without Redis.
-    So one would inherit from the first run-time destination that had its name.
+    A destination in the file always has generation 1, so that jobs need no Redis to address it.
+    It would therefore inherit the events of the first run-time destination that had its name.
     """
     ledger = current_ledger()
     for name in sorted(set(names) - ledger.deployment.destination_names()):
@@ -66,7 +66,7 @@ def _objection_to_names(names: Collection[str]) -> str | None:
 
 
 def _objection_to_change(old: Settings, new: Settings) -> str | None:
-    """A guard for workers, which alone would send what a name has inherited."""
+    """Checks new destination names in workers only, since only they would send inherited events."""
     added = new.destinations.keys() - old.destinations.keys()
     try:
         sends = "destinations" in lookup.needed_sections

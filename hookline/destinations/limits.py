@@ -30,7 +30,7 @@ def limits_of(target: Target) -> Limits:
 
 
 def publish_tenant_limits(tenant: StoredTenant) -> None:
-    """What all of its lanes share is kept with its lane of messages."""
+    """The limits that a tenant's lanes share are stored on its lane of messages."""
     own, keep = tenant.limits, round(settings.current().retention * 1000)
     share = Share(own.max_slots, own.rate_limit, own.max_bytes)
     limits = Limits(Queue.WEBHOOKS, concurrency=1, keep=keep, share=share)

@@ -1,7 +1,7 @@
 """Retry policies by name.
 
 Run-time destinations and events name a policy, and outlive the settings that defined it. So Redis
-remembers each policy's latest definition, and they keep to it if it is renamed or removed.
+remembers each policy's latest definition, which they use if it is renamed or removed.
 """
 
 import json

@@ -72,7 +72,7 @@ def successor_of(lane: LaneId) -> Sender | None:
 
 
 def _only_feed(routes: Sequence[Sender], queue: Queue) -> str | None:
-    """For a lane that was stored before lanes said what they feed. Its queue may leave no doubt."""
+    """Infers what an older lane feeds, if only one handler or index uses its queue."""
     is_handled = queue is Queue.HANDLERS
     feeds = {route.feeds for route in routes if (route.handler if is_handled else route.index)}
     return feeds.pop() if len(feeds) == 1 else None
@@ -104,5 +104,5 @@ def _with_successors(lanes: Iterable[LaneId]) -> dict[LaneId, Sender]:
 
 @lru_cache(maxsize=1)
 def _successors(now: Settings) -> dict[LaneId, Sender | None]:
-    """Those that have been looked up under these settings."""
+    """The cache of `successor_of`. New settings start with an empty one."""
     return {}

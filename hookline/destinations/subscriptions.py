@@ -26,27 +26,29 @@ class Subscriptions:
             lane = LaneId.destination(name, generation)
             for pattern in destination.events:
                 self._by_pattern[pattern][lane] = destination
-        self._odd_patterns = [pattern for pattern in self._by_pattern if "*" in pattern[:-1]]
+        self._inner_wildcards = [pattern for pattern in self._by_pattern if "*" in pattern[:-1]]
 
     def to(self, event_type: str) -> dict[LaneId, Subscriber]:
         patterns = [event_type, *(event_type[:n] + "*" for n in range(len(event_type) + 1))]
-        patterns += [pattern for pattern in self._odd_patterns if fnmatchcase(event_type, pattern)]
+        patterns += [
+            pattern for pattern in self._inner_wildcards if fnmatchcase(event_type, pattern)
+        ]
         found: dict[LaneId, Subscriber] = {}
         for pattern in patterns:
             found |= self._by_pattern.get(pattern, {})
         return found
 
 
-_made: tuple[Settings, dict[str, StoredDestination], Subscriptions] | None = None
+_cached: tuple[Settings, dict[str, StoredDestination], Subscriptions] | None = None
 
 
 def subscribers(event_type: str) -> dict[LaneId, Subscriber]:
-    """By lane. A subscription made a moment ago counts."""
-    global _made
+    """The type's subscribers by lane, including any that subscribed just before this call."""
+    global _cached
     reread_settings(older_than=0)
-    if _made is None or _made[0] is not settings.current():
+    if _cached is None or _cached[0] is not settings.current():
         wait_for_whole_file(lambda key: key[0] == "destinations" and key[2:] == ("events",))
-    now, added, made = settings.current(), registry.latest(), _made
-    if made is None or made[0] is not now or made[1] is not added:
-        made = _made = now, added, Subscriptions({**added, **now.destinations})
-    return made[2].to(event_type)
+    now, added, cached = settings.current(), registry.latest(), _cached
+    if cached is None or cached[0] is not now or cached[1] is not added:
+        cached = _cached = now, added, Subscriptions({**added, **now.destinations})
+    return cached[2].to(event_type)

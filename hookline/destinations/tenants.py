@@ -123,7 +123,7 @@ class TenantState:
 
 
 class TenantCache:
-    """Tenants are read one by one, when they are asked for. The least recently read give way."""
+    """Reads each tenant when it is first asked for, and evicts the least recently read."""
 
     def __init__(self) -> None:
         self._settings: Settings | None = None

@@ -30,7 +30,7 @@ _ROUTING = frozenset(
     retry_policy root_id route_name router routing_key serializer shadow stamped_headers timeout
     """.split()  # noqa: SIM905
 )
-_OURS = Options.__annotations__.keys() - _ROUTING
+_DELAY_OPTIONS = Options.__annotations__.keys() - _ROUTING
 # How the message headers begin that schedulers and tracers add by themselves. Sentry nests its own
 # under "headers".
 _AUTOMATIC_HEADERS = (
@@ -53,7 +53,7 @@ def _with_options(kwargs: Mapping[str, Any], options: Mapping[str, Any]) -> dict
     """`kwargs`, plus those of `apply_async`'s options that `delay` takes."""
     merged = dict(kwargs)
     for name, value in options.items():
-        if name in _OURS:
+        if name in _DELAY_OPTIONS:
             if merged.setdefault(name, value) != value:
                 raise InvalidEvent(f"{name} is given twice, with different values; keep one")
         elif name == "headers":
@@ -71,7 +71,9 @@ def _with_options(kwargs: Mapping[str, Any], options: Mapping[str, Any]) -> dict
             STANDALONE,
             *(options.get("stamped_headers") or ()),
         ):
-            near = nearest(name, ["countdown", "eta", "task_id", *sorted(_OURS | _ROUTING)])
+            near = nearest(
+                name, ["countdown", "eta", "task_id", *sorted(_DELAY_OPTIONS | _ROUTING)]
+            )
             hint = f"; did you mean {near!r}?" if near else ""
             raise InvalidEvent(f"apply_async has no option {name!r}{hint}")
     return merged

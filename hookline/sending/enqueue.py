@@ -21,9 +21,10 @@ from hookline.paging import alarms
 from hookline.sending.prepare import EncodedEvent, Options, prepare
 from hookline.sending.provenance import is_from_outcome
 
-#: The most that one script call takes, which keeps it to a few milliseconds of Redis's time.
+#: The limits of one script call. They keep it to a few milliseconds of Redis's time.
 BATCH_EVENTS, BATCH_BYTES = 250, 1 << 20
-_HELD = (AcceptResult.STORED, AcceptResult.DUPLICATE)
+#: The results after which the ledger has the event.
+IN_LEDGER = (AcceptResult.STORED, AcceptResult.DUPLICATE)
 
 
 def store(events: Sequence[tuple[Entry, bytes]], **options: Any) -> list[AcceptResult]:
@@ -86,7 +87,9 @@ def enqueue_all(events: Iterable[EncodedEvent]) -> list[str]:
             for (entry, _), result in answers:
                 if refusal := refusal_of(entry, result):
                     rest = enumerate(answers, len(stored) + 1)
-                    also_stored = {n: event[0].event_id for n, (event, its) in rest if its in _HELD}
+                    also_stored = {
+                        n: event[0].event_id for n, (event, its) in rest if its in IN_LEDGER
+                    }
                     raise refusal
                 stored.append(entry.event_id)
     except Exception as error:
@@ -164,7 +167,7 @@ def batches(
 
 
 def refusal_of(entry: Entry, result: AcceptResult) -> HooklineError | None:
-    if result in _HELD:
+    if result in IN_LEDGER:
         return None
     if result is AcceptResult.UNAVAILABLE:
         return StoreUnavailable(entry.outage)

@@ -1,4 +1,4 @@
-"""Telling the events that an outcome event led to. They raise no outcome events of their own."""
+"""Marks the events that an outcome handler sends, so that they raise no further outcome events."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -25,7 +25,7 @@ _UNADDRESSED = LaneId.destination("")
 class Published:
     #: The event id, the same at every destination.
     id: str
-    #: Those that have the event. Empty if none subscribes.
+    #: The destinations that have the event. It is empty if none subscribes.
     destinations: tuple[str, ...]
     _lanes: tuple[LaneId, ...] = field(default=(), repr=False, compare=False)
 
@@ -99,7 +99,7 @@ async def apublish(event_type: str, payload: object, **options: Unpack[Options])
 
 
 def fan_out(model: Entry, body: bytes) -> tuple[list[EncodedEvent], dict[str, HooklineError]]:
-    """The event for each subscriber that takes it, and by name the error of any that cannot."""
+    """Returns an event for each subscriber that takes it, and the errors of those that fail."""
     try:
         wanted = subscribers(model.event_type or "")
     except StoreUnavailable as error:
@@ -113,7 +113,7 @@ def fan_out(model: Entry, body: bytes) -> tuple[list[EncodedEvent], dict[str, Ho
         if isinstance(subscriber, StoredDestination):
             # Its URL is filled in at the attempt, so that no customer can make `publish` raise.
             if (condition := subscriber.fields.get("filter")) is not None:
-                entry.is_filtered = not payload.meets_customers(condition)
+                entry.is_filtered = not payload.meets_untrusted(condition)
         elif subscriber.reads_payloads:
             try:
                 own_body = shape(entry, payload, subscriber)

@@ -8,7 +8,7 @@ from hookline.errors import DeliveryFailed, HooklineError, NotFound
 from hookline.ledger import current_ledger
 from hookline.ledger.records import Entry, Record, State
 
-#: Seconds for which `get` leaves an archive alone after failing to read it.
+#: Seconds that `get` waits before it tries an unreadable archive again.
 _ARCHIVE_RETRY = 60
 _archive_failed_at = -math.inf
 
@@ -45,7 +45,7 @@ class Sent:
             time.sleep(min(0.002 + waited / 10, 0.25))
         if propagate:
             self.check(record)
-        return _whole(record) if record.is_mark else record
+        return _archived_record(record) if record.is_mark else record
 
     def check(self, record: Record) -> None:
         if record.state is not State.DELIVERED and not record.is_filtered:
@@ -59,7 +59,7 @@ class Sent:
         current_ledger().deliveries.discard([self._ref], even_pending=True)
 
 
-def _whole(mark: Record) -> Record:
+def _archived_record(mark: Record) -> Record:
     """The archived record that a mark stands for, or the mark if this process cannot read that."""
     global _archive_failed_at
     from hookline.archive import find_archive  # late, since enqueueing never needs it

@@ -55,7 +55,7 @@ class Payload:
         return cls(body, entry.content_type, entry.event_type, headers)
 
     def parse(self, parse: Parser = msgspec.json.decode) -> Any:
-        """A copy of its own for each caller. Raises InvalidPayload."""
+        """Returns a new copy, which the caller may change. Raises InvalidPayload."""
         try:
             return decode(self.content_type, self.body, parse)
         except Undecodable as error:
@@ -70,7 +70,7 @@ class Payload:
 
     @cached_property
     def _parsed(self) -> Any:
-        """A failure is kept too, since thousands of filters may ask."""
+        """An error is cached too, since thousands of filters may read the same payload."""
         try:
             return self.parse()
         except InvalidPayload as error:
@@ -90,8 +90,8 @@ class Payload:
         except HooklineError as error:
             raise InvalidPayload(str(error)) from None
 
-    def meets_customers(self, condition: str) -> bool:
-        """A customer's filter must never make the operator's code raise, so a failure is a no."""
+    def meets_untrusted(self, condition: str) -> bool:
+        """A customer's filter must not raise in the operator's code, so an error means False."""
         try:
             return self.meets(condition)
         except InvalidPayload:
@@ -123,7 +123,7 @@ def _is_wanted(payload: Payload, destination: Destination) -> bool:
     if destination.filter is None:
         return True
     if isinstance(destination, RuntimeDestination):
-        return payload.meets_customers(destination.filter)
+        return payload.meets_untrusted(destination.filter)
     return payload.meets(destination.filter)
 
 
@@ -160,7 +160,7 @@ def _call(name: str, setting: str, value: Any) -> object:
     function = load_function(name, setting)
     try:
         result = function(value)
-    except Exception as error:  # Its message may quote the payload, so only its type is told.
+    except Exception as error:  # Its message may quote the payload, so report only its type.
         raise InvalidPayload(f"the transform {name} raised {type(error).__name__}") from error
     if result is None:
         raise InvalidPayload(f"the transform {name} returned None; to leave events out, set filter")

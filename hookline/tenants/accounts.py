@@ -54,7 +54,7 @@ class Account(msgspec.Struct, frozen=True):
 
     #: An id or a uid.
     name: str
-    #: If it is set, the handle means no later tenant of this id, and creates none.
+    #: If it is set, the handle never refers to a later tenant with this id, and creates none.
     generation: int | None = None
     actor: str | None = None
     #: Whether a write creates the tenant.
@@ -66,7 +66,7 @@ class Account(msgspec.Struct, frozen=True):
         return self.accept(found, to_write=to_write)
 
     def accept(self, found: TenantState | None, *, to_write: bool) -> TenantState:
-        """`found` is what this name was just read as."""
+        """Like `read`, for a caller that has already looked the name up and got `found`."""
         if found is None and to_write and self.creates:
             try:
                 return create(self.name, {}, self.actor)
@@ -86,7 +86,7 @@ def is_name(name: object) -> bool:
 
 
 def require_archive() -> None:
-    """It need not be reachable."""
+    """Raises unless an archive is configured. It does not check that the archive is up."""
     if not settings.current().has_archive:
         raise ArchiveUnavailable(
             f"tenants need an archive, and the settings name none. {HOW_TO_GET_ONE}"

@@ -40,7 +40,7 @@ _Edit = Callable[[TenantState], tuple[str, StoredTenantDestination | None]]
 
 
 class TenantDestination(msgspec.Struct, frozen=True, kw_only=True):
-    """As its owner may see it. The URL and headers may hold their secrets."""
+    """A destination as its tenant sees it. The URL and headers may hold the tenant's secrets."""
 
     name: str
     uid: str | None
@@ -82,7 +82,7 @@ class Stats(msgspec.Struct, frozen=True):
 
 
 class Destinations:
-    """Each `name` but that of `add` may also be a uid."""
+    """Every method but `add` also takes a uid as `name`."""
 
     def __init__(self, account: Account) -> None:
         self._account = account
@@ -182,7 +182,7 @@ class Destinations:
     def stats(
         self, name: str, since: datetime | None = None, until: datetime | None = None
     ) -> Stats:
-        """Of the deliveries that the archive holds and that were accepted in this period."""
+        """Counts the archived deliveries that were accepted in this period."""
         state = self._account.read()
         id = state.lanes[name_in(state, name)]
         period = Query(tenant=state.scope, since=milliseconds(since), until=milliseconds(until))
@@ -252,7 +252,7 @@ class Destinations:
                 check_policy(new, old)
                 new.generation, new.updated_at = generation, ledger.now()
                 new.created_at = old.created_at if old else new.updated_at
-                # Before the destination, so that they apply to its first deliveries too.
+                # Store the limits first, so that they apply to its first deliveries too.
                 ledger.lanes.set_limits({lane: limits_of(new.destination())})
             saved = save(state, stored, {name: new})
         if new is None:

@@ -19,7 +19,7 @@ class Candidate:
         return (
             any(map(self._is_of, destination.events))
             and (not wanted or any(channel in wanted for channel in self._channels))
-            and (destination.filter is None or self._payload.meets_customers(destination.filter))
+            and (destination.filter is None or self._payload.meets_untrusted(destination.filter))
         )
 
     def _is_of(self, pattern: str) -> bool:

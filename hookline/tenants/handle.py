@@ -1,4 +1,4 @@
-"""The handle: all that can be done for one tenant. It has no way to name another's things."""
+"""`Tenant`, which has every operation on one tenant and cannot reach another tenant's data."""
 
 from collections.abc import Callable
 from contextvars import copy_context

@@ -48,9 +48,9 @@ class TenantAttempt(msgspec.Struct, frozen=True):
     #: A word such as "timeout", "dns" or "address".
     reason: str | None
     duration_ms: int
-    #: The start of a failed response.
+    #: The start of the response.
     response: str | None
-    #: True if it follows the end of the delivery, so that someone asked for it.
+    #: True if it was made after the delivery had ended, because someone asked for a resend.
     is_resend: bool = False
 
 
@@ -82,7 +82,7 @@ class Listing(TypedDict, total=False):
 
 
 def message_record(state: TenantState, id: str) -> Record:
-    """Where an id has been used again, it means the latest use."""
+    """If the id has been used more than once, this is its latest message."""
     records: list[Record] = []
     if is_event_id(id):
         live = current_ledger().deliveries.get(ref_of(state.messages.text, id))

@@ -12,7 +12,7 @@ from hookline.ledger.deliveries import BATCH
 from hookline.ledger.lanes import WAITING_SETS
 from hookline.ledger.tenants import Purge
 
-#: Milliseconds until the second purge, which takes what a process stored during the first.
+#: Milliseconds until the second purge, which removes whatever was stored during the first.
 SECOND_PURGE_AFTER = 300_000
 #: Milliseconds until an unfinished purge goes on.
 _NEXT_STEP = 1000
@@ -27,7 +27,10 @@ def purge_deleted_tenants() -> None:
 
 
 def step(purge: Purge) -> None:
-    """The archiver copies nothing of a deleted tenant, and takes its ended records out of Redis."""
+    """Does part of a purge, and schedules the rest.
+
+    It discards what waits. The archiver then removes those records from Redis without copying them.
+    """
     ledger = current_ledger()
     lanes = ledger.tenants.lanes_of(purge.scope)
     _discard(lanes)

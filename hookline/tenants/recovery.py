@@ -1,7 +1,7 @@
 """Sending a tenant's messages again, or for the first time, and erasing them.
 
-Each holds the archive's lock from reading a payload until it is queued. An erasure cannot pass in
-between, and no delivery can move from Redis to the archive unseen.
+Sending holds the archive's lock from reading a payload until it is queued. Meanwhile the payload
+cannot be erased, and no delivery can move from Redis to the archive and so be missed in both.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 #: Seconds spent copying the latest changes first, so that what has just failed is included.
 _CATCH_UP = 5
-#: The tenants whose customer is recovering in this process, each with that call's claim.
+#: The tenants that have a recovery running in this process, each with that call's token.
 _recovering: dict[str, object] = {}
 
 

@@ -30,7 +30,7 @@ logger = logging.getLogger("hookline.outbox")
 #: No further row joins a batch that has this many parts, or this many bytes in them.
 _MOST_PARTS, _MOST_BYTES = 2000, 16 << 20
 
-#: A tenant as it is now, with a message's record and deliveries; or why it cannot have them.
+#: The tenant's exact name with the message's record and deliveries, or else the error.
 TenantEvents = tuple[TenantName, list[EncodedEvent]] | HooklineError
 
 

@@ -14,9 +14,9 @@ from hookline.sending.outbox.rows import NEW, age_of
 from hookline.sending.outbox.table import BATCH_ROWS, Table
 from hookline.settings.values import format_duration
 
-#: Seconds between two looks at an idle table. A new row is left to its application for one of them.
+#: Seconds between polls of an idle table. A new row's application has that long to send it first.
 PAUSE = 0.25
-#: Seconds that held rows may take before new rows have their turn again.
+#: Seconds spent on held rows before new rows are relayed again.
 _HELD_TIME = 0.2
 #: Seconds between two updates of the conditions.
 _WATCH_EVERY = 5
@@ -25,10 +25,10 @@ _WATCH_EVERY = 5
 class Poller:
     def __init__(self, table: Table) -> None:
         self.table = table
-        #: The table's last id at the latest look, and at the one before.
+        #: The table's last id at the latest poll, and at the one before.
         self._last_id: int | None = None
         self._due_id = 0
-        self._looked_at = self._watched_at = -math.inf
+        self._polled_at = self._watched_at = -math.inf
         #: How far this round of the lanes with held rows has got, and when the next may begin.
         self._lane, self._next_round = NEW, 0.0
         self._round_has_moved = False
@@ -37,11 +37,11 @@ class Poller:
 
     def step(self) -> bool:
         """Relays a batch of new rows, and some held ones. True if it should run again at once."""
-        if time.monotonic() - self._looked_at >= PAUSE:
+        if time.monotonic() - self._polled_at >= PAUSE:
             last_id = self.table.last_id()
-            # What the first look finds is due at once, or it would page before it had been tried.
+            # The first poll's rows are due at once. Otherwise they would page before any try.
             self._due_id = last_id if self._last_id is None else self._last_id
-            self._last_id, self._looked_at = last_id, time.monotonic()
+            self._last_id, self._polled_at = last_id, time.monotonic()
         has_moved = bool(self._due_id) and self._step_new()
         return self._step_held() or has_moved
 

@@ -17,7 +17,14 @@ from hookline.errors import StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.ledger.records import AcceptResult
 from hookline.pipeline.outcome import Outcome, StatusClass
-from hookline.sending.enqueue import BATCH_BYTES, BATCH_EVENTS, batches, refusal_of, store
+from hookline.sending.enqueue import (
+    BATCH_BYTES,
+    BATCH_EVENTS,
+    IN_LEDGER,
+    batches,
+    refusal_of,
+    store,
+)
 from hookline.sending.outbox.letters import letter_of, outcome_of, row_in
 from hookline.sending.outbox.parts import Part, parts_of
 from hookline.sending.outbox.rows import NEW
@@ -26,7 +33,6 @@ from hookline.sending.prepare import EncodedEvent
 
 #: Calls a function that waits for Redis. An event loop's caller has another thread do so.
 Runner = Callable[[Callable[[], Any]], Any]
-_HAS_IT = (AcceptResult.STORED, AcceptResult.DUPLICATE)
 
 
 def directly(work: Callable[[], Any]) -> Any:
@@ -82,7 +88,9 @@ def _hand_over(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
     failed = [part for part in parts if part.failure]
     letters = batches(letter_of(part, part.failure) for part in failed if part.failure)
     results = [result for batch in letters for result in _offer(batch)]
-    waiting += [part for part, result in zip(failed, results, strict=True) if result not in _HAS_IT]
+    waiting += [
+        part for part, result in zip(failed, results, strict=True) if result not in IN_LEDGER
+    ]
     return sorted(waiting, key=lambda part: part.id)
 
 

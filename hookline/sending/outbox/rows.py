@@ -47,7 +47,7 @@ class Row(NamedTuple):
     format_version: int
     #: The lane that it waits for room in, or NEW.
     held_for: str
-    #: Only new rows need it here, since held ones go in order anyway.
+    #: Set only on new rows, since a lane's held rows are always relayed in order.
     ordering_key: str | None
     #: Milliseconds since the epoch, on the application's clock.
     written_at: int

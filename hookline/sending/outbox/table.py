@@ -63,7 +63,7 @@ class Table(ABC):
         """Outside one, each statement commits by itself."""
 
     def is_in_use(self) -> bool:
-        """False for a database that was found, and not named, and that can hold no rows."""
+        """False for one of Django's databases that has no outbox table, or is read-only."""
         return True
 
     def close(self) -> None:  # noqa: B027
@@ -82,7 +82,10 @@ class Table(ABC):
         return self._first_rows(f"{_IN_LANE} AND id <= {up_to:d}", NEW, BATCH_ROWS)
 
     def addressed_rows(self, up_to: int) -> Rows:
-        """The new rows for one destination, except those behind another kind with their key."""
+        """New rows whose destination needs no lookup.
+
+        A row is left out if an earlier one with its ordering key does need a lookup.
+        """
         behind = (
             f"SELECT 1 FROM {TABLE} AS earlier WHERE earlier.ordering_key = {TABLE}.ordering_key "
             f"AND earlier.id < {TABLE}.id AND earlier.event NOT LIKE :addressed"
@@ -126,7 +129,7 @@ class Table(ABC):
         return held
 
     def delete(self, ids: Collection[int]) -> int:
-        """For rows that the ledger has. Relaying them again does no harm, so it need not last."""
+        """Deletes relayed rows. It skips the fsync, since relaying a row twice is harmless."""
         hurry = f" AND {_WITHOUT_FSYNC}" if self.is_postgresql else ""
         return self._delete(ids, hurry)
 
@@ -137,7 +140,7 @@ class Table(ABC):
     def erase(self, words: str, is_meant: Callable[[Event], bool]) -> int:
         """Deletes the rows that `find` gives, and returns how many."""
         count = 0
-        # Again, since a relay may have just replaced a row with held ones.
+        # Search again, since a relay may have just replaced a row with held ones.
         while ids := self.find(words, is_meant):
             count += self._delete(ids)
         return count

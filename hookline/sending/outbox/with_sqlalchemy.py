@@ -91,7 +91,7 @@ class _TableWithOwnEngine(SqlAlchemyTable):
 
 
 def table_at(url: str) -> Table:
-    """For a worker. The URL may be the application's own, with an async driver."""
+    """Opens the table for a worker. The URL may name the application's async driver."""
     try:
         address, options = sa.make_url(url), {}
         if address.get_backend_name() in ("postgresql", "postgres"):

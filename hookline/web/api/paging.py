@@ -8,7 +8,7 @@ from msgspec import Meta
 from hookline.tenants import Page
 from hookline.tenants.pages import MAX_PAGE
 from hookline.web.api.errors import invalid
-from hookline.web.api.values import Query, Shown
+from hookline.web.api.values import Query, ResponseBody
 
 Found = TypeVar("Found")
 Item = TypeVar("Item")
@@ -29,7 +29,7 @@ class OrderedQuery(PageQuery, kw_only=True):
         return ((self.order or default) == "descending") != backwards
 
 
-class ListOf(Shown, Generic[Item], kw_only=True):
+class ListOf(ResponseBody, Generic[Item], kw_only=True):
     data: list[Item]
     iterator: str | None
     prev_iterator: str | None

@@ -18,7 +18,7 @@ THREADS, THREAD_WAIT = 16, 10
 
 @cache
 def _threads_of(pid: int) -> ThreadPoolExecutor:
-    """Apart from the threads that store messages, so that a hanging archive cannot stop those."""
+    """A pool of its own, so that a hanging archive cannot block the threads that store messages."""
     return ThreadPoolExecutor(THREADS, thread_name_prefix="hookline-api")
 
 

@@ -1,4 +1,4 @@
-"""What the shapes of requests and answers are made of."""
+"""Field types and base classes for the API's requests and responses."""
 
 import math
 from datetime import datetime
@@ -24,7 +24,7 @@ Nothing = Annotated[list[str], Meta(max_length=0)] | None
 PerSecond = Annotated[int, Meta(ge=1, le=65535)]
 
 
-class Given(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
+class RequestBody(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
     """A request's body. A field of the type None is one of Svix's that we take only as null."""
 
     def stated(self, *fields: str, **renamed: str) -> dict[str, Any]:
@@ -43,7 +43,7 @@ class Given(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=
         return {name: given[0] if given else None} if values else {}
 
 
-class Throttled(Given, kw_only=True):
+class Throttled(RequestBody, kw_only=True):
     throttle_rate: PerSecond | UnsetType | None = UNSET
     #: What version 1 of the clients calls `throttle_rate`.
     rate_limit: PerSecond | UnsetType | None = UNSET
@@ -57,11 +57,11 @@ def per_second(rate: float | None) -> int | None:
     return None if rate is None else math.ceil(rate)
 
 
-class Shown(msgspec.Struct, kw_only=True, rename="camel"):
+class ResponseBody(msgspec.Struct, kw_only=True, rename="camel"):
     """An answer's body."""
 
 
-class FinishedTask(Shown, kw_only=True):
+class FinishedTask(ResponseBody, kw_only=True):
     """Svix does such work in the background. Here it is done by the time of the answer."""
 
     id: str

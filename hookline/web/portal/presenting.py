@@ -76,7 +76,7 @@ def label(endpoint: TenantDestination) -> str:
 
 
 def health(endpoint: TenantDestination, stats: Stats | None) -> str | None:
-    """By the latest attempt. None if the history cannot be read."""
+    """Judges the endpoint by its latest attempt. None if the history cannot be read."""
     if endpoint.disabled:
         return "disabled"
     if stats is None:

@@ -52,7 +52,7 @@ class PortalRequest(FormRequest):
         return endpoint
 
     def unchanged_endpoint(self) -> TenantDestination:
-        """For what cannot be undone."""
+        """The endpoint, unless it changed after the page was loaded. For irreversible actions."""
         endpoint = self.endpoint()
         if self.text("version") != version_of(endpoint):
             raise HTTPException(

@@ -12,7 +12,7 @@ from hookline.web.api.routing import Access, Call, Operations
 from hookline.web.api.tenancy import new_id, tenant_of
 from hookline.web.api.values import (
     Query,
-    Shown,
+    ResponseBody,
     Throttled,
     Uid,
     per_second,
@@ -36,7 +36,7 @@ class ApplicationPatch(Throttled, kw_only=True):
     metadata: dict[str, str] | UnsetType | None = UNSET
 
 
-class ApplicationOut(Shown, kw_only=True):
+class ApplicationOut(ResponseBody, kw_only=True):
     id: str
     name: str
     uid: str | None

@@ -16,7 +16,7 @@ from hookline.web.api.calls.messages import MessageOut, MessagesQuery, shown_mes
 from hookline.web.api.paging import ListOf, PageQuery, paged, paged_whole
 from hookline.web.api.routing import Access, Call, Operations
 from hookline.web.api.tenancy import tenant_of
-from hookline.web.api.values import Query, Shown, Uid
+from hookline.web.api.values import Query, ResponseBody, Uid
 
 operation = Operations()
 
@@ -36,7 +36,7 @@ _STATES = {
 }
 
 
-class MessageAttemptOut(Shown, kw_only=True):
+class MessageAttemptOut(ResponseBody, kw_only=True):
     id: str
     msg_id: str
     endpoint_id: str
@@ -63,7 +63,7 @@ class MessageEndpointOut(EndpointOut, kw_only=True):
     next_attempt: datetime | None
 
 
-class EmptyResponse(Shown):
+class EmptyResponse(ResponseBody):
     pass
 
 

@@ -9,14 +9,14 @@ from hookline.web.api.calls.applications import ApplicationIn, get_or_create
 from hookline.web.api.errors import refuse
 from hookline.web.api.routing import Access, Call, Operations
 from hookline.web.api.tenancy import tenant_of
-from hookline.web.api.values import Given, Nothing, Shown
+from hookline.web.api.values import Nothing, RequestBody, ResponseBody
 
 operation = Operations()
 
 _Session = Annotated[str, Meta(max_length=256)]
 
 
-class AppPortalAccessIn(Given, kw_only=True):
+class AppPortalAccessIn(RequestBody, kw_only=True):
     application: ApplicationIn | None = None
     read_only: bool | None = None
     expiry: Annotated[int, Meta(ge=1, le=tokens.LONGEST_PORTAL_LIFETIME)] | None = None
@@ -25,12 +25,12 @@ class AppPortalAccessIn(Given, kw_only=True):
     feature_flags: Nothing = None
 
 
-class AppPortalAccessOut(Shown, kw_only=True):
+class AppPortalAccessOut(ResponseBody, kw_only=True):
     url: str
     token: str
 
 
-class ApplicationTokenExpireIn(Given, kw_only=True):
+class ApplicationTokenExpireIn(RequestBody, kw_only=True):
     expiry: Annotated[int, Meta(ge=0, le=28 * 86400)] | None = None
     session_ids: list[_Session] | None = None
 

@@ -15,9 +15,9 @@ from hookline.web.api.tenancy import new_id, tenant_of
 from hookline.web.api.values import (
     Channels,
     FinishedTask,
-    Given,
     Query,
-    Shown,
+    RequestBody,
+    ResponseBody,
     Throttled,
     Time,
     Uid,
@@ -64,7 +64,7 @@ class EndpointIn(EndpointUpsertIn, kw_only=True):
     headers: dict[str, str] | None = None
 
 
-class EndpointOut(Shown, kw_only=True):
+class EndpointOut(ResponseBody, kw_only=True):
     id: str
     uid: str | None
     url: str
@@ -81,30 +81,30 @@ class EndpointOut(Shown, kw_only=True):
     updated_at: datetime
 
 
-class EndpointSecretOut(Shown, kw_only=True):
+class EndpointSecretOut(ResponseBody, kw_only=True):
     key: str
 
 
-class EndpointSecretRotateIn(Given, kw_only=True):
+class EndpointSecretRotateIn(RequestBody, kw_only=True):
     key: str | None = None
     grace_period_seconds: Annotated[int, Meta(ge=0, le=7 * 86400)] | None = None
 
 
-class EndpointHeadersIn(Given, kw_only=True):
+class EndpointHeadersIn(RequestBody, kw_only=True):
     headers: dict[str, str]
 
 
-class EndpointHeadersPatchIn(Given, kw_only=True):
+class EndpointHeadersPatchIn(RequestBody, kw_only=True):
     headers: dict[str, str | None]
     delete_headers: list[str] | None = None
 
 
-class EndpointHeadersOut(Shown, kw_only=True):
+class EndpointHeadersOut(ResponseBody, kw_only=True):
     headers: dict[str, str]
     sensitive: list[str]
 
 
-class EndpointStats(Shown, kw_only=True):
+class EndpointStats(ResponseBody, kw_only=True):
     success: int
     pending: int
     sending: int
@@ -117,7 +117,7 @@ class StatsQuery(Query, kw_only=True):
     until: Time | None = None
 
 
-class RecoverIn(Given, kw_only=True):
+class RecoverIn(RequestBody, kw_only=True):
     since: Time
     until: Time | None = None
 

@@ -12,17 +12,17 @@ from hookline.web.api.paging import ListOf, OrderedQuery, paged
 from hookline.web.api.routing import Access, Call, Operations
 from hookline.web.api.tenancy import own_tenant
 from hookline.web.api.values import (
-    Given,
     Nothing,
     Query,
-    Shown,
+    RequestBody,
+    ResponseBody,
     TypeName,
 )
 
 operation = Operations()
 
 
-class EventTypePatch(Given, kw_only=True):
+class EventTypePatch(RequestBody, kw_only=True):
     description: str | UnsetType = UNSET
     archived: bool | UnsetType | None = UNSET
     deprecated: bool | UnsetType | None = UNSET
@@ -51,7 +51,7 @@ class EventTypeIn(EventTypeUpsertIn, kw_only=True):
     name: TypeName
 
 
-class EventTypeOut(Shown, kw_only=True):
+class EventTypeOut(ResponseBody, kw_only=True):
     name: str
     description: str
     archived: bool

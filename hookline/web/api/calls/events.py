@@ -17,12 +17,12 @@ from hookline.sending.publish import PartialPublish, apublish
 from hookline.settings.values import NAME
 from hookline.web.api.errors import invalid, refuse
 from hookline.web.api.routing import Call, Operations
-from hookline.web.api.values import Given, Shown, Time, TypeName
+from hookline.web.api.values import RequestBody, ResponseBody, Time, TypeName
 
 operation = Operations()
 
 
-class EventIn(Given, kw_only=True):
+class EventIn(RequestBody, kw_only=True):
     payload: Annotated[msgspec.Raw, Meta(description="Any JSON. With a contentType, text.")]
     event_id: str | None = None
     source_job: str | None = None
@@ -42,12 +42,12 @@ class PublishIn(EventIn, kw_only=True):
     event_type: TypeName
 
 
-class Queued(Shown, kw_only=True):
+class Queued(ResponseBody, kw_only=True):
     id: str
     destinations: list[str]
 
 
-class EventAttempt(Shown, kw_only=True):
+class EventAttempt(ResponseBody, kw_only=True):
     attempt: int
     at: datetime
     status: int | None
@@ -56,7 +56,7 @@ class EventAttempt(Shown, kw_only=True):
     duration_ms: int
 
 
-class EventDelivery(Shown, kw_only=True):
+class EventDelivery(ResponseBody, kw_only=True):
     destination: str
     event_type: str | None
     source_job: str | None
@@ -69,7 +69,7 @@ class EventDelivery(Shown, kw_only=True):
     attempts: list[EventAttempt]
 
 
-class EventOut(Shown, kw_only=True):
+class EventOut(ResponseBody, kw_only=True):
     id: str
     deliveries: list[EventDelivery]
 

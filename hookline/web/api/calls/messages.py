@@ -22,11 +22,11 @@ from hookline.web.api.values import (
     Channel,
     Channels,
     FinishedTask,
-    Given,
     JsonObject,
     Nothing,
     Query,
-    Shown,
+    RequestBody,
+    ResponseBody,
     Time,
     TypeName,
 )
@@ -37,18 +37,18 @@ _NO_CONTENT, _EXPUNGED = Raw(b"{}"), Raw(b'{"expired":true}')
 _EventId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:+-]+$(?!\n)", max_length=200)]
 
 
-class RawHeaders(Given, kw_only=True):
+class RawHeaders(RequestBody, kw_only=True):
     content_type: str | None = msgspec.field(default=None, name="content-type")
 
 
-class RawPayload(Given, kw_only=True):
+class RawPayload(RequestBody, kw_only=True):
     """How Svix's clients send a body that is not a JSON object."""
 
     raw_payload: str | None = None
     headers: RawHeaders | None = None
 
 
-class MessageIn(Given, kw_only=True):
+class MessageIn(RequestBody, kw_only=True):
     event_type: TypeName
     payload: JsonObject
     event_id: _EventId | None = None
@@ -61,7 +61,7 @@ class MessageIn(Given, kw_only=True):
     payload_retention_hours: None = None
 
 
-class MessageOut(Shown, kw_only=True):
+class MessageOut(ResponseBody, kw_only=True):
     id: str
     event_id: str | None
     event_type: str
@@ -70,17 +70,17 @@ class MessageOut(Shown, kw_only=True):
     timestamp: datetime
 
 
-class EventExampleIn(Given, kw_only=True):
+class EventExampleIn(RequestBody, kw_only=True):
     event_type: TypeName
     example_index: Annotated[int, Meta(ge=0)] | None = None
     payload: dict[str, Any] | None = None
 
 
-class BulkExpungeContentsIn(Given, kw_only=True):
+class BulkExpungeContentsIn(RequestBody, kw_only=True):
     ids: Annotated[list[_EventId], Meta(max_length=250)] | None = None
 
 
-class BulkExpungeContentsOut(Shown, kw_only=True):
+class BulkExpungeContentsOut(ResponseBody, kw_only=True):
     results: dict[str, Literal["expunged", "not-found"]]
 
 
@@ -157,7 +157,7 @@ def _check_repeat(call: Call, shown: MessageOut) -> None:
             first = tenant.message(shown.id)
             is_repeat = shown.event_id is None or tenant.has_idempotency_key(shown.id, key)
         except (ArchiveUnavailable, NotFound):
-            return  # Redis knows that the bytes are the same, and sending needs no archive
+            return  # Redis has checked the bytes, and sending must work while the archive is down
         shown.timestamp = first.created_at
         if is_repeat and (first.event_type, first.channels) == (
             shown.event_type,

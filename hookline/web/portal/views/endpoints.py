@@ -22,7 +22,7 @@ def endpoints(request: PortalRequest) -> Response:
     cursor = request.fields.get("cursor")
     page = request.tenant.destinations.list_page(_ENDPOINTS, cursor)
     stats: dict[str, Stats] = {}
-    # The list shows only the times of the latest attempts, so it has no period counted.
+    # The list needs only the times of the latest attempts, so ask for counts over an empty period.
     now = datetime.now(UTC)
     with suppress(ArchiveUnavailable):
         stats = {d.name: request.tenant.destinations.stats(d.name, since=now) for d in page.items}
