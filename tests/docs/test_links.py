@@ -12,7 +12,12 @@ def resolves(page, link):
     return target.exists()
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_every_relative_link_and_anchor_resolves(page):
     relative = [link for link in map(urlsplit, links(page)) if not link.scheme]
     assert [link.geturl() for link in relative if not resolves(page, link)] == []
+
+
+def test_the_index_lists_every_page():
+    listed = {f"docs/{link}" for link in links("docs/README.md")}
+    assert set(PAGES) - listed == {"README.md", "docs/README.md"}
