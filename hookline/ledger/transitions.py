@@ -72,11 +72,13 @@ def log_accepted(event: Entry) -> None:
 
 def log_transition(name: str, record: Record, envelope: Envelope | None = None) -> None:
     """Pass `envelope` if the transition has just dropped it from the record."""
-    if record.lane == PAGES_LANE or record.lane.is_messages:
+    lane, envelope = record.lane, envelope or record.envelope
+    if lane.text == PAGES_LANE.text or lane.is_messages:
         return
-    entry = Transition(name, record.event_id, record.lane.label, record.job, record.state)
+    entry = Transition(name, record.event_id, lane.label, record.job, record.state)
     entry.cause, entry.incident = record.cause, record.incident
-    entry.trace_id = trace_id_of(envelope or record.envelope)
+    if envelope:
+        entry.trace_id = trace_id_of(envelope)
     if record.attempts:
         last = record.attempts[-1]
         entry.attempt, entry.status = last.attempt, last.status

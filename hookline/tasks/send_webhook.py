@@ -70,9 +70,11 @@ def _networks_for(endpoint: Endpoint) -> tuple[Network, ...] | None:
 
     Only a destination in the settings file may be at any address.
     """
+    if type(endpoint) is Destination:
+        return None
     if isinstance(endpoint, RuntimeDestination):
         return endpoint.networks()
-    return None if type(endpoint) is Destination else settings.current().allow_networks
+    return settings.current().allow_networks
 
 
 def prepare_destinations() -> None:

@@ -84,6 +84,7 @@ class FastPath:
         self._hostname = consumer.hostname
         self._tasks = {queue: consumer.app.tasks.get(name) for queue, name in TASK_NAMES.items()}
         self._feed = Feed(consumer)
+        self._is_fed = False
         self._reported: set[str] = set()
         # Greenlets are kept for the next lease, since each new one maps a fresh stack. The latest
         # to finish goes first: its memory is still in the processor's cache.
@@ -98,24 +99,28 @@ class FastPath:
             feeder.fast_path = cls(consumer)
 
     def __call__(self, lease: Lease) -> bool:
-        for signal in _ATTEMPT_SIGNALS:
-            if signal.receivers:
-                if signal.name not in self._reported:
-                    self._reported.add(signal.name)
-                    logger.warning(
-                        "Celery's %s signal has a listener, so attempts leave the fast path "
-                        "and take Celery's own, which costs more CPU",
-                        signal.name,
-                    )
+        if not self._due:  # the first of a batch
+            if self._has_listener():
                 return False
-        if not self._due:
             self._hub.loop.run_callback(self._start_due)
         self._due.append(lease)
         return True
 
+    def _has_listener(self) -> bool:
+        signal = next((signal for signal in _ATTEMPT_SIGNALS if signal.receivers), None)
+        if signal and signal.name not in self._reported:
+            self._reported.add(signal.name)
+            logger.warning(
+                "Celery's %s signal has a listener, so attempts leave the fast path "
+                "and take Celery's own, which costs more CPU",
+                signal.name,
+            )
+        return signal is not None
+
     def _start_due(self) -> None:
         """Runs in the hub, to which each attempt switches back as soon as it has to wait."""
         due, self._due = self._due, []
+        self._is_fed = self._feed.is_wanted
         for lease in due:
             try:
                 (self._spare.pop() if self._spare else greenlet(self._work)).switch(lease)
@@ -136,7 +141,7 @@ class FastPath:
         request = _Request(lease, task, self._hostname)
         before = fast_request.set(request)
         try:
-            if feed.is_wanted:
+            if self._is_fed:
                 shown = feed.begin(lease)
                 feed.end(lease, request.time_start, shown, _ending_of(task, lease))
             else:

@@ -82,3 +82,12 @@ def test_a_hint_is_read_past_a_malformed_header():
         theirs.sendall(b"HTTP/1.1 429 No\r\nBad Name: 1\r\nRetry-After: 90\r\n\r\nRetry-After: 999")
         (response := RawResponse()).read(ours, 1000)
     assert read(response.status, response.headers) == ("throttled", 90)
+
+
+def test_only_the_final_responses_headers_count():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(b"HTTP/1.1 103 Early Hints\r\nRetry-After: 999\r\n\r\n")
+        theirs.sendall(b"HTTP/1.1 429 No\r\nRetry-After: 90\r\nContent-Length: 7\r\n\r\n\nLie: 1")
+        (response := RawResponse()).read(ours, 1000)
+    assert response.headers == {"retry-after": "90", "content-length": "7"}
