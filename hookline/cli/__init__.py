@@ -50,7 +50,7 @@ COMMANDS = {
         "adopt": "Bind Redis's data to a renamed environment.",
     },
     "Keep an index right": {
-        "reconcile": "Compare an index with its source, and mend it.",
+        "reconcile": "Compare an index with its source, and repair it.",
         "reindex": "Rebuild an index with a new mapping, without downtime.",
         "review": "Settle the events that no rule can.",
         "trace": "Explain one document of an index.",

@@ -1,7 +1,5 @@
 """`hookline reconcile`"""
 
-import gc
-import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -10,6 +8,7 @@ import click
 
 from hookline.cli import output
 from hookline.cli.output import Styled, counted, say
+from hookline.cli.tuning import tune_for_bulk_work
 from hookline.settings.source import ColumnType
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datet
 @click.command("reconcile")
 @click.argument("index")
 @from_option
-@click.option("--apply", is_flag=True, help="Mend the index. Without it, nothing changes.")
+@click.option("--apply", is_flag=True, help="Repair the index. Without it, nothing changes.")
 @click.option(
     "--max-deletes",
     type=click.IntRange(min=0),
@@ -97,8 +96,7 @@ def command(index: str, export: Path | None, as_json: bool, **options: Any) -> N
       hookline reconcile products
       hookline reconcile products --from products.csv --apply --as-of 2026-11-14T09:30:00Z
     """
-    gc.set_threshold(200_000)  # rows come and go in millions, and make no cycles
-    sys.setswitchinterval(0.0002)  # or the thread that asks for the next page waits for ours
+    tune_for_bulk_work()
     from hookline.drift.reconcile import reconcile
     from hookline.search.sources import SourceError
 
@@ -157,5 +155,5 @@ def _print(report: "Report", dated: bool) -> None:
     if report.in_sync:
         say(Styled("The index matches its source.", "green"))
     elif report.remaining:
-        hint = "" if report.applied else " Nothing was changed; --apply mends what it safely can."
+        hint = "" if report.applied else " Nothing was changed; --apply repairs what it safely can."
         say(Styled(f"Drift remains in {counted(report.remaining, 'document')}.", "yellow"), hint)

@@ -1,6 +1,5 @@
 """`hookline reindex`"""
 
-import gc
 import shlex
 import sys
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import click
 
 from hookline.cli import output
 from hookline.cli.output import counted, say
+from hookline.cli.tuning import tune_for_bulk_work
 
 
 @click.command("reindex")
@@ -63,8 +63,7 @@ def command(
         else:
             say(f"Deleted {', '.join(dropped)}." if dropped else "There is no index to delete.")
         return
-    gc.set_threshold(200_000)  # documents come and go in millions, and make no cycles
-    sys.setswitchinterval(0.0002)  # or the threads that talk to the engine wait for ours
+    tune_for_bulk_work()
     this = f"hookline reindex {shlex.quote(index)}"
     try:
         done = reindex.reindex(

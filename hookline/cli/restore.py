@@ -53,7 +53,7 @@ def command(
         except (HooklineError, OSError) as error:
             raise HooklineError(f"{str(error).rstrip('.')}. Nothing was changed.") from None
         when = f" from {contents.taken_at:%Y-%m-%d %H:%M:%S} UTC" if contents.taken_at else ""
-        # Half-restored data is not worth a copy, and the first try has kept the real data.
+        # Half-restored data is not worth a copy, and the first try has backed up the real data.
         keeps_copy = not no_copy and not backups.is_closed()
         fate = "is backed up first" if keeps_copy else "is lost"
         confirm(f"Restore {summary(contents)}{when}? What they replace {fate}.", yes)

@@ -23,14 +23,14 @@ def list_letters(
     *,
     limit: int = 50,
     cursor: int | None = None,
-    reach: int | None = None,
+    scan_limit: int | None = None,
 ) -> Letters:
-    """Newest first. Deaths and replays between two pages make no letter repeat or go missing.
+    """Newest first. No letter repeats or goes missing if others die or are replayed meanwhile.
 
-    `reach` bounds the letters examined, so a page may be short, or empty, and still have a next.
+    `scan_limit` bounds the letters examined, so a short or empty page may not be the last.
     """
     search = Search(where or Filter())
-    stopped_at = search.stop_after(reach, cursor) if reach else None
+    stopped_at = search.stop_after(scan_limit, cursor) if scan_limit else None
     walk = search.walk(newest_first=True, after=cursor, stride=min(limit + 1, 1000))
     found = list(islice(walk, limit + 1))
     records = current_ledger().deliveries.get_many(ref for ref, _ in found[:limit])
@@ -46,7 +46,7 @@ def count(where: Filter | None = None) -> int:
     return Search(where or Filter()).count()
 
 
-def count_if_near(where: Filter, reach: int) -> int | None:
-    """None if counting would examine more than `reach` letters."""
+def count_within(where: Filter, scan_limit: int) -> int | None:
+    """None if counting would examine more than `scan_limit` letters."""
     search = Search(where)
-    return None if search.total is None and search.stop_after(reach, None) else search.count()
+    return None if search.total is None and search.stop_after(scan_limit, None) else search.count()

@@ -1,6 +1,6 @@
 """Choosing dead letters. A search walks the smallest group that its filter names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Self
 
@@ -12,6 +12,7 @@ from hookline.errors import NotFound
 from hookline.ledger import current_ledger
 from hookline.ledger.dead_letters import END_OF_TIME, Found, Group, GroupBy
 from hookline.operations.deliveries import records_of
+from hookline.operations.filters import DeliveryFilter
 from hookline.operations.incidents import get_incident
 from hookline.operations.jobs import job_counts
 from hookline.operations.names import lane_named, one_url
@@ -23,22 +24,11 @@ CLASSES = (*(c.value for c in StatusClass if c is not StatusClass.SUCCESS), "non
 _STRIDE = 1000
 
 
-class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A letter must meet every condition that is set. With none, all letters do."""
+class Filter(DeliveryFilter, frozen=True, kw_only=True):
+    """Chooses dead letters. `since` and `until` compare the time when one died."""
 
-    #: A destination, a sender, one route, one call-time URL, or the origin of many.
-    destination: str | None = None
     status_class: str | None = None
-    job: str | None = None
     incident: str | None = None
-    #: When it died: at or after `since`, and before `until`.
-    since: datetime | None = None
-    until: datetime | None = None
-    #: Any of these. An empty list chooses nothing.
-    event_ids: Sequence[str] | None = None
-    refs: Sequence[str] | None = None
-    #: The last death that counts; see `pinned`.
-    through: int | None = None
 
     def pinned(self) -> Self:
         """This filter, limited to the letters that are already dead.
@@ -57,14 +47,8 @@ class Search:
     def __init__(self, where: Filter) -> None:
         lane = None if where.destination is None else lane_named(where.destination)
         self._url = one_url(where.destination or "")
-        #: For the audit trail: it holds no URL but an origin.
-        self.shown = msgspec.structs.replace(
-            where,
-            destination=f"{lane} {self._url}" if self._url else lane and name_of(lane),
-            through=None,
-            event_ids=where.event_ids and where.event_ids[:100],
-            refs=where.refs and where.refs[:100],
-        )
+        destination = f"{lane} {self._url}" if self._url else lane and name_of(lane)
+        self.shown = where.for_audit(destination)
         _check(where)
         self._refs = _named_refs(where)
         self._low = _microseconds(where.since) if where.since else 0
@@ -118,8 +102,8 @@ class Search:
             stride = min(stride * 4, _STRIDE)
             low, high = (low, last - 1) if newest_first else (last + 1, high)
 
-    def stop_after(self, reach: int, after: int | None) -> int | None:
-        """Limits a newest-first walk to examining `reach` letters.
+    def stop_after(self, scan_limit: int, after: int | None) -> int | None:
+        """Limits a newest-first walk to examining `scan_limit` letters.
 
         Returns the cursor at which it will stop, or None if it will reach the end.
         """
@@ -127,7 +111,7 @@ class Search:
         if self._refs:
             return None
         last = self._letters.find(
-            self._groups[0], 2, low=self._low, high=high, newest_first=True, skip=reach - 1
+            self._groups[0], 2, low=self._low, high=high, newest_first=True, skip=scan_limit - 1
         )
         if len(last) < 2:
             return None

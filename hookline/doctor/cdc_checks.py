@@ -19,7 +19,7 @@ def findings() -> Iterator[Finding]:
 
 
 def _findings(index: str) -> Iterator[Finding]:
-    from hookline.search.cdc.preflight import faults, warnings  # Here: these need the driver.
+    from hookline.search.cdc.preflight import faults, warnings  # needs the optional driver
     from hookline.search.cdc.source import CdcSource, PreflightError
 
     source, check = CdcSource(index), f"cdc {index}"

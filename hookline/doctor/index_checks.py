@@ -75,7 +75,7 @@ def _schedule(name: str, every: float) -> Finding:
     if result is None or result.report is None:
         return Finding(check, "ok", "the first periodic run is yet to end")
     report, ago = result.report, format_duration(max(0, now - result.at.timestamp()))
-    summary = f"the last run, {ago} ago, mended {report.written:,} and left {report.remaining:,}"
+    summary = f"the last run, {ago} ago, repaired {report.written:,} and left {report.remaining:,}"
     if report.kept:
         summary += f", of which a reviewer chose to keep {report.kept:,}"
     if report.remaining > report.kept:

@@ -149,7 +149,7 @@ def restore(
                     archive.dumps.replace_all(Rows(part.table, part.rows) for part in parts)
         except HooklineError as error:
             raise HooklineError(
-                f"{error}. The restore is unfinished: mend that, and run it again."
+                f"{error}. The restore is unfinished: fix that, and run it again."
             ) from None
     close_archive()
     if snapshots.has_old_format():

@@ -11,7 +11,7 @@ from hookline.ledger import LaneId, LaneKind, current_ledger
 from hookline.ledger.dead_letters import Group
 from hookline.ledger.lane_id import PAGES_LANE
 from hookline.ledger.records import as_time
-from hookline.operations.deliveries import AttemptMade, Delivery, TurnedAway, describe, show
+from hookline.operations.deliveries import AttemptMade, Delivery, RefusedRequest, describe, show
 from hookline.operations.delivery_log import LogFilter, log
 from hookline.operations.health import (
     DestinationHealth,
@@ -79,7 +79,7 @@ def health_page(limit: int, offset: int) -> tuple[list[DestinationHealth], list[
 
 class Waiting(NamedTuple):
     deliveries: list[Delivery]
-    #: How many the whole list has, and by ref how many an ordering key holds behind each.
+    #: The length of the whole list, and for each ref how many deliveries are blocked behind it.
     total: int
     behind: dict[str, int]
 
@@ -87,7 +87,7 @@ class Waiting(NamedTuple):
 def waiting(
     lane: LaneId, limit: int, offset: int = 0, *, ordering_key: str | None = None
 ) -> Waiting:
-    """The deliveries that may be tried next, retries first, or those that an ordering key holds."""
+    """The deliveries that may be tried next, retries first, or those blocked by an ordering key."""
     ledger = current_ledger()
     if ordering_key:
         [total] = ledger.lanes.count_blocked([(lane, ordering_key)])
@@ -125,7 +125,7 @@ def latest_answer(incident_id: str) -> AttemptMade | None:
     return max(attempts, key=lambda attempt: attempt.at, default=None)
 
 
-def latest_refusals(sender: str, limit: int) -> list[tuple[str | None, TurnedAway]]:
+def latest_refusals(sender: str, limit: int) -> list[tuple[str | None, RefusedRequest]]:
     """Newest first, each with the delivery id that it claimed.
 
     Ignored requests come last and have a limit of their own, so that they never hide a fault.
@@ -133,4 +133,6 @@ def latest_refusals(sender: str, limit: int) -> list[tuple[str | None, TurnedAwa
     logged = current_ledger().senders.latest_refusals([sender], limit)
     latest = [refusal for refusal in logged if refusal.kind != "ignored"][:limit]
     latest += [refusal for refusal in logged if refusal.kind == "ignored"]
-    return [(r.claimed_id, TurnedAway(r.sender, as_time(r.at), r.kind, r.reason)) for r in latest]
+    return [
+        (r.claimed_id, RefusedRequest(r.sender, as_time(r.at), r.kind, r.reason)) for r in latest
+    ]

@@ -24,7 +24,8 @@ class Report(msgspec.Struct, kw_only=True):
     #: Deliveries that were acted on, or that would be.
     count: int = 0
     by_destination: dict[str, int] = {}
-    #: Left dead, since a later event with their ordering key was delivered; the first 100 ids.
+    #: How many stay dead because a later event with their ordering key was delivered, and the
+    #: first 100 of their ids.
     overtaken: int = 0
     overtaken_ids: list[str] = []
     #: Left alone for other reasons. Each reason completes "Skipped 3 ...".

@@ -19,7 +19,7 @@ DISABLED = "for a destination that is disabled; see `hookline enable`"
 class PauseState(msgspec.Struct):
     destination: str
     paused: bool
-    #: False if it was so already.
+    #: False if it was already in that state.
     changed: bool
     pending: int
 
@@ -27,7 +27,7 @@ class PauseState(msgspec.Struct):
 class DisabledState(msgspec.Struct):
     destination: str
     disabled: bool
-    #: False if it was so already.
+    #: False if it was already in that state.
     changed: bool
     pending: int
     dead: int

@@ -64,12 +64,12 @@ class Delivery(msgspec.Struct, kw_only=True):
     erased: bool
     #: True if it is discarded because its destination's filter left it out.
     filtered: bool = False
-    #: Tells it from deliveries of the same event to other URLs at one origin.
+    #: Distinguishes it from deliveries of the same event to other URLs at one origin.
     ref: str
     attempts: list[AttemptMade]
 
 
-class TurnedAway(msgspec.Struct):
+class RefusedRequest(msgspec.Struct):
     """An inbound request that claimed the event's id and was refused."""
 
     sender: str
@@ -81,16 +81,16 @@ class TurnedAway(msgspec.Struct):
 
 class History(msgspec.Struct):
     deliveries: list[Delivery]
-    refusals: list[TurnedAway]
+    refusals: list[RefusedRequest]
 
 
 def show(event_id: str, destination: str | None = None, *, tenant: str | None = None) -> History:
-    """Raises NotFound if the event was neither accepted nor turned away."""
+    """Raises NotFound if the event was neither accepted nor refused."""
     event_id = _as_stored(event_id)
     if within_tenant(tenant, destination)[0]:
         return History(describe(records_of(event_id, destination, tenant)), [])
     refusals = [
-        TurnedAway(r.sender, as_time(r.at), r.kind, r.reason)
+        RefusedRequest(r.sender, as_time(r.at), r.kind, r.reason)
         for r in current_ledger().senders.refusals_for(event_id)
     ]
     if refusals and not kept_records(event_id):

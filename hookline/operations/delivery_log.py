@@ -14,32 +14,25 @@ from hookline.errors import NotFound
 from hookline.ledger import LaneId, LaneKind, current_ledger
 from hookline.ledger.records import State
 from hookline.operations.deliveries import Delivery, describe
+from hookline.operations.filters import DeliveryFilter
 from hookline.operations.kept import as_of_now, recent_archive
 from hookline.operations.names import lane_named, one_url, within_tenant
 
 MAX_PAGE = 10_000
 
 
-class LogFilter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A delivery must meet every condition that is set. With none, all of ours do."""
+class LogFilter(DeliveryFilter, frozen=True, kw_only=True):
+    """Chooses archived deliveries. `since` and `until` compare the time when one was accepted.
 
-    #: A destination, a sender, one call-time URL, or the origin of many.
-    destination: str | None = None
+    Only `resend` takes `event_ids` and `refs`.
+    """
+
     #: A sender or one of its routes, even if a destination has the same name.
     sender: str | None = None
     #: With none, only the operator's own deliveries count.
     tenant: str | None = None
-    job: str | None = None
     event_type: str | None = None
     state: State | str | None = None
-    #: When it was accepted: at or after `since`, and before `until`.
-    since: datetime | None = None
-    until: datetime | None = None
-    #: Only for `resend`: any of these. An empty list chooses nothing.
-    event_ids: Sequence[str] | None = None
-    refs: Sequence[str] | None = None
-    #: Only for `resend`: the last time of delivery that counts; see `pinned`.
-    through: int | None = None
 
     def pinned(self) -> Self:
         """This filter, limited to what has been delivered by now.
@@ -58,7 +51,7 @@ class LogPage(msgspec.Struct):
 
 
 def log(where: LogFilter | None = None, *, limit: int = 50, cursor: str | None = None) -> LogPage:
-    """Newest first. New deliveries between two pages make none repeat or go missing."""
+    """Newest first. No delivery repeats or goes missing if new ones arrive between pages."""
     where = where or LogFilter()
     if where.event_ids is not None or where.refs is not None:
         raise ValueError("the log takes no event ids; `show` finds an event")
@@ -121,13 +114,7 @@ def shown(where: LogFilter) -> LogFilter:
         and (lane := archived_lanes(destination)[0]).kind is LaneKind.ORIGIN
     ):
         destination = f"{name_of(lane)} {one_url(destination) or ''}".strip()
-    return msgspec.structs.replace(
-        where,
-        destination=destination,
-        through=None,
-        event_ids=where.event_ids and where.event_ids[:100],
-        refs=where.refs and where.refs[:100],
-    )
+    return where.for_audit(destination)
 
 
 def _as_sender(name: str) -> str:

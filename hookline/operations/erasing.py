@@ -19,11 +19,11 @@ def erase(
 ) -> list[Delivery]:
     """Drops an event's payload, call-time URL, headers and response excerpts, for good.
 
-    So it does for the copies of a received event that routes have forwarded. Its history stays.
+    It also erases the copies of a received event that routes have forwarded. The history stays.
     Deliveries that had not ended, and dead letters, are discarded. If the archive cannot be
     reached, it raises ArchiveUnavailable and leaves the rest to the archiver.
 
-    Rows that wait in an outbox are deleted first. They are no deliveries yet, so none is returned.
+    Rows that wait in an outbox are deleted first. They are not deliveries yet, so none is returned.
     """
     had_rows = waiting_rows(event_id, destination).erase()
     try:

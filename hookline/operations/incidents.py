@@ -39,7 +39,7 @@ class IncidentSummary(msgspec.Struct, kw_only=True):
     #: Of its latest dead letter.
     event_id: str | None
     source_job: str | None
-    #: The incident that a letter of it last joined, by dying again after a replay.
+    #: The incident that one of its letters last moved to, by dying again after a replay.
     moved_to: str | None = None
     #: The storm whose page it shares.
     storm: str | None
@@ -57,7 +57,10 @@ def list_incidents(
 
 
 def leading_incidents(limit: int) -> list[IncidentSummary]:
-    """The newest open ones, after the conditions that are too wide to be hidden by a storm."""
+    """The newest open incidents, after the conditions of indexes and of the whole deployment.
+
+    Those come first so that a storm cannot push them off the list.
+    """
     incidents = current_ledger().incidents
     found = {i.id: i for i in [*incidents.wide_conditions(), *incidents.latest(0, limit)]}
     return _summaries(list(found.values())[:limit])

@@ -1,4 +1,4 @@
-"""What the two stores keep of an event, put together. Redis's copy is the newer one."""
+"""Merging what Redis and the archive keep of an event. Redis's copy is the newer one."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING

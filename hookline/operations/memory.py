@@ -8,7 +8,8 @@ from hookline.ledger import current_ledger
 from hookline.ledger.memory import Usage
 from hookline.settings.values import format_duration
 
-#: Marks are in danger of filling Redis above the first share of its limit, and safe at the second.
+#: Shares of Redis's limit. Marks are in danger of filling it above the first, and are safe again at
+#: the second.
 MARKS_DANGER_SHARE, MARKS_SAFE_SHARE = 0.5, 0.4
 #: Milliseconds for which a lane counts as refused after its latest refusal.
 REFUSED_FOR = 300_000
@@ -30,7 +31,7 @@ class MemoryStatus(msgspec.Struct, kw_only=True):
     #: None if Redis has no `maxmemory`.
     limit: int | None
     pending_and_dead: int
-    #: Whole ended records, and source jobs' counts. They give way when memory is short.
+    #: Whole ended records, and source jobs' counts. They are dropped when memory is short.
     history: int
     marks: int
     #: The destinations and senders that hold the most of `pending_and_dead`.

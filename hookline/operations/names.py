@@ -54,7 +54,7 @@ def lane_named(name: str) -> LaneId:
 
 
 def within_tenant(tenant: str | None, destination: str | None) -> tuple[str, str | None]:
-    """The scope to look in, and the destination under a name that needs no tenant beside it.
+    """The scope to look in, and the destination's full name, which includes any tenant.
 
     The scope is the operator's, which is empty, unless either argument names a tenant.
     """

@@ -1,4 +1,4 @@
-"""What a retry policy comes to: its schedule, and how long a failure can go unpaged."""
+"""Previewing a retry policy: its schedule, and how long a failure can go without a page."""
 
 import msgspec
 
@@ -45,7 +45,7 @@ class PolicyPreview(msgspec.Struct, kw_only=True):
 def preview_policy(
     name: str = "default", *, timeout: float | None = None, deadline: float | None = None
 ) -> PolicyPreview:
-    """`name` is a policy, a destination, a sender or a URL. `deadline` is the business's own."""
+    """`name` is a policy, a destination, a sender or a URL. `deadline` is the time to page by."""
     now = settings.current()
     if "://" in name:
         return preview_target(now.urls, parse_url(name).origin, timeout, deadline)

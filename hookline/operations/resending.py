@@ -71,7 +71,7 @@ def resend(
 
     def step(some: list[Row], report: Report) -> None:
         report.resume_since = as_time(some[0].record.created_at)
-        # The lock keeps an erasure from passing between reading a payload and storing it again.
+        # Without the lock, a payload could be erased after it is read, and then stored again.
         with archive.locked():
             archive.deliveries.erase(current_ledger().changes.erasures())
             chosen = []
@@ -112,7 +112,7 @@ def _walk(archive: "Archive", query: Query) -> Iterator[Row]:
 def _with_forwarded_copies(archive: "Archive", rows: list[Row], walked: Query | None) -> list[Row]:
     """Replaces each forwarded event by its copy, since forwarding it again would be a duplicate.
 
-    A copy that `walked` finds is left out, because it has a turn of its own.
+    A copy that `walked` finds is left out, because it is resent separately.
     """
     copy_of: dict[int, tuple[str, LaneId]] = {}
     for id, record in rows:

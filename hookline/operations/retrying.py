@@ -69,7 +69,7 @@ def _waits(record: Record, now: int) -> bool:
 
 
 def _waiting(lane: LaneId) -> Iterator[str]:
-    """From the far end, so that the retries that workers take meanwhile shift nothing."""
+    """Reads from the last one backwards, so none is skipped when workers take the first ones."""
     start = -_PAGE
     while refs := current_ledger().lanes.waiting(lane, "retry", start, _PAGE):
         yield from refs

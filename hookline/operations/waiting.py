@@ -20,7 +20,7 @@ def what_holds(records: list[Record]) -> dict[str, str]:
     now, seen = ledger.now(), ledger.workers.last_served()
     served = {queue for queue, at in seen.items() if now - at <= leases.LEASE_TIME}
     if not ledger.workers.live(now):
-        served.clear()  # the first event on a queue also counts as a sighting
+        served.clear()  # a queue's first event also marks it as seen
     lanes = {id: ledger.lanes.get(id) for id in {record.lane for record in records}}
     return {
         record.ref: _next_action(record, lane, target_of(lane.id), now, lane.queue in served)

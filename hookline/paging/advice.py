@@ -123,7 +123,7 @@ _BY_CAUSE = {
         "Replay it to send it under this derived id, or discard it.",
     ),
     "contract:outbox": _fix(
-        OURS, "A transaction committed an event that was refused", "Mend what its history names"
+        OURS, "A transaction committed an event that was refused", "Fix what its history names"
     ),
     "contract:undecodable": Advice(
         "the sender's",
@@ -139,7 +139,7 @@ _BY_CAUSE = {
         "Correct the filter, as in `labels && contains(labels, 'bug')`",
     ),
     "contract:forward": _fix(
-        OURS, "It could not be queued for its route's destination", "Mend what its history names"
+        OURS, "It could not be queued for its route's destination", "Fix what its history names"
     ),
     "contract:unwritten": _fix(
         OURS,

@@ -28,7 +28,7 @@ OUTAGE_PERIOD = RECOVERY_TIME
 REMIND_AFTER = 3600
 #: Seconds. After an outage of Redis, healthy workers need a moment to be seen again.
 RECHECK_AFTER = 3
-#: Lanes that one look for stalls examines, which bounds its cost.
+#: The most lanes that one check for stalls examines, which bounds its cost.
 LANES_PER_RUN = 100
 
 _raised: Alarm | None = None
@@ -87,7 +87,7 @@ def cannot_store(error: StoreUnavailable) -> None:
 def _next_occurrence() -> str:
     """Names an outage by the period in which it began, since processes cannot ask each other.
 
-    Two outages are a whole period apart, so the second never passes for a repeat of the first.
+    Two outages are a whole period apart, so the second is never mistaken for the first.
     """
     global _period
     _period = max(int(time.time() // OUTAGE_PERIOD), _period + 1)
@@ -95,7 +95,7 @@ def _next_occurrence() -> str:
 
 
 def can_store() -> None:
-    """Resolves this process's alarm once Redis has been well for a while."""
+    """Resolves this process's alarm once Redis has been healthy for a while."""
     global _raised
     if _raised and time.monotonic() - _failed_at > RECOVERY_TIME:
         in_background(partial(_page, _raised, resolve=True))

@@ -24,7 +24,7 @@ def suspects(queue: Queue, due_by: int, count: int) -> list[LaneId]:
 
 
 def why_late(id: LaneId, now: int, share: float = 1) -> str | None:
-    """Says so if, at `now`, an event had been due for this share of its `max_elapsed`."""
+    """The reason, if at `now` an event had been due for this share of its `max_elapsed`."""
     ledger = current_ledger()
     if (lane := ledger.lanes.get(id)) is None or lane.oldest is None:
         return None

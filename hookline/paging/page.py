@@ -11,7 +11,7 @@ MAX_LINE_LENGTH = 1024
 class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     #: The incident's id, or a condition's key. It is PagerDuty's dedup key.
     id: str
-    #: Tells a condition that came back from a page that is sent again.
+    #: Distinguishes a condition that came back from a page that is sent again.
     occurrence: str
     #: "incident" for dead letters, "storm", "test", or a condition's name, such as "stalled".
     kind: str

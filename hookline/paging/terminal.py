@@ -83,7 +83,7 @@ def _has_come_back(condition: Incident) -> bool:
 
 @lru_cache(maxsize=1)
 def _told(alarm: Alarm, resolve: bool) -> set[str]:
-    """The pagers that have accepted the latest alarm, which Redis cannot be asked to remember."""
+    """The pagers that have accepted the latest alarm, kept in memory as Redis may be down."""
     return set()
 
 

@@ -138,7 +138,7 @@ def incidents_in_every_state(console):
 
 
 def filters_and_searches(console, monkeypatch):
-    monkeypatch.setattr(letters, "COUNT_REACH", 5)
+    monkeypatch.setattr(letters, "COUNT_SCAN_LIMIT", 5)
     console.crawl("/dead-letters?destination=billing&job=nightly&status_class=server")
     kill("https://0.example", many(9, "x"), job="nightly")
     console.get("/dead-letters?destination=billing&job=nightly")

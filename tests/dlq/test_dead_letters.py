@@ -43,10 +43,10 @@ def numbered(count):
     return [f"e{n}" for n in range(count)]
 
 
-def listed(where=None, limit=7, reach=None):
+def listed(where=None, limit=7, scan_limit=None):
     ids, cursor = [], None
     while True:
-        page = dlq.list_letters(where, limit=limit, cursor=cursor, reach=reach)
+        page = dlq.list_letters(where, limit=limit, cursor=cursor, scan_limit=scan_limit)
         ids += [letter.event_id for letter in page.letters]
         if (cursor := page.next_cursor) is None:
             return ids
@@ -68,10 +68,10 @@ def test_a_page_of_bounded_reach_may_be_empty_but_none_is_missed():
     kill(numbered(10), source_job="b")
     kill(numbered(20), "crm", source_job="a")
     where = Filter(destination="billing", job="a")
-    first = dlq.list_letters(where, reach=4)
+    first = dlq.list_letters(where, scan_limit=4)
     assert (first.letters, first.total) == ([], None)
-    assert listed(where, reach=4) == ["wanted"]
-    assert listed(reach=4) == listed()
+    assert listed(where, scan_limit=4) == ["wanted"]
+    assert listed(scan_limit=4) == listed()
 
 
 @also_on_cluster

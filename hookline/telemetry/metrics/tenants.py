@@ -1,4 +1,4 @@
-"""Metrics by tenant, for the few that have the most going on.
+"""Metrics by tenant, for the busiest few.
 
 They are all gauges. A sum of its lanes' counters would fall whenever a tenant removed one.
 """

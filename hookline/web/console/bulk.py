@@ -13,7 +13,7 @@ ACTIONS: dict[str, Callable[..., dlq.Report]] = {"replay": dlq.replay, "discard"
 #: Seconds for which a request waits, so that a small task needs no progress screen.
 _REQUEST_WAIT = 0.1
 _KEPT = 200
-#: Up to this many letters, a replay is rehearsed first, so that its count leaves out the overtaken.
+#: Up to this many letters, a replay has a dry run first, so its count omits overtaken letters.
 _MAX_REHEARSED = 5000
 
 
@@ -81,7 +81,7 @@ class BulkTask(Task):
     template = "bulk"
 
     def __init__(self, action: str, where: dlq.Filter, back: Back) -> None:
-        # Pinned, so that letters that die after the count are not swept along.
+        # Pinned, so that letters that die after the count are not included.
         self.action, self.where = action, where.pinned()
         self.report, self.overtaken = dlq.Report(), 0
         super().__init__(back)

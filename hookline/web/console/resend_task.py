@@ -12,7 +12,7 @@ class ResendTask(Task):
     template = "resend_bulk"
 
     def __init__(self, where: LogFilter, back: Back) -> None:
-        # Pinned, so that what is delivered after the count is not swept along.
+        # Pinned, so that what is delivered after the count is not included.
         self.where, self.report = where.pinned(), Report()
         super().__init__(back)
 

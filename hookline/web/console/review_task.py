@@ -11,7 +11,7 @@ class ReviewTask(Task):
     template = "review_bulk"
 
     def __init__(self, choice: Choice, where: Selection, back: Back) -> None:
-        # Pinned, so that items that are filed after the count are not swept along.
+        # Pinned, so that items that are added after the count are not included.
         self.choice, self.where, self.report = choice, where.pinned(), BulkReport()
         self.kinds: dict[str, int] = {}
         super().__init__(back)

@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from hookline import dlq
-from hookline.dlq.listing import count_if_near
+from hookline.dlq.listing import count_within
 from hookline.dlq.selection import CLASSES
 from hookline.errors import InvalidDestination, NotFound
 from hookline.web.console.bulk import ACTIONS, Back, BulkTask, Task
@@ -16,9 +16,9 @@ from hookline.web.rendering import PAGE, link
 from hookline.web.request import redirect
 
 #: Letters examined for one page. Two filters may each match many, and together none.
-REACH = 10_000
+SCAN_LIMIT = 10_000
 #: Letters examined to count the matches, unless the reader asks for a full count.
-COUNT_REACH = 100_000
+COUNT_SCAN_LIMIT = 100_000
 _NAMES = ("destination", "status_class", "job", "incident")
 
 
@@ -43,10 +43,10 @@ def letters(request: ConsoleRequest) -> Response:
     cursor, mistake = request.number("cursor"), None
     try:
         where = _filter(request)
-        found = dlq.list_letters(where, limit=PAGE, cursor=cursor, reach=REACH)
+        found = dlq.list_letters(where, limit=PAGE, cursor=cursor, scan_limit=SCAN_LIMIT)
         if found.total is None:
             is_asked = "count" in request.fields
-            found.total = dlq.count(where) if is_asked else count_if_near(where, COUNT_REACH)
+            found.total = dlq.count(where) if is_asked else count_within(where, COUNT_SCAN_LIMIT)
     except (NotFound, InvalidDestination) as error:
         found, mistake = dlq.Letters([], None, 0), str(error)
     return render(

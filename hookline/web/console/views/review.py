@@ -113,7 +113,7 @@ def resolve(request: ConsoleRequest) -> Response:
 
 
 def _draft_page(request: ConsoleRequest, error: HooklineError) -> Response:
-    """Gives an edit back when its item cannot be shown. It needs neither Redis nor the engine."""
+    """Shows the user's edit when its item cannot be shown. It needs neither Redis nor an engine."""
     is_closed = isinstance(error, NotFound | review.Overtaken)
     return render_without_redis(
         "review_draft",
