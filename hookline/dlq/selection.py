@@ -47,8 +47,8 @@ class Search:
     def __init__(self, where: Filter) -> None:
         lane = None if where.destination is None else lane_named(where.destination)
         self._url = one_url(where.destination or "")
-        destination = f"{lane} {self._url}" if self._url else lane and name_of(lane)
-        self.shown = where.for_audit(destination)
+        name = name_of(lane) if lane else None
+        self.shown = where.for_audit(f"{lane} {self._url}" if self._url else name)
         _check(where)
         self._refs = _named_refs(where)
         self._low = _microseconds(where.since) if where.since else 0

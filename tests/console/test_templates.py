@@ -18,6 +18,7 @@ from hookline.inbound.refusals import unsaved
 from hookline.ledger import current_ledger
 from hookline.ledger.records import Queue
 from hookline.operations import audit, overview
+from hookline.operations.memory import NodeMemory
 from hookline.paging.conditions import STALLED, set_condition
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.web.console import rendering
@@ -193,6 +194,8 @@ def the_archives_views(console, monkeypatch):
     memory = replace(overview.memory_status(), refused=["billing"], limit=10**9, seconds_left=900)
     monkeypatch.setattr(overview, "memory_status", lambda: memory)
     assert "Full in about 15m" in console.get("/").text
+    memory = replace(memory, nodes={"redis-1:6379": NodeMemory(10**6, 10**9)})
+    assert "redis-1:6379: " in console.get("/").text
     monkeypatch.setattr(type(current_ledger().deliveries), "job_counts", lambda *_: {})
     assert "only the archive has them" in console.get("/search?q=kept-job").text
 
