@@ -1,4 +1,4 @@
-"""What the application does once its transaction has committed rows. None of it can lose one."""
+"""Sending rows straight after their commit. If anything here fails, a worker relays them."""
 
 import logging
 import math
