@@ -42,7 +42,7 @@ HELD = Condition(
 
 
 def in_database(condition: Condition, table: Table) -> Condition:
-    """Otherwise a healthy database would resolve the incident of another."""
+    """A condition for this database alone, so that a healthy one resolves no other's incident."""
     return replace(condition, name=f"{condition.name}-{_digest_of(table)}")
 
 
