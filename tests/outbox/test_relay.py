@@ -505,3 +505,10 @@ def test_a_page_about_a_database_resolves_once_no_relay_has_that_database(shop):
 
     assert len(paged()) == 4
     eventually(lambda: paged() == [shop.table.name] * 2)
+
+
+def test_sending_does_not_fill_the_applications_cache_of_statements(shop):
+    shop.engine.update_execution_options(compiled_cache=(cache := {}))
+    for id in "abcde":
+        shop.send("large", id)
+    assert not cache and shop.lanes() == []

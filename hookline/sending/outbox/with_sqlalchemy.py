@@ -61,7 +61,9 @@ class SqlAlchemyTable(Table):
     def run(self, sql: str, **values: Any) -> Result:
         # A lone statement saves the round trips of BEGIN and COMMIT.
         with self._connected(autocommit=self.is_postgresql) as connection:
-            result = connection.execute(sa.text(sql), values)
+            # Each holds its rows' ids, and would push the application's statements from the cache.
+            options = {"compiled_cache": None}
+            result = connection.execute(sa.text(sql), values, execution_options=options)
             return Result(result.all(), 0) if result.returns_rows else Result((), result.rowcount)
 
     def transaction(self) -> AbstractContextManager[object]:
