@@ -4,10 +4,12 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import socket
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 from celery import signals
 from celery.apps import worker as celery_worker
@@ -26,6 +28,18 @@ from hookline.telemetry.tracing import spans
 def _say(message: str, *_: object) -> None:
     """Celery's shutdown notices. They come from a signal handler, where `logging` may deadlock."""
     stdout.write(as_line("celery.worker", logging.INFO, message))
+
+
+def _quit_in_a_greenlet(**_: object) -> None:
+    """Celery's handler of SIGQUIT waits for Redis and for the feeder.
+
+    A handler runs in whichever greenlet it interrupts. That may be the hub, which cannot wait, or
+    the very one that it has to wait for.
+    """
+    import gevent
+
+    handler, loop = signal.getsignal(signal.SIGQUIT), gevent.get_hub().loop
+    signal.signal(signal.SIGQUIT, partial(loop.run_callback_threadsafe, gevent.spawn, handler))
 
 
 def run(pool: str, slots: int, queues: Sequence[str]) -> int:
@@ -47,6 +61,7 @@ def run(pool: str, slots: int, queues: Sequence[str]) -> int:
         gevent.config.track_greenlet_tree = False
         transitions.emit = writer = TransitionWriter(gevent.get_hub().loop.run_callback)
         atexit.register(writer.flush)
+        signals.worker_ready.connect(_quit_in_a_greenlet, weak=False)
 
     app.set_current()
     worker = app.Worker(
