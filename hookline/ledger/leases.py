@@ -11,6 +11,7 @@ import msgspec
 import redis
 
 from hookline.errors import StoreUnavailable
+from hookline.ledger.bodies import read_bodies
 from hookline.ledger.database import Database, Script
 from hookline.ledger.deliveries import INLINE_BYTES
 from hookline.ledger.lane_id import LaneId
@@ -157,7 +158,8 @@ class Leases(Subject):
             "inline_bytes": INLINE_BYTES,
             "lease_time": LEASE_TIME,
         }
-        reply = self._shards.all[shard].run(_LEASE, args)
+        db = self._shards.all[shard]
+        reply = db.run(_LEASE, args)
         now, here = reply[0], time.monotonic()
         leases, unreadable = [], []
         for name, queue, standing, since, packed, body in zip(*[iter(reply[2:])] * 6, strict=True):
@@ -170,6 +172,9 @@ class Leases(Subject):
                     Lease(name, queue.decode(), record, body, now, here, since, standing, shard)
                 )
         self.finish(unreadable)
+        small = [it for it in leases if it.body is None and it.record.size <= INLINE_BYTES]
+        for lease, body in zip(small, read_bodies(db, [it.record for it in small]), strict=True):
+            lease.body = body
         return leases, math.inf if reply[1] < 0 else reply[1] / 1000
 
     def renew(

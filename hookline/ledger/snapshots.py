@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from hashlib import sha1
 from itertools import chain
 from typing import IO, Any
 
@@ -156,8 +157,12 @@ class Snapshots(Subject):
             db.command(*final)
 
     def former_tenants(self) -> list[str]:
-        """The scope of every tenant that has been deleted in this Redis."""
-        return self._first.members(self._first.key("former_tenants"), 0, -1)
+        """The scopes of the tenants that exist, although they were once deleted in this Redis."""
+        db = self._first
+        former = set(db.members(db.key("former_tenants"), 0, -1))
+        ids = db.members(db.key("tenants"), 0, -1) if former else []
+        scopes = filter(None, db.pipeline(("HGET", db.key("tenant", id), "scope") for id in ids))
+        return [s.decode() for s in scopes if sha1(s, usedforsecurity=False).hexdigest() in former]
 
 
 @contextmanager

@@ -165,7 +165,7 @@ def restore(
 def _delete_former_tenants(actor: str | None) -> list[str]:
     """Workers then purge their data from both stores, as after any deletion."""
     tenants, deleted = current_ledger().tenants, []
-    for scope in sorted(tenants.living(_snapshots().former_tenants())):
+    for scope in _snapshots().former_tenants():
         id = LaneId.messages(scope).tenant or ""
         [found] = tenants.read({id: ""})
         if isinstance(found, TenantHash) and tenants.swap(scope, found.version, "") == "done":

@@ -28,7 +28,7 @@ if args.version == '' then
   call('UNLINK', hash)
   call('ZREM', key('tenants'), args.id)
   call('ZADD', key('deleted_tenants'), now, args.scope)
-  call('ZADD', key('former_tenants'), now, args.scope)
+  call('ZADD', key('former_tenants'), now, redis.sha1hex(args.scope))
   return 'done'
 end
 if args.uid then call('HSET', uids, args.uid, args.id) end
