@@ -61,16 +61,18 @@ def reindex(
     *,
     from_source: bool = False,
     max_deletes: int | None = None,
+    replace_index: bool = False,
     progress: Progress = no_progress,
     actor: str | None = None,
 ) -> Reindexed:
     """Builds an index with `mapping`, a file or a dict, and moves the aliases to it.
 
     Live events go to both indexes from the start until the swap or `abort`, even if this raises.
+    A name that is not an alias yet needs `replace_index`, since queries can fail as it becomes one.
     """
     definition = read_definition(mapping)
     with _locked(index) as job, audit.recording("reindex", {"index": index}, actor):
-        return job.run(definition, from_source, max_deletes, progress)
+        return job.run(definition, from_source, max_deletes, replace_index, progress)
 
 
 def abort(index: str, *, actor: str | None = None) -> str | None:
@@ -110,8 +112,8 @@ def _locked(name: str) -> Iterator["_Job"]:
         job.recover()
         yield job
     except EngineFailure as failure:
-        said = f" ({failure.outcome.excerpt})" if failure.outcome.excerpt else ""
-        raise ReindexError(f"{failure}{said}") from None
+        detail = f" ({failure.outcome.excerpt})" if failure.outcome.excerpt else ""
+        raise ReindexError(f"{failure}{detail}") from None
     finally:
         ended.set()
         keeper.join()
@@ -150,13 +152,25 @@ class _Job:
             self._finish()
 
     def run(
-        self, definition: Definition, from_source: bool, max_deletes: int | None, progress: Progress
+        self,
+        definition: Definition,
+        from_source: bool,
+        max_deletes: int | None,
+        replace_index: bool,
+        progress: Progress,
     ) -> Reindexed:
         request = digest(asdict(definition) | {"from_source": from_source})
         if request == self._fulfilled:
             return self._result(0)
         old_name, old = self._live_index()
         self._check_request(definition, old, from_source)
+        if old_name == self._admin.name and not replace_index:
+            raise ReindexError(
+                f"{old_name} is an index and not an alias, and the engine fails the queries that "
+                "are in flight when an alias replaces an index. To fail none, give it an alias, "
+                f"point your queries and indexes.{self._writer.name}.name at that, and run this "
+                "again. If a moment of failed queries is acceptable, pass --replace-index"
+            )
         self._prepare(definition, old_name, old, request, from_source)
         if from_source and self._index.source:
             # A replica must first have what was written before the mirroring began.
@@ -188,7 +202,7 @@ class _Job:
     def discard(self) -> str | None:
         if not (target := self.state.target):
             return None
-        self._save(self._at_rest(self.state.live, _with(self.state.old, target)))
+        self._save(self._idle_state(self.state.live, _with(self.state.old, target)))
         current_ledger().indexes.clear_touched(self._writer.name)
         self._drop(target)
         return target
@@ -248,7 +262,7 @@ class _Job:
         request: str,
         from_source: bool,
     ) -> None:
-        """Goes on with the unfinished index if it was made for this request, or creates one."""
+        """Continues the unfinished index if it was made for this request, or creates one."""
         if self.state.request != request or not self._target():
             self.discard()
             target = f"{self._admin.name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{self.token[:4]}"
@@ -331,11 +345,11 @@ class _Job:
             )
 
     def _finish(self) -> None:
-        self._save(self._at_rest(self.state.target, self.state.old))
+        self._save(self._idle_state(self.state.target, self.state.old))
         current_ledger().indexes.clear_touched(self._writer.name)
         self._writer.presence.check()
 
-    def _at_rest(self, live: str, old: tuple[str, ...]) -> Rebuild:
+    def _idle_state(self, live: str, old: tuple[str, ...]) -> Rebuild:
         return Rebuild(live=live, old=old, raised=self.state.raised)
 
     def _result(self, rechecked: int) -> Reindexed:

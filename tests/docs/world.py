@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import psycopg
+import urllib3
 from click.testing import CliRunner
 
 from hookline import send_webhook
@@ -65,7 +66,11 @@ class World:
         if has_index := "products" in examples:
             fill_sqlite(*_ROWS)
             text += f'[indexes.products]\nurl = "{fixture("opensearch").url}"\n'
-            text += f'name = "test-{uuid4().hex}"\n'
+            name = f"test-{uuid4().hex}"
+            text += f'name = "{name}"\n'
+            if "hookline reindex" in examples:
+                first = f"{fixture('opensearch').url}/{name}-first"
+                urllib3.request("PUT", first, json={"aliases": {name: {}}}, timeout=60)
             text += 'source = {url = "sqlite:///shop.db", query = "SELECT * FROM products"}\n'
         fixture("configure")(text)
         fixture("start_worker")()

@@ -79,7 +79,8 @@ def test_the_command_makes_an_alias_of_a_plain_index_and_keeps_the_old_one(bench
     index_rows(bench.writer(), *map(row, range(20)))
     bench.seed("adopted", {"name": "by another indexer"})
     Path("new.json").write_text(json.dumps(MAPPING))
-    done = json.loads(cli("reindex", "products", "--mapping", "new.json", "--json").stdout)
+    command = "reindex", "products", "--mapping", "new.json", "--replace-index", "--json"
+    done = json.loads(cli(*command).stdout)
     ((name, new),) = bench.call("GET").items()
     assert (name, done["documents"], done["rechecked"]) == (done["new_index"], 21, 0)
     assert new["mappings"]["properties"]["name"] == {"type": "keyword"}
@@ -94,6 +95,24 @@ def test_the_command_makes_an_alias_of_a_plain_index_and_keeps_the_old_one(bench
     bench.writer()
     assert old in cli("reindex", "products", "--drop-old").stdout
     assert indexes() == {name}
+
+
+def test_a_plain_index_is_refused_and_an_alias_of_another_name_spares_it(bench, cli, indexes):
+    writer = bench.writer()
+    reasons(writer, update(1), update(1, id="gone"))
+    remove(writer, "gone", 2)
+    Path("new.json").write_text(json.dumps(MAPPING))
+    refused = cli("reindex", "products", "--mapping", "new.json")
+    assert refused.exit_code == 1 and "--replace-index" in refused.stderr
+    assert (indexes(), unfinished("products")) == ({bench.name}, None)
+
+    alias = f"{bench.name}-live"
+    bench.call("PUT", f"/_alias/{alias}")
+    writer = bench.writer(name=alias)
+    done = reindex("products", "new.json")
+    assert (done.old_indexes, indexes()) == ([bench.name], {bench.name, done.new_index})
+    assert reasons(writer, update(2), update(1, id="gone")) == ["applied", "stale"]
+    assert versions(writer) == {"a": 2}
 
 
 def test_stamps_move_from_redis_into_the_documents_and_tombstones_hold(bench):
@@ -175,8 +194,8 @@ def test_from_the_source_it_gains_fields_and_drops_orphans_within_the_ceiling(be
         "Copying", lambda: writer.write([writer.mapping.from_row({"id": "a", "version": 1})])
     )
     with pytest.raises(ReindexError, match="--max-deletes 11"):
-        reindex("products", MAPPING, from_source=True, progress=repeat)
-    reindex("products", MAPPING, from_source=True, max_deletes=11)
+        reindex("products", MAPPING, from_source=True, replace_index=True, progress=repeat)
+    reindex("products", MAPPING, from_source=True, max_deletes=11, replace_index=True)
     assert reconcile("products").in_sync and name_of(writer) == "v1"
 
 
@@ -200,7 +219,7 @@ reindex.LOCK_SECONDS = 1
 owner = Admin if hasattr(Admin, sys.argv[1]) else reindex_copy.Copy
 step = getattr(owner, sys.argv[1])
 setattr(owner, sys.argv[1], lambda *args, **more: (step(*args, **more), os.kill(os.getpid(), 9)))
-reindex.reindex("products", "new.json")
+reindex.reindex("products", "new.json", replace_index=True)
 """
 
 
@@ -214,7 +233,7 @@ def test_after_a_kill_writes_go_on_and_another_run_finishes(bench, indexes, step
     assert subprocess.run([sys.executable, "-c", KILLED_AT, step]).returncode == -signal.SIGKILL
     eventually(lambda: reasons(writer, update(2)) == ["applied"])
     remove(writer, "b", 2)
-    target, done = unfinished("products"), reindex("products", "new.json")
+    target, done = unfinished("products"), reindex("products", "new.json", replace_index=True)
     assert list(bench.call("GET")) == [target]
     assert indexes() == {target, *done.old_indexes}
     assert versions(writer) == {"a": 2, "c": 1}
@@ -253,7 +272,7 @@ def test_a_bad_mapping_is_named_and_changes_nothing(bench, indexes, text, said):
 def test_what_the_engine_says_of_an_index_serves_as_a_mapping(bench):
     reasons(bench.writer(), update(1))
     for _ in range(2):
-        assert reindex("products", bench.call("GET")).documents == 1
+        assert reindex("products", bench.call("GET"), replace_index=True).documents == 1
 
 
 def test_algolia_is_refused_by_name(make_bench):
@@ -263,7 +282,7 @@ def test_algolia_is_refused_by_name(make_bench):
 
 
 @pytest.mark.parametrize(
-    ("is_alias", "options"), [(True, []), (True, ["--from-source"]), (False, [])]
+    ("is_alias", "options"), [(True, []), (True, ["--from-source"]), (False, ["--replace-index"])]
 )
 def test_under_live_events_queries_never_fail_and_it_ends_equal_to_the_source(
     bench,
@@ -387,7 +406,7 @@ def test_from_the_source_an_earlier_captured_row_still_loses(bench, shop):  # no
     first, second = (Change("a", 1, row("a", name=n), False, "cdc:products", n) for n in "12")
     fill_sqlite(second.document)
     reasons(writer, second)
-    reindex("products", MAPPING, from_source=True)
+    reindex("products", MAPPING, from_source=True, replace_index=True)
     assert (reasons(writer, first), name_of(writer)) == (["stale"], "2")
 
 
@@ -403,6 +422,6 @@ def test_what_is_left_of_a_deleted_index_is_not_swapped_in(bench):
     reasons(bench.writer(), update(1))
     replace = at("Catching up", lambda: (bench.call("DELETE"), bench.call("PUT")))
     with pytest.raises(ReindexError, match="replaced"):
-        reindex("products", MAPPING, progress=replace)
+        reindex("products", MAPPING, replace_index=True, progress=replace)
     with pytest.raises(ReindexError, match="may lack documents"):
         reindex("products", MAPPING)
