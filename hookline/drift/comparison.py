@@ -115,7 +115,7 @@ class Comparison:
                 kind = drift_of(version, _stored(id, scanned), tombstone)
                 if kind is None and scanned[5] != digest:
                     held = self.document(scanned[4])
-                    kind = None if self.mended(held, place) is held else "different"
+                    kind = None if self.repaired(held, place) is held else "different"
                 if kind:
                     self._found[kind].add((id, version, place, row, scanned, tombstone))
             for id, scanned in index.items():
@@ -130,14 +130,14 @@ class Comparison:
     def differences(self, kind: Kind) -> Iterator[Difference]:
         return map(Difference._make, self._found[kind])
 
-    def mended(self, held: Document, place: Place) -> Document:
+    def repaired(self, held: Document, place: Place) -> Document:
         """Returns `held` with the values of the row at `place`, or itself if it has them."""
         if (row := self.document(place)) == held:
             return held
         row = self._engine.storable(content.unstamped(row))
-        if fields.mended(held, self._engine.vectors.aligned(row, held), self._shape) is held:
+        if fields.repaired(held, self._engine.vectors.aligned(row, held), self._shape) is held:
             return held
-        return fields.mended(held, row, self._shape)
+        return fields.repaired(held, row, self._shape)
 
     def wanted(self, difference: Difference) -> Document:
         """Returns the source's document, with the scanned fields that the source does not give."""

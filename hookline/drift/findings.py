@@ -44,7 +44,7 @@ class DriftFinding(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Stands for all that the finding was made from. Its item's event id starts with this."""
+        """A digest of the state that was compared. Its item's event id starts with this."""
         change = self.change
         document = change.document and content.digest(change.document)
         state = document, self.revision, self.tombstone
@@ -112,7 +112,8 @@ class FindingTracker:
         """Creates an item for each finding, and returns their event ids by document."""
         names = {finding.change.id: finding.name for finding in findings}
         taken = self._store(findings, names)
-        # An id is used once. It is still good if a run beside this one has just filed the finding.
+        # An event id cannot be reused, so a finding whose item has been closed needs a new one.
+        # If the item is open, a concurrent run has just filed it.
         waiting = self._open([names[finding.change.id] for finding in taken])
         again = [finding for finding in taken if names[finding.change.id] not in waiting]
         names |= {finding.change.id: f"{finding.name}.{self._run}" for finding in again}

@@ -51,13 +51,13 @@ def watch_indexes() -> None:
             set_condition(_gone(""), None, index=incident.index)
 
 
-def doubt_troubled_indexes() -> None:
+def recheck_deleted_indexes() -> None:
     """Passes on to this process's writers what another worker has found."""
     indexes = settings.current().indexes
     for incident in open_conditions(_gone("")) if indexes else ():
         if incident.index and incident.index in indexes:
             with suppress(SettingsError):
-                writer_for(incident.index).presence.doubt()
+                writer_for(incident.index).presence.invalidate()
 
 
 def _gone(next_action: str) -> Condition:

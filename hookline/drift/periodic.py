@@ -12,7 +12,7 @@ from hookline.paging.conditions import Condition, open_conditions, set_condition
 
 #: The lock's lifetime in milliseconds. A live run renews it, so this is how long a killed run goes
 #: unnoticed.
-LOCK_LIFE = 15_000
+LOCK_TTL = 15_000
 #: Seconds until a failed run is tried again, unless the next one is due sooner.
 RETRY_AFTER = 300
 
@@ -68,7 +68,7 @@ def due_at(index: str, every: float) -> float:
 def claim_if_due(index: str, every: float) -> list[str] | None:
     """Takes the index's lock if a run is due, and returns the command that makes the run."""
     ledger, due, token = current_ledger(), due_at(index, every), new_token()
-    if due > ledger.now() / 1000 or not ledger.indexes.try_lock_run(index, token, LOCK_LIFE):
+    if due > ledger.now() / 1000 or not ledger.indexes.try_lock_run(index, token, LOCK_TTL):
         return None
     if due_at(index, every) == due:
         return [sys.executable, "-m", "hookline.drift.periodic_run", index, token]

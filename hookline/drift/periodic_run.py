@@ -8,7 +8,7 @@ import time
 import msgspec
 
 from hookline import settings
-from hookline.drift.periodic import LOCK_LIFE, Result, alert
+from hookline.drift.periodic import LOCK_TTL, Result, alert
 from hookline.drift.report import Report
 from hookline.errors import HooklineError, StoreUnavailable
 from hookline.ledger import current_ledger
@@ -38,7 +38,7 @@ def main(index: str, token: str) -> None:
 def _renew_lock(index: str, token: str, limit: float) -> None:
     deadline = time.monotonic() + limit
     try:
-        while current_ledger().indexes.renew_run_lock(index, token, LOCK_LIFE):
+        while current_ledger().indexes.renew_run_lock(index, token, LOCK_TTL):
             if time.monotonic() > deadline:
                 _finish(index, token, error=f"it passed its `timeout` of {format_duration(limit)}")
                 break

@@ -24,7 +24,7 @@ from hookline.search.engines.base import CONFLICT, WRITTEN, EngineFailure, Store
 from hookline.search.mirror import change_of, is_deleted, write_copies
 from hookline.search.rebuild import Rebuild
 from hookline.search.sources import SourceError
-from hookline.search.writer import Writer, in_place
+from hookline.search.writer import Writer, keep_tie_order
 from hookline.settings import Index
 
 _BATCH, _WRITERS, _EXAMPLES = 500, 2, 5
@@ -127,7 +127,7 @@ class Copy:
                 if isinstance(row, InvalidChange):
                     raise SourceError(f"row {number} of the source cannot be used: {row}")
                 change = replace(row, sender=sender, delivery_id=self._state.target)
-                page.append((in_place(self._live.timed(change, now), held.get(row.id)), None))
+                page.append((keep_tie_order(self._live.timed(change, now), held.get(row.id)), None))
             yield page
 
     def _write(self, page: list[_Item]) -> None:

@@ -56,7 +56,7 @@ class Repairer:
         self._writer = copy.copy(writer)
         # A tie means that a live event has written this version, so that write is left in place.
         self._writer.refetch = None
-        self._comparison, self._report, self._recency = comparison, report, snapshot_age
+        self._comparison, self._report, self._snapshot_age = comparison, report, snapshot_age
         self._is_export, self._examples = is_export, examples
         self._sender, self._run = own_sender(writer.name), f"run-{report.started_at:%Y%m%dT%H%M%SZ}"
         self._read_at = round((report.as_of or report.started_at).timestamp() * 1000)
@@ -101,26 +101,26 @@ class Repairer:
         return [(difference, now.get(difference.id)) for difference in held]
 
     def _may_be_newer(self, kind: Kind, difference: Difference, stored: Stored | None) -> bool:
-        age = self._recency
+        age = self._snapshot_age
         if age is None or (kind == "resurrected" and difference.place is None):
             return False
         if kind == "different":
             return bool(age.trail_gap) or age.content_may_be_newer(difference.id)
         return age.may_be_newer(difference, stored)
 
-    def mend(self, batch: list[Difference]) -> None:
+    def replace_content(self, batch: list[Difference]) -> None:
         """Corrects the content of documents that have the source's version."""
         writes, refusals = [], []
         for difference, stored in self._confirm("different", batch):
             assert stored and difference.place
-            document = self._comparison.mended(stored.document, difference.place)
+            document = self._comparison.repaired(stored.document, difference.place)
             change = replace(self._change(difference), document=document)
             if refusal := self._erasure(change, stored.version):
                 refusals.append(refusal)
             else:
                 writes.append((change, stored))
         self.tracker.submit(refusals)
-        outcomes = with_retries(self._writer.mend, writes)
+        outcomes = with_retries(self._writer.replace_content, writes)
         self._report.written += self._count_applied("different", outcomes)
         self.tracker.submit(
             [

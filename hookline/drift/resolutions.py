@@ -35,7 +35,7 @@ class AlreadyResolved(NotFound):
 
     def __init__(self, record: Record) -> None:
         self.decision = decision_on(record)
-        self.what_happened = str(self.decision or _fate(record))
+        self.what_happened = str(self.decision or _describe_state(record))
         super().__init__(f"{record.event_id!r} does not wait for review; {self.what_happened}")
 
 
@@ -59,7 +59,7 @@ def decision_on(record: Record) -> Decision | None:
     return None
 
 
-def _fate(record: Record) -> str:
+def _describe_state(record: Record) -> str:
     if record.state is State.PENDING:
         return "it is being tried again"
     last = record.last_attempt

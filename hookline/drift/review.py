@@ -138,14 +138,14 @@ def resolve(
 
 
 def needs_source(loaded: LoadedItem, choice: Choice) -> bool:
-    """A finding is acted on only if the source, where it can be asked, still bears it out."""
+    """A finding is acted on only if the source, where it can be asked, still confirms it."""
     return choice == "refetch" or (loaded.is_finding and choice in ("incoming", "edit"))
 
 
 def carry_out(
     loaded: LoadedItem, choice: Choice, document: Document | None, rows: dict[str, Change] | None
 ) -> bool:
-    """As `resolve`, with no token and no audit entry. Returns False if another was first.
+    """As `resolve`, with no token and no audit entry. Returns False if it is already resolved.
 
     `rows` is what `source_rows` returned, if the choice needs the source.
     """
@@ -187,7 +187,7 @@ def _change_for(
     change, stored = loaded.change, loaded.stored
     if choice == "refetch":
         return _refetched(loaded, rows or {})
-    if change and rows is not None and not _bears_out(rows.get(change.id), change):
+    if change and rows is not None and not _confirms(rows.get(change.id), change):
         raise Overtaken
     if choice == "edit":
         if not isinstance(document, dict) or not document:
@@ -206,7 +206,7 @@ def _change_for(
     return Change(change.id, change.version, deleted=True)
 
 
-def _bears_out(row: Change | None, finding: Change) -> bool:
+def _confirms(row: Change | None, finding: Change) -> bool:
     if row is None or finding.document is None:
         return row is None and finding.deleted
     return row.version in (finding.version, UNVERSIONED) and fields.agrees(

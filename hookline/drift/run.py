@@ -39,7 +39,7 @@ def no_progress(label: str, total: int | None) -> AbstractContextManager[Callabl
 
 
 def default_ceiling(documents: int) -> int:
-    """Returns how many documents an index of this size may lose without a person's say."""
+    """Returns how many documents an index of this size may lose unless a person allows more."""
     return min(1000, max(10, documents // 10))
 
 
@@ -66,7 +66,7 @@ class Run:
                     advance(done)
             self._validate_source(comparison)
             self._act(comparison, Partitioned(stack, 1))
-        # Every document has another revision after a swap, so its drift passed for a live write.
+        # A swap changes every document's revision, so real drift was taken for a live write.
         if self.report.caught_up and mirror.moved_to(mirror.store.read()) != scanned:
             self.report.add_problem("a reindex moved the alias during the run; run it again")
 
@@ -140,7 +140,7 @@ class Run:
         )
         complete, total = not report.problems, sum(map(comparison.count, KINDS))
         try:
-            with self.progress("Mending" if report.applied else "Confirming", total) as advance:
+            with self.progress("Repairing" if report.applied else "Confirming", total) as advance:
                 for kind in KINDS:
                     for batch in batches(comparison.differences(kind)):
                         for orphan in self._handle(repairer, kind, batch, comparison.count(kind)):
@@ -177,7 +177,7 @@ class Run:
             repairer.write(kind, batch)
             return
         if applied and kind == "different":
-            repairer.mend(batch)
+            repairer.replace_content(batch)
             return
         if of > MANY and not applied:
             repairer.count(kind, batch)

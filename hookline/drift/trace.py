@@ -285,5 +285,5 @@ def _explanation(trace: Trace, drift: Kind | None) -> list[str]:
     needs_a_person = drift in ("ahead", "concurrent") or (
         drift == "resurrected" and wanted is not None
     )
-    result = "sends it to review" if needs_a_person else "mends it"
+    result = "sends it to review" if needs_a_person else "repairs it"
     return [*words, f"`hookline reconcile {trace.index} --apply` {result}."]

@@ -7,15 +7,15 @@ if TYPE_CHECKING:
     from hookline.inbound.asgi import app
     from hookline.inbound.endpoint import receive
     from hookline.inbound.event import Event, Reject
-    from hookline.inbound.own_check import Request
     from hookline.inbound.replies import Reply
+    from hookline.inbound.verify_function import Request
 
 # Each is imported on first use, so that a handler's module or a command loads no endpoint.
 _MODULES = {
     "Event": "event",
     "Reject": "event",
     "Reply": "replies",
-    "Request": "own_check",
+    "Request": "verify_function",
     "app": "asgi",
     "receive": "endpoint",
 }

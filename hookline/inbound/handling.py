@@ -14,8 +14,8 @@ from celery.exceptions import SoftTimeLimitExceeded
 from msgspec.structs import replace
 
 from hookline.errors import SettingsError
+from hookline.inbound.entity_versions import EntityVersion
 from hookline.inbound.event import Event, Reject
-from hookline.inbound.handled import EntityVersion
 from hookline.inbound.stored import as_event, read_request
 from hookline.ledger.records import Record
 from hookline.pipeline.excerpt import MAX_CHARACTERS
@@ -79,12 +79,13 @@ def _outcome(name: str, sender: Sender, event: Event) -> Outcome:
 
 def _not_written(failed: unwritten.Unwritten) -> Outcome:
     """The handler returned, but some of its writes are not in their index."""
-    by_hope = sorted(failed.items(), key=lambda item: not item[1][1].status_class.transient)
-    (index, id), (_, outcome) = by_hope[0]
+    transient_first = sorted(failed.items(), key=lambda item: not item[1][1].status_class.transient)
+    (index, id), (_, outcome) = transient_first[0]
     error = f"the handler's write to {index} failed: {outcome.error or outcome.reason}"
     excerpt = printable(f"document {id}: {outcome.excerpt or outcome.reason}")[:MAX_CHARACTERS]
     outcome = replace(outcome, error=error, excerpt=excerpt, no_effect=False)
-    if outcome.status_class is StatusClass.REVIEW:  # but review cannot work out a handler's change
+    # Review needs the change itself, which only the handler can compute from the event.
+    if outcome.status_class is StatusClass.REVIEW:
         return replace(outcome, status_class=StatusClass.CONTRACT, status=None, reason="unwritten")
     return outcome
 

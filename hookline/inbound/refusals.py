@@ -1,4 +1,4 @@
-"""Requests that were turned away: counts, and a bounded log that holds no body.
+"""Requests that were refused: counts, and a bounded log that holds no body.
 
 They gather in memory and go to Redis a few times a second. So a flood costs Redis almost nothing,
 and what is deferred while Redis is down is counted when it is back.

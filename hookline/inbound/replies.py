@@ -1,4 +1,4 @@
-"""What the endpoint answers. No reply quotes a request, but for a verified challenge."""
+"""What the endpoint answers. Only the reply to a verified challenge quotes the request."""
 
 from typing import NamedTuple
 

@@ -95,8 +95,8 @@ class Router:
                     kept[name] = headers[name]
             undecided, identifier = verdict is None, route.identifier
             entry = Entry(
-                # The first record is filed under the sender, whichever route it is for. A repeat
-                # therefore meets it even after the routes have been changed.
+                # The first record's key names the sender and not its route, so that a duplicate
+                # is detected even after the routes have been changed.
                 (route.lane.text if entries else self._address) + suffix,
                 event_id,
                 route.lane,
@@ -118,7 +118,7 @@ class Router:
 def _verdict(
     matcher: Matcher, type: str | None, data: Any, request: Request | None, is_readable: bool
 ) -> bool | None:
-    """None if the route cannot tell. It then gets the event, which must not be lost unseen."""
+    """Returns None if the route cannot tell. It then gets the event, so that it is not lost."""
     if not is_readable and type is None and matcher.types:
         return None
     if not matcher.takes_type(type):

@@ -13,7 +13,7 @@ __all__ = ["Mismatch", "Refused", "Verifier", "keys_of", "secrets_of", "signed_u
 
 
 class Mismatch(Refused):
-    """Its headers are in order, but do not vouch for this body."""
+    """The headers are well formed, but the signature does not match the body."""
 
 
 class Verifier:

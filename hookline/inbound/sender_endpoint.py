@@ -12,11 +12,11 @@ from hookline.inbound import replies
 from hookline.inbound.answers import Answers, Subscription
 from hookline.inbound.compression import TooLarge, expand, is_compressed
 from hookline.inbound.identity import Identifier, Identity
-from hookline.inbound.own_check import OwnCheck, Undecided
 from hookline.inbound.refusals import unsaved
 from hookline.inbound.replies import Reply
 from hookline.inbound.routing import Router
 from hookline.inbound.schemes import Mismatch, Refused, Verifier
+from hookline.inbound.verify_function import Undecided, VerifyFunction
 from hookline.ledger import LaneId, transitions
 from hookline.ledger.records import AcceptResult, Entry
 from hookline.ledger.transitions import Transition
@@ -44,7 +44,7 @@ class SenderEndpoint:
     def __init__(self, name: str, sender: Sender) -> None:
         self.name, self.sender, self.max_body = name, sender, int(sender.max_body)
         self._verifier, self._identifier = Verifier(name, sender), Identifier(sender)
-        self._own_check = OwnCheck(name, sender) if sender.verify else None
+        self._verify_function = VerifyFunction(name, sender) if sender.verify else None
         self._router, self._answers = Router(name, sender), Answers(sender)
         self._subscription = Subscription(name, sender)
 
@@ -79,8 +79,8 @@ class SenderEndpoint:
         try:
             if self._subscription.is_expected:
                 return self._subscription.answer(query)
-            if self._own_check:
-                return self._own_check("GET", headers, b"", query) or replies.ONLY_POST
+            if self._verify_function:
+                return self._verify_function("GET", headers, b"", query) or replies.ONLY_POST
         except Refused as refusal:
             return self.reject(403, refusal.reason, headers)
         except Undecided as error:
@@ -89,8 +89,8 @@ class SenderEndpoint:
 
     def _check(self, headers: Headers, body: bytes, query: str) -> Key | Reply | None:
         """The key that signed it, or else what the user's own function gave."""
-        if self._own_check:
-            return self._own_check("POST", headers, body, query)
+        if self._verify_function:
+            return self._verify_function("POST", headers, body, query)
         return self._verifier.verify(headers, body, time.time(), query)
 
     def _check_compressed(

@@ -9,7 +9,7 @@ from hookline.destinations.whole_file import wait_for_whole_file
 from hookline.errors import SettingsError, StoreUnavailable
 from hookline.http.serving import serve_processes, tune_process
 from hookline.inbound.asgi import app
-from hookline.inbound.own_check import OwnCheck
+from hookline.inbound.verify_function import VerifyFunction
 from hookline.telemetry.logs import log_from_server
 
 logger = logging.getLogger("hookline.inbound")
@@ -18,7 +18,7 @@ logger = logging.getLogger("hookline.inbound")
 def check_settings() -> None:
     """Raises SettingsError if a receiver with these settings would only turn requests away."""
     with suppress(StoreUnavailable):
-        # With a route cut off, it would answer 2xx to that route's events and store nothing.
+        # A half-written file may lack a route, whose events would get 2xx and not be stored.
         wait_for_whole_file(lambda key: key[0] == "senders")
     now = settings.current()
     if not now.senders:
@@ -29,7 +29,7 @@ def check_settings() -> None:
         raise SettingsError("\n".join(faults))
     for name, sender in now.senders.items():
         if sender.verify:
-            OwnCheck(name, sender)
+            VerifyFunction(name, sender)
 
 
 def serve(host: str, port: int, processes: int) -> None:

@@ -203,7 +203,7 @@ def _unconfirmed(plan: Plan, seen: Stored | None) -> Change | None:
     A stamp in Redis can come from a write that failed while the index held equal content. Writing
     the document again raises the engine's version, which stops writers that read the earlier one.
     """
-    if seen and seen.audit and REPEAT in plan.verdicts and seen.version is not None:
+    if seen and seen.redis_stamps and REPEAT in plan.verdicts and seen.version is not None:
         sender, delivery_id = seen.sender or "", seen.delivery_id or ""
         if seen.version != seen.engine_version:
             return Change(

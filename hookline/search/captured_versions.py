@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class CapturedVersions:
-    """Each attribute holds a version for each id that only ever rises, just as tombstones do."""
+    """Each attribute maps ids to versions that only rise, so it is stored like tombstones."""
 
     def __init__(self, index: str) -> None:
         now, name = settings.current(), CAPTURED + index

@@ -35,7 +35,7 @@ def widen(shape: Shape, document: Document, depth: int = 0) -> Shape:
     return shape
 
 
-def mended(held: Document, row: Document, shape: Shape) -> Document:
+def repaired(held: Document, row: Document, shape: Shape) -> Document:
     """Returns `held` with the row's value in each field that the source gives.
 
     A field that the source gives for other rows, but not for this one, is removed. If no field
@@ -46,7 +46,7 @@ def mended(held: Document, row: Document, shape: Shape) -> Document:
         if (ours := held.get(name)) == value:
             continue
         if type(ours) is dict and type(value) is dict and shape is not None:
-            if (inner := mended(ours, value, shape.get(name) or None)) is not ours:
+            if (inner := repaired(ours, value, shape.get(name) or None)) is not ours:
                 changed[name] = inner
         elif not same_value(ours, value):
             changed[name] = value
@@ -73,7 +73,7 @@ def updated(held: Document, row: Document, shape: Shape) -> Document:
 
 def agrees(document: Document, row: Document) -> bool:
     """True if `document` has the row's value in each of the row's fields."""
-    return mended(document, row, widen({}, row)) is document
+    return repaired(document, row, widen({}, row)) is document
 
 
 def same_value(one: Any, other: Any) -> bool:

@@ -1,7 +1,7 @@
 """Carries each write over to the index that `hookline reindex` is building.
 
-A batch asks whether there is one after it has written. So no writer can learn of it too late: a
-write that was not mirrored had ended before the rebuild began, and the copy finds it.
+A batch checks for a rebuild after it has written, not before. A write that is not mirrored has
+therefore ended before the rebuild began, and the rebuild's own copy includes it.
 """
 
 from collections.abc import Sequence

@@ -63,7 +63,7 @@ class Plan:
         self.verdicts: list[Outcome] = []
         self._live: Change | Stored | None = stored
         if stored and mixed_kinds(stored.version, tombstone):
-            tombstone = None  # it is from a delete that went to review, and holds up nothing else
+            tombstone = None  # its delete went to review, so it must not block other changes
         self._tombstone = tombstone
         if stored and tombstone is not None and covers(tombstone, stored.version):
             # The document should be gone. Either its writer died before checking the tombstone, or

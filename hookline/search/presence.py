@@ -50,7 +50,7 @@ class Presence:
         if not self._is_confirmed:
             self.check()
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """Has the next write check the index first."""
         self._is_confirmed = False
 

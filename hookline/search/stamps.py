@@ -44,7 +44,7 @@ class Stamps:
             change, seen = write.change, write.seen
             obsolete = [
                 line.decode()
-                for line in (seen.audit if seen else ())
+                for line in (seen.redis_stamps if seen else ())
                 if _is_obsolete(_decode(line), write, digest)
             ]
             record = _Stamp(
@@ -59,10 +59,10 @@ class Stamps:
         found = current_ledger().indexes.stamps(self._index, [d.id for d in documents])
         for stored, lines in zip(documents, found, strict=True):
             if lines:
-                stored.audit = lines
+                stored.redis_stamps = lines
                 # A writer that could not see the mapping has kept the vectors in its digest.
                 digests = self.digest(stored.document), self._engine.digest(stored.document)
-                records = [r for r in map(_decode, stored.audit) if r.digest in digests]
+                records = [r for r in map(_decode, stored.redis_stamps) if r.digest in digests]
                 if records:
                     latest = max(records, key=lambda r: (rank(r.version), r.received_at))
                     stored.version, stored.received_at = latest.version, latest.received_at

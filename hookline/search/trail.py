@@ -16,7 +16,7 @@ from hookline.pipeline.outcome import Outcome
 from hookline.search.change import Change, Version
 
 #: Seconds for which a batch that Redis did not take is offered again, in the background.
-_PATIENCE = 86400
+_RETRY_FOR = 86400
 
 
 class TrailEntry(msgspec.Struct, frozen=True):
@@ -51,8 +51,8 @@ class Trail:
         try:
             add(batch, retry_for=0)
         except StoreUnavailable:
-            # A reconciliation takes a document with no entry for one that nothing has written.
-            threading.Thread(target=add, args=(batch, _PATIENCE), daemon=True).start()
+            # Without the entry, a reconciliation would assume that nothing wrote the document.
+            threading.Thread(target=add, args=(batch, _RETRY_FOR), daemon=True).start()
 
     def read(self, id: str) -> list[TrailEntry]:
         """Returns the document's trail, oldest entry first."""
@@ -67,7 +67,7 @@ class TrailReader:
     """It reads each batch in Redis once, and keeps its entries. It raises ArchiveUnavailable."""
 
     def __init__(self, index: str, length: int, ttl: float, only: str | None = None) -> None:
-        # Here, because a process that only enqueues or receives imports this file too.
+        # Imported late, so that a process that only enqueues or receives does not load it.
         from hookline.archive import find_archive
 
         self._find_archive = find_archive

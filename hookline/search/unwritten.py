@@ -19,7 +19,7 @@ _watched: ContextVar[Unwritten | None] = ContextVar("unwritten", default=None)
 
 @contextmanager
 def watch() -> Iterator[Unwritten]:
-    """Collects the writes that fail within it, less those that a later write makes good."""
+    """Collects the writes that fail within it, unless a later write replaces them."""
     token = _watched.set(unwritten := Unwritten())
     try:
         yield unwritten

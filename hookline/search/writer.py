@@ -165,7 +165,7 @@ class Writer:
                 self.tombstones.exchange([], {change.id: lifted})
         return outcome
 
-    def mend(self, changes: Sequence[tuple[Change, Stored]]) -> list[Outcome]:
+    def replace_content(self, changes: Sequence[tuple[Change, Stored]]) -> list[Outcome]:
         """Replaces the content of documents at their own version, unless they have "moved"."""
         return self._write_forced([Write(change, seen, forced=True) for change, seen in changes])
 
@@ -207,7 +207,7 @@ class Writer:
             return []
         asked, writes = (
             [write.change for write in writes],
-            [replace(write, change=in_place(write.change, write.seen)) for write in writes],
+            [replace(write, change=keep_tie_order(write.change, write.seen)) for write in writes],
         )
         try:
             answers = self.send(writes)
@@ -266,10 +266,10 @@ class Writer:
         return [change if change.received_at else self.timed(change, now) for change in changes]
 
 
-def in_place(change: Change, seen: Stored | None) -> Change:
-    """Lets a write at the stored version keep that document's place among the version's changes.
+def keep_tie_order(change: Change, seen: Stored | None) -> Change:
+    """Gives a write at the stored version the stored document's commit position and arrival time.
 
-    Otherwise an earlier captured row or arrival that is still on its way would replace it.
+    Those decide ties. Without them, an earlier change that is still queued would replace it.
     """
     if seen is None or change.deleted or change.version != seen.version:
         return change

@@ -18,7 +18,7 @@ from hookline.destinations.lookup import (
 )
 from hookline.destinations.unknown import end_removed, note_unknown_lanes
 from hookline.drift import periodic
-from hookline.drift.index_watch import doubt_troubled_indexes, watch_indexes
+from hookline.drift.index_watch import recheck_deleted_indexes, watch_indexes
 from hookline.drift.overtaken import Sweep
 from hookline.errors import StoreUnavailable
 from hookline.ledger import LaneId, ScriptFailed, current_ledger, transitions
@@ -102,7 +102,7 @@ class Maintenance:
             Job(cdc_alerts.FollowerWatch().watch_followers, 10),
             Job(Sweep().close_overtaken_items, 2),
             Job(watch_indexes, 5),
-            Job(doubt_troubled_indexes, 1, shared=False),
+            Job(recheck_deleted_indexes, 1, shared=False),
         ):
             threading.Thread(target=_repeat, args=(job,), daemon=True).start()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hookline.drift.index_watch import doubt_troubled_indexes, watch_indexes
+from hookline.drift.index_watch import recheck_deleted_indexes, watch_indexes
 from hookline.drift.reconcile import reconcile
 from hookline.ledger import current_ledger
 from hookline.search.engines.base import IndexMissing
@@ -63,7 +63,7 @@ def test_an_index_that_the_engine_creates_for_a_write_in_flight_holds_events(ben
         patch.setattr("hookline.drift.index_watch.writer_for", lambda n: Writer(n, bench.index))
         watch_indexes()
     assert "events are held" in trouble()[0]
-    doubt_troubled_indexes()
+    recheck_deleted_indexes()
     [held] = writer.write([update(1, id="b")])
     assert held.outage and versions(writer) == {"a": 2}
     assert reconcile("products", lambda: [row("a", 3), row("b")], apply=True).in_sync

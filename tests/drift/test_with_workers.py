@@ -21,7 +21,7 @@ from hookline.drift.trace import trace
 from hookline.inbound import receive
 from hookline.ledger import current_ledger
 from hookline.search.cdc.rows import Captured, Unusable
-from hookline.search.cdc.store import keep
+from hookline.search.cdc.store import store_batch
 from hookline.search.change import Change
 from hookline.search.writer import writer_for
 from hookline.worker.maintenance import Maintenance
@@ -243,7 +243,7 @@ def test_doctor_reports_an_overdue_run_and_a_sender_that_gives_up_too_soon(shop)
 
 def test_a_trace_shows_that_a_captured_row_is_deduplicated(shop):
     shop()
-    keep("products", [Captured("c1", Change("a", 1, row("a")))])
+    store_batch("products", [Captured("c1", Change("a", 1, row("a")))])
     assert [event.dedup for event in trace("products", "a").events] == ["remembered"]
 
 
@@ -251,7 +251,9 @@ def test_a_replay_decides_nothing_that_waits_for_a_person(shop, start_worker):
     writer = shop()
     index_rows(writer, row("a", 9), row("orphan"))
     reconcile("products", lambda: [row("a")], apply=True, orphans="review")
-    keep("products", [Unusable("c1", "mapping", "the version is missing", {"row": {"id": "b"}})])
+    store_batch(
+        "products", [Unusable("c1", "mapping", "the version is missing", {"row": {"id": "b"}})]
+    )
     start_worker()
     assert dlq.replay(dlq.Filter(status_class="review")).count == 3
     lanes = ("sender:reconcile:products", "sender:cdc:products")

@@ -61,9 +61,9 @@ class Bench:
         for _ in range(times):
             if self.algolia:
                 request = {"action": "updateObject", "body": document | {"objectID": id}}
-                AlgoliaClient("products", self.index).publish(
-                    "batch", encode({"requests": [request]})
-                )
+                client = AlgoliaClient("products", self.index)
+                task = client.queue("batch", encode({"requests": [request]}))
+                client.wait([task])
             else:
                 self.call("PUT", f"/_doc/{id}?refresh=true", document)
 

@@ -48,12 +48,12 @@ def a_document(chance, depth=0):
     return {name: value() for name in chance.sample("abcde", chance.randint(0, 4))}
 
 
-@pytest.mark.parametrize("mend", [fields.mended, fields.updated])
-def test_a_mended_document_needs_no_more_mending_and_keeps_its_other_fields(mend):
+@pytest.mark.parametrize("repair", [fields.repaired, fields.updated])
+def test_a_repaired_document_needs_no_more_repair_and_keeps_its_other_fields(repair):
     chance = random.Random(1)
     for _ in range(2000):
         held, row, other = (a_document(chance) for _ in range(3))
         shape = fields.widen(fields.widen({}, row), other)
-        result = mend(held | {"own": 1}, row, shape)
-        assert fields.mended(result, row, shape) is result
+        result = repair(held | {"own": 1}, row, shape)
+        assert fields.repaired(result, row, shape) is result
         assert result["own"] == 1

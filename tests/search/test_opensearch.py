@@ -40,7 +40,7 @@ def test_a_strict_mapping_is_left_alone_and_an_audit_record_is_kept(make_bench):
     assert bench.call("GET", "/_doc/a")["_source"] == {"name": "v9"}
     assert bench.call("GET", "/_mapping") == before
     assert stored(writer).delivery_id == "update-9"
-    assert len(stored(writer).audit) == 2
+    assert len(stored(writer).redis_stamps) == 2
 
 
 def test_a_strict_mapping_is_learnt_without_the_right_to_read_it(proxied):

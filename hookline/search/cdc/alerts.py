@@ -10,18 +10,18 @@ from hookline.paging.conditions import Condition, open_conditions, set_condition
 
 #: Seconds for which an error that may pass by itself, such as a restart, pages no one.
 PAGE_AFTER = 60.0
-#: Seconds for which a follower's sign of life lasts. One read through a query can take minutes.
-_SIGN_OF_LIFE = 300.0
+#: Seconds for which a follower's heartbeat lasts. One read through a query can take minutes.
+_HEARTBEAT_TTL = 300.0
 
 STOPPED = Condition(
     name="cdc-stopped",
     headline="Change capture has stopped",
-    next_action="The index is going stale. Mend the cause, and the follower goes on by itself.",
+    next_action="The index is going stale. Fix the cause, and the follower goes on by itself.",
 )
 INCOMPLETE = Condition(
     name="cdc-incomplete",
     headline="A followed table no longer fits change capture",
-    next_action="Mend the cause, then reconcile the index for the changes that it missed.",
+    next_action="Fix the cause, then reconcile the index for the changes that it missed.",
 )
 UNFOLLOWED = Condition(
     name="cdc-unfollowed",
@@ -39,18 +39,18 @@ class Alerts:
         self._standing_by_since: float | None = None
         #: What this follower last stored for each condition.
         self._stored: dict[str, str | None] = {}
-        self._next_sign = 0.0
+        self._next_heartbeat = 0.0
 
-    def is_running(self) -> None:
+    def send_heartbeat(self) -> None:
         """Tells the workers that this index has a follower, which will page for itself."""
-        if time.monotonic() < self._next_sign:
+        if time.monotonic() < self._next_heartbeat:
             return
         locks = current_ledger().indexes
-        sign = _follower_lock(self._index), "running", round(_SIGN_OF_LIFE * 1000)
+        lock = _follower_lock(self._index), "running", round(_HEARTBEAT_TTL * 1000)
         with suppress(StoreUnavailable):
-            if not locks.try_lock_run(*sign):
-                locks.renew_run_lock(*sign)
-            self._next_sign = time.monotonic() + 10
+            if not locks.try_lock_run(*lock):
+                locks.renew_run_lock(*lock)
+            self._next_heartbeat = time.monotonic() + 10
 
     def failed(self, why: str, needs_a_person: bool) -> None:
         now, self._standing_by_since = time.monotonic(), None
@@ -64,7 +64,7 @@ class Alerts:
         self._set(STOPPED, None)
 
     def stood_by(self) -> None:
-        """Followers that take turns at failing also stand by, but never for long."""
+        """Resolves the page only after a long standby, since failing followers swap the slot."""
         self._standing_by_since = self._standing_by_since or time.monotonic()
         if time.monotonic() - self._standing_by_since >= PAGE_AFTER:
             self.progressed()

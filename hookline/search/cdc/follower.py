@@ -24,7 +24,7 @@ import psycopg
 
 from hookline.search.cdc.lookup import Lookup
 from hookline.search.cdc.rows import Item, Rows
-from hookline.search.cdc.store import keep
+from hookline.search.cdc.store import store_batch
 from hookline.search.cdc.stream import Stream
 from hookline.search.sources.postgres import Connection, explain
 
@@ -65,7 +65,7 @@ class Follower:
 
     def run(self) -> None:
         while not self._stop.is_set() and self._is_wanted():
-            self._alerts.is_running()
+            self._alerts.send_heartbeat()
             try:
                 self._follow(CdcSource(self._index))
                 continue
@@ -160,13 +160,13 @@ class Follower:
     def _store(
         self, batch: Sequence[Captured | Unusable], order: CommitOrder, stream: Stream
     ) -> None:
-        self._alerts.is_running()
+        self._alerts.send_heartbeat()
         if not batch:
             return
         captured = [item for item in batch if isinstance(item, Captured)]
         unusable = [item for item in batch if isinstance(item, Unusable)]
         ordered = self._with_retries(lambda: order.apply(captured), stream) if captured else []
-        self._with_retries(lambda: keep(self._index, [*unusable, *ordered]), stream)
+        self._with_retries(lambda: store_batch(self._index, [*unusable, *ordered]), stream)
 
     def _with_retries(self, step: Callable[[], T], stream: Stream) -> T:
         give_up_at = time.monotonic() + _STORE_TIMEOUT
@@ -209,12 +209,12 @@ def _connect_to_stream(source: CdcSource, db: Connection) -> Connection:
 def _next_batch(stream: Stream, rows: Rows) -> tuple[list[Item], bool]:
     """Returns the changes that have arrived, and whether the stream is now drained."""
     batch: list[Item] = []
-    room = _BATCH_BYTES
-    while len(batch) < _BATCH_ROWS and room > 0:
+    bytes_left = _BATCH_BYTES
+    while len(batch) < _BATCH_ROWS and bytes_left > 0:
         message, size = stream.read()
         if not size:
             return batch, True
-        room -= size
+        bytes_left -= size
         if message is not None:
             batch += rows.read(message)
     return batch, False

@@ -13,7 +13,7 @@ from hookline.search.internal_changes import enqueue_changes
 from hookline.sending.enqueue import store
 
 
-def keep(index: str, batch: Sequence[Captured | Unusable]) -> None:
+def store_batch(index: str, batch: Sequence[Captured | Unusable]) -> None:
     """Stores a batch. If it raises BacklogFull or StoreUnavailable, part may have been stored."""
     changes, letters = [], []
     for item in batch:

@@ -93,10 +93,6 @@ class AlgoliaClient:
             raise unreadable_reply()
         return reply
 
-    def publish(self, action: str, body: bytes) -> None:
-        """Make a write and wait for its task: until that is published it is only queued."""
-        self.wait([self.queue(action, body)])
-
     def queue(self, action: str, body: bytes) -> int:
         task = self.call(f"{self.path}/{action}", body).get("taskID")
         if not isinstance(task, int):

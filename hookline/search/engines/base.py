@@ -28,7 +28,7 @@ class Stored(msgspec.Struct, gc=False):
     sender: str | None = None
     delivery_id: str | None = None
     #: The stamps that Redis holds for this id, if the document has no stamp of its own.
-    audit: tuple[bytes, ...] = ()
+    redis_stamps: tuple[bytes, ...] = ()
     #: When the change that it was written from was first received, if its stamp says so.
     received_at: int = 0
 

@@ -32,7 +32,7 @@ class SqlSource:
         assert source.url and source.query
         self._table, self._url, self._types, self._keys = table, source.url, source.types, keys
         self.text, self._timeout = source.query.strip().rstrip(";"), timeout
-        self._patience = max(2, round(timeout))
+        self._whole_seconds = max(2, round(timeout))
 
     @property
     def is_postgres(self) -> bool:
@@ -64,7 +64,7 @@ class SqlSource:
 
         try:
             url, setting = f"postgresql://{self._address()[1]}", f"{self._table}.url"
-            connection = connect(url, setting, connect_timeout=str(self._patience))
+            connection = connect(url, setting, connect_timeout=str(self._whole_seconds))
         except psycopg.Error:
             # The driver's message is dropped, because it quotes parts of the URL.
             raise SourceError(
@@ -77,7 +77,7 @@ class SqlSource:
     def transaction(self, connection: "Connection") -> Iterator[None]:
         """A read-only transaction, in which each statement is limited to the timeout."""
         with connection.transaction():
-            connection.execute(f"SET LOCAL statement_timeout = {self._patience * 1000}")
+            connection.execute(f"SET LOCAL statement_timeout = {self._whole_seconds * 1000}")
             yield
 
     def rows_in(self, connection: "Connection", column: str, ids: Iterable[str]) -> list[Document]:
@@ -158,7 +158,9 @@ class SqlSource:
             with closing(connection):
                 connection.autocommit = False
                 if value is not None:
-                    connection.execute(f"SET LOCAL statement_timeout = {self._patience * 1000}")
+                    connection.execute(
+                        f"SET LOCAL statement_timeout = {self._whole_seconds * 1000}"
+                    )
                     query += f" = {_literal(connection, value)}"
                 with connection.cursor("hookline") as cursor:
                     try:

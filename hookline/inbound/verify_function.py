@@ -33,7 +33,7 @@ class Undecided(HooklineError):
     """The function could not reach something that it needs, so the sender should try again."""
 
 
-class OwnCheck:
+class VerifyFunction:
     """Building one imports the function and reads the secrets. It raises SettingsError."""
 
     def __init__(self, name: str, sender: Sender) -> None:

@@ -1,4 +1,4 @@
-"""The newest version of each entity that a route's handler has taken."""
+"""The newest version of each entity that a route's handler has processed."""
 
 from dataclasses import dataclass
 from typing import Any, Self
