@@ -3,6 +3,7 @@
 import random
 import signal
 import time
+from contextlib import contextmanager
 
 from hookline.ledger import current_ledger
 from tests.faults.load import DESTINATIONS
@@ -15,11 +16,11 @@ KINDS = {"fail_over": (0, 0), "lose_primary": (0, 0.3), "move_shard": (0.05, 1.3
 class ClusterTrouble:
     """Each kind of fault is a method. It strikes the first shard, or one that has much to do."""
 
-    #: After these a replica may be in charge, without the last writes that its primary made.
-    FAILOVERS = ("kill_redis", "freeze_redis", "lose_primary")
-
     def __init__(self, cluster, seed):
         self._cluster, self._chance = cluster, random.Random(seed)
+        #: For each unplanned failover: its shards, when their primary was struck, and when that
+        #: had learnt of its successor. Its replica may lack the last writes that it made.
+        self.takeovers = []
 
     def _some_key(self):
         shards = current_ledger().shards
@@ -29,18 +30,29 @@ class ClusterTrouble:
     def _some_primary(self):
         return self._cluster.owner_of(self._some_key())
 
+    @contextmanager
+    def _striking(self):
+        """Gives a primary, and notes it if its replica is in charge afterwards."""
+        node, keys = self._some_primary(), [db.key("format") for db in current_ledger().shards.all]
+        shards = {n for n, key in enumerate(keys) if self._cluster.owner_of(key) is node}
+        began = time.time()
+        yield node
+        self._cluster.settle()
+        if not node.is_primary:
+            self.takeovers.append((shards, began, time.time()))
+
     def kill_redis(self, seconds):
         """Whether its replica takes over depends on how long it is away."""
-        (node := self._some_primary()).kill()
-        time.sleep(seconds)
-        node.start()
-        self._cluster.settle()
+        with self._striking() as node:
+            node.kill()
+            time.sleep(seconds)
+            node.start()
 
     def freeze_redis(self, seconds):
-        (node := self._some_primary()).process.send_signal(signal.SIGSTOP)
-        time.sleep(seconds)
-        node.process.send_signal(signal.SIGCONT)
-        self._cluster.settle()
+        with self._striking() as node:
+            node.process.send_signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            node.process.send_signal(signal.SIGCONT)
 
     def cut_connections(self, _):
         for node in self._cluster.nodes:
@@ -52,10 +64,10 @@ class ClusterTrouble:
 
     def lose_primary(self, seconds):
         """It comes back only after its replica has taken over."""
-        self._cluster.crash(node := self._some_primary())
-        time.sleep(seconds)
-        node.start()
-        self._cluster.settle()
+        with self._striking() as node:
+            self._cluster.crash(node)
+            time.sleep(seconds)
+            node.start()
 
     def move_shard(self, seconds):
         """For that long, the shard's keys are on two nodes."""

@@ -51,7 +51,7 @@ def plan(kinds, rounds, lease, seed):
 class ServerTrouble:
     """What goes wrong with a single Redis, and with the link to it."""
 
-    FAILOVERS = ()
+    takeovers = ()
 
     def __init__(self, redis, link):
         self.redis, self.link = redis, link

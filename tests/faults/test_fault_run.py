@@ -16,6 +16,8 @@ def fault_run(request, tmp_path, redis_server):
         argv = [sys.executable, "-m", "tests.faults", "--seed=1", "--lease=2", *options.split()]
         env = os.environ | {"TMPDIR": str(tmp_path)}
         ended = subprocess.run(argv, cwd=request.config.rootpath, env=env, stdout=subprocess.PIPE)
+        print(ended.stdout.decode())  # shown in full if the test fails
+        assert ended.stdout, "the run crashed; its traceback is in the captured stderr"
         report = json.loads(ended.stdout)
         assert ended.returncode == bool(report["problems"])
         return report

@@ -13,6 +13,9 @@ from tests.support.ledger_audit import Audit
 IN_FLIGHT = 1.5
 #: The statuses that end a delivery.
 FINAL = (200, 401, 404)
+#: The reasons of history's entries that spend no attempt, and for which no request is made. Redis
+#: can go away just as a worker fetches a large payload.
+UNCHARGED = (SHORTAGE, "redis")
 
 
 def _is_at(request, faults):
@@ -25,7 +28,7 @@ class Verdict:
     def __init__(self, events, requests, site, sentry, pagerduty):
         self.problems, self.repeats, self.lost_attempts = defaultdict(list), 0, 0
         self._faults = faults = site.history
-        self._failovers = [each for each in faults if each[0] in site.trouble.FAILOVERS]
+        self._takeovers = site.trouble.takeovers
         self.forgotten = 0
         by_id = defaultdict(list)
         for request in requests:
@@ -54,7 +57,8 @@ class Verdict:
         id, statuses = event["event_id"], [request.status for request in requests]
         if not self._require(record and record.state in ("delivered", "dead"), "lost", id):
             return
-        story = f"{id}: {record.state} after {statuses}, {[a.status for a in record.attempts]}"
+        history = [(a.attempt, a.status or a.reason) for a in record.attempts]
+        story = f"{id}: {record.state} after {statuses}, {history}"
         lost = sum(attempt.reason == "worker lost" for attempt in record.attempts)
         self.lost_attempts += lost
         self._require(all(r.body == event["payload"] for r in requests), "other bytes", id)
@@ -68,9 +72,11 @@ class Verdict:
         # One chain numbers its attempts in a row and keeps to its budget. A 2xx that comes after
         # its lease adds an entry, and ends the delivery while one more attempt may be in flight.
         late = [a for a in record.attempts if "after its lease" in (a.note or "")]
-        counted = [a for a in record.attempts if a not in late and a.reason != SHORTAGE]
+        counted = [a for a in record.attempts if a not in late and a.reason not in UNCHARGED]
         # A primary that is being replaced may grant a lease that its replica never hears of.
-        at_failovers = sum(_is_at(request, self._failovers) for request in requests)
+        shard = current_ledger().shards.number_of(record.lane)
+        takeovers = [each for each in self._takeovers if shard in each[0]]
+        at_failovers = sum(_is_at(request, takeovers) for request in requests)
         forgotten = max(min(len(requests) - record.tries - len(late), at_failovers), 0)
         self.forgotten += forgotten
         is_one_chain = (

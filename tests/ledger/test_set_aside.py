@@ -9,11 +9,19 @@ from hookline.ledger.records import Queue
 from hookline.paging.conditions import open_conditions
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.worker.salvage import LANE_DAMAGED, SET_ASIDE, Salvager
-from tests.support.ledger import client, key, lane_state, members
+from tests.support.ledger import database, lane_id, lane_state, members
 from tests.support.ledger_audit import Audit
 from tests.support.ledger_states import accept
 
 pytestmark = pytest.mark.usefixtures("shop")
+
+
+def client():
+    return database("shop")._client
+
+
+def key(*parts):
+    return database("shop").key(*parts)
 
 
 def lease():
@@ -45,7 +53,7 @@ def test_one_damaged_record_becomes_a_dead_letter_and_the_rest_are_delivered(fie
     finish(leases or lease())
     assert states() == ["delivered", "dead", "delivered"]
     assert current_ledger().deliveries.get("shop|b").cause == "fault"
-    for check in Audit().checks():
+    for check in Audit(current_ledger().shards.number_of(lane_id("shop"))).checks():
         check()
 
 
