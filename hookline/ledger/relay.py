@@ -6,6 +6,7 @@ It is taken out only once it is stored, and its id is fixed, so a crash loses an
 
 import msgspec
 
+from hookline import settings
 from hookline.ledger.database import Database
 from hookline.ledger.deliveries import Deliveries
 from hookline.ledger.lane_id import LaneId
@@ -42,7 +43,9 @@ class Relay(Subject):
         if not rows:
             return False
         events = [_event(fields) for _, fields in rows]
-        results = self._deliveries.accept(events, stop_at_refusal=True).results
+        # Otherwise a failover of the first shard could lose what is deleted here.
+        replicas = settings.current().wait_for_replicas
+        results = self._deliveries.accept(events, stop_at_refusal=True, replicas=replicas).results
         stored = [
             id.decode()
             for (id, _), result in zip(rows, results, strict=False)

@@ -11,12 +11,14 @@ from hookline import dlq, operations, send_webhook
 from hookline.archive import current_archive
 from hookline.errors import EventConflict, PartialSend
 from hookline.ledger import LaneId, current_ledger
+from hookline.ledger.cluster import tagged_prefixes
 from hookline.ledger.placement import shard_of, shard_of_ref
 from hookline.ledger.records import State, ref_of
 from hookline.sending.enqueue import batches
 from hookline.sending.prepare import prepare
 from hookline.sending.publish import PartialPublish
 from tests.support.archive import SQLITE, archive_now, deliver_all, fail_all
+from tests.support.console import kill
 from tests.support.ledger import lane_id, members
 from tests.support.ledger_audit import audit_every_shard
 from tests.support.waiting import eventually
@@ -40,6 +42,27 @@ def events(count, **options):
 def test_lanes_stay_in_the_shards_that_stored_data_has_them_in():
     lanes = ["billing", "https://example.com", "sender:shop", "acme@7/orders", "sender:outcomes:x"]
     assert [shard_of(lane_id(text), 12) for text in lanes] == [6, 7, 4, 5, 0]
+
+
+@on_cluster
+def test_an_outcome_event_stays_in_its_shard_until_replicas_have_it_too(configure):
+    text = f'{destinations()}[outcomes.tell]\ndestination = "d0"\n'
+    configure(f"wait_for_replicas = 1\n{text}")  # this cluster has none
+    ledger = current_ledger()
+    name = next(name for name in NAMES if shard_of(lane_id(name), 12))
+    kill(name, ["e1"])
+    db = ledger.shards.of(lane_id(name))
+    ledger.relay.pass_on()
+    assert db.command("XLEN", db.key("relay")) > 0
+    configure(text)
+    ledger.relay.pass_on()
+    assert db.command("XLEN", db.key("relay")) == 0
+
+
+def test_shards_stay_under_the_prefixes_that_stored_data_has():
+    """No key records them, so any other count or tag would strand a deployment's data."""
+    tags = "s0hg s1bw s2vk s3ob s4tg s5tu s6wk s7xx s8ed s9bo s10na s11ar"
+    assert tagged_prefixes("hookline:") == [f"hookline:{{{tag}}}:" for tag in tags.split()]
 
 
 @given(names, names, st.integers(2, 10**6))
