@@ -9,7 +9,7 @@ from typing import Any
 import redis
 
 from hookline.errors import StoreUnavailable
-from hookline.ledger.cluster import Address, Cluster, slot_of
+from hookline.ledger.cluster import Address, Cluster, slot_of, untagged
 from hookline.ledger.database import Closed, Database, Script, is_denied
 from hookline.ledger.shards import Subject
 
@@ -103,7 +103,23 @@ class Server(Subject):
 
     def problems(self, accepted_risks: Container[str]) -> list[str]:
         """Why workers must not start on this Redis, each with its fix."""
-        return [problem for node in self.nodes() for problem in node.problems(accepted_risks)]
+        found = [problem for node in self.nodes() for problem in node.problems(accepted_risks)]
+        if self._has_unsharded_ledger():
+            found.append(
+                "this cluster holds the data of a single Redis, which no shard can read; restore a "
+                "copy of it in a single Redis, and bring that here with `hookline move` once these "
+                "keys are deleted; or choose another key_prefix to leave the data behind"
+            )
+        return found
+
+    def _has_unsharded_ledger(self) -> bool:
+        """As after a provider has turned a single Redis into a cluster, or imported its keys."""
+        client, prefix = self._shards.clients[0]
+        if (slot := slot_of(client)) and self._shards.count > 1:
+            key = untagged(prefix) + "lanes"
+            with suppress(redis.RedisError), redis.Redis.from_pool(slot.cluster.pool(key)) as there:
+                return bool(there.exists(key))
+        return False
 
     def check_reachable(self) -> None:
         """Raises StoreUnavailable unless every shard runs our scripts."""

@@ -9,10 +9,10 @@ from contextlib import suppress
 import pytest
 import requests
 
-from hookline import doctor, operations, send_webhook
+from hookline import doctor, operations, send_webhook, settings
 from hookline.errors import StoreUnavailable
 from hookline.ledger import current_ledger
-from hookline.worker import memory_watch
+from hookline.worker import memory_watch, preflight
 from tests.support.celery_control import control
 from tests.support.ledger import database, key
 from tests.support.ledger_states import accept
@@ -61,6 +61,14 @@ def test_doctor_and_a_starting_worker_check_every_node(cluster, start_worker):
     found = about_redis()
     assert f"problem: Redis at 127.0.0.1:{lost.port} does not answer" in found
     assert "of 12 shards cannot be used" in found
+
+
+def test_no_worker_starts_beside_the_keys_of_a_redis_that_became_a_cluster(cluster):
+    assert preflight.problems(["webhooks"]) == []
+    lanes = settings.current().key_prefix + "lanes"
+    cluster.owner_of(lanes).ask("HSET", lanes, "billing", "")
+    [problem] = preflight.problems(["webhooks"])
+    assert "data of a single Redis" in problem
 
 
 def test_the_memory_of_each_node_is_watched_by_itself(cluster):
