@@ -11,6 +11,7 @@ from hookline.cli import output
 from hookline.cli.bulk import Action, bulk_options, in_bulk
 from hookline.cli.dlq_filters import filtered
 from hookline.cli.output import Styled, counted, json_option, print_json, say
+from hookline.cli.partial import showing_what_answers
 from hookline.cli.show import met
 
 _REPLAY = Action("replay", "replayed", "dead letter")
@@ -31,6 +32,7 @@ def command() -> None:
 @click.option("--cursor", type=int, help="Where the last page stopped.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
 @json_option
+@showing_what_answers()
 def list_(where: dlq.Filter, limit: int, cursor: int | None, count: bool, as_json: bool) -> None:
     """List dead letters, newest first.
 

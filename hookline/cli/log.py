@@ -5,6 +5,7 @@ import click
 from hookline import operations
 from hookline.cli.log_filters import filtered
 from hookline.cli.output import Styled, json_option, print_json, say, table
+from hookline.cli.partial import showing_what_answers
 from hookline.cli.show import STATE_STYLES, met
 from hookline.operations import Delivery, LogFilter
 from hookline.operations.delivery_log import MAX_PAGE
@@ -17,6 +18,7 @@ from hookline.operations.delivery_log import MAX_PAGE
 )
 @click.option("--cursor", help="Where the last page stopped.")
 @json_option
+@showing_what_answers()
 def command(where: LogFilter, limit: int, cursor: str | None, as_json: bool) -> None:
     """List deliveries, sent and received, newest first. It needs an archive.
 

@@ -7,6 +7,7 @@ import click
 
 from hookline import operations
 from hookline.cli.output import Styled, counted, facts, json_option, print_json, safe, say, table
+from hookline.cli.partial import showing_what_answers
 from hookline.errors import NotFound
 from hookline.ledger import LaneId
 from hookline.ledger.records import State
@@ -40,6 +41,13 @@ def command(
     """
     if payload:
         return _print_payload(event_id, destination, tenant)
+    return _print_history(event_id, destination, tenant, as_json)
+
+
+@showing_what_answers()
+def _print_history(
+    event_id: str, destination: str | None, tenant: str | None, as_json: bool
+) -> None:
     history = operations.show(event_id, destination, tenant=tenant)
     deliveries = history.deliveries
     if as_json:
@@ -56,7 +64,6 @@ def command(
         raise NotFound(f"{event_id} came, but no route took it; add one, and have it redelivered")
     if not deliveries:
         raise NotFound(f"{event_id} came, but was turned away; have its sender redeliver it")
-    return None
 
 
 def met(attempt: AttemptMade) -> str:

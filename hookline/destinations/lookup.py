@@ -12,7 +12,7 @@ from hookline.destinations.policies import policy_named
 from hookline.destinations.registry import registry
 from hookline.destinations.routes import successor_of
 from hookline.destinations.tenants import tenant_cache
-from hookline.errors import SettingsError
+from hookline.errors import SettingsError, StoreUnavailable
 from hookline.ledger import LaneId, LaneKind, current_ledger
 from hookline.ledger.records import Queue, Record
 from hookline.settings import Destination, Policy, Sender, Settings, Target
@@ -65,7 +65,11 @@ def destination_named(name: str) -> Destination | None:
 
 
 def destination_names() -> list[str]:
-    return list({**settings.current().destinations, **registry.recent()})
+    try:
+        return list({**settings.current().destinations, **registry.recent()})
+    except StoreUnavailable as error:
+        current_ledger().shards.do_without_first(error)
+        return list(settings.current().destinations)
 
 
 def lane_of(name: str) -> LaneId | None:
@@ -115,7 +119,11 @@ def lane_meant_by(name: str) -> LaneId:
 
 def name_of(lane: LaneId) -> str:
     """What an operator calls the lane: "acme", or "acme@1" once that name has been used again."""
-    return lane.label if lane_meant_by(lane.label) == lane else lane.exact_label
+    try:
+        return lane.label if lane_meant_by(lane.label) == lane else lane.exact_label
+    except StoreUnavailable as error:
+        current_ledger().shards.do_without_first(error)
+        return lane.exact_label
 
 
 def _find(lane: LaneId) -> Target | None:
@@ -140,10 +148,14 @@ def target_of(lane: LaneId) -> Target | None:
     An unknown name may be new, so the settings and the registry are read again before returning
     None. Raises StoreUnavailable if it may be a run-time destination and Redis cannot answer.
     """
-    if (target := _find(lane)) is not None:
-        return target
-    _catch_up(lane)
-    return _find(lane)
+    try:
+        if (target := _find(lane)) is not None:
+            return target
+        _catch_up(lane)
+        return _find(lane)
+    except StoreUnavailable as error:
+        current_ledger().shards.do_without_first(error)
+        return None
 
 
 def _catch_up(lane: LaneId) -> None:

@@ -52,6 +52,21 @@ class Registry:
                     raise
             return self._added
 
+    def verified(self) -> dict[str, StoredDestination]:
+        """As `latest`, but while the first shard is down the others may vouch for the last copy."""
+        try:
+            return self.latest()
+        except StoreUnavailable:
+            # The version is read first, because it is written last.
+            version, is_read, added = (
+                self._version,
+                self._settings is settings.current(),
+                self._added,
+            )
+            if is_read and current_ledger().destinations.is_latest(version):
+                return added
+            raise
+
     def _catch_up(self) -> None:
         asked_at, now = time.monotonic(), settings.current()
         version, records, complete = current_ledger().destinations.changes_since(

@@ -48,7 +48,7 @@ def subscribers(event_type: str) -> dict[LaneId, Subscriber]:
     reread_settings(older_than=0)
     if _cached is None or _cached[0] is not settings.current():
         wait_for_whole_file(lambda key: key[0] == "destinations" and key[2:] == ("events",))
-    now, added, cached = settings.current(), registry.latest(), _cached
+    now, added, cached = settings.current(), registry.verified(), _cached
     if cached is None or cached[0] is not now or cached[1] is not added:
         cached = _cached = now, added, Subscriptions({**added, **now.destinations})
     return cached[2].to(event_type)

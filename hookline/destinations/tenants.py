@@ -165,6 +165,14 @@ class TenantCache:
                     cached.move_to_end(name)
         return states
 
+    def verified(self, name: str) -> TenantState | None:
+        """For when the first shard is down: the last copy read, if it is surely the latest."""
+        with suppress(StoreUnavailable):
+            state = self._cached().get(name)
+            if state and current_ledger().tenants.is_latest(state.scope, state.packed.version):
+                return state
+        return None
+
     def keep(self, name: str, state: TenantState | None, read_at: float) -> None:
         with self._changing:
             self._size -= _size_of(self._states.pop(name, None))

@@ -11,6 +11,7 @@ from hookline.destinations.routes import lanes_within
 from hookline.errors import NotFound
 from hookline.ledger import current_ledger
 from hookline.ledger.dead_letters import END_OF_TIME, Found, Group, GroupBy
+from hookline.ledger.gaps import allowing
 from hookline.operations.deliveries import records_of
 from hookline.operations.filters import DeliveryFilter
 from hookline.operations.incidents import get_incident
@@ -37,7 +38,10 @@ class Filter(DeliveryFilter, frozen=True, kw_only=True):
         """
         if self.through is not None:
             return self
-        last = current_ledger().dead_letters.find(Group(), 1, newest_first=True)
+        # These name their own shards, and counting or walking them fails if one of those is down.
+        is_local = self.destination or self.incident or self.refs
+        with allowing({} if is_local else None):
+            last = current_ledger().dead_letters.find(Group(), 1, newest_first=True)
         return msgspec.structs.replace(self, through=last[0][1] if last else 0)
 
 
@@ -64,13 +68,15 @@ class Search:
             "incident": where.incident,
         }
         groups = [Group(by, value) for by, value in wanted.items() if value is not None]
+        self._groups = groups or [Group()]
+        #: How many match, where that is known without a walk.
+        self.total: int | None = None
+        if self._refs is not None:
+            return
         *sizes, everything = self._letters.counts([*groups, Group()], self._low, self._high)
         ranked = sorted(zip(sizes, groups, strict=True)) or [(everything, Group())]
         self._groups = [group for _, group in ranked]
-        #: How many match, where that is known without a walk.
-        self.total: int | None = None
-        by_group = self._refs is None and self._url is None
-        if by_group and all(size == everything for size, _ in ranked[1:]):
+        if self._url is None and all(size == everything for size, _ in ranked[1:]):
             self.total = ranked[0][0]
 
     def walk(
@@ -92,7 +98,7 @@ class Search:
             return
         narrowest, *others = self._groups
         while found := self._letters.find(
-            narrowest, stride, low=low, high=high, newest_first=newest_first
+            narrowest, stride, low=low, high=high, newest_first=newest_first, beside=others
         ):
             last = found[-1][1]
             if others:
@@ -110,8 +116,15 @@ class Search:
         high = self._high if after is None else min(self._high, after - 1)
         if self._refs:
             return None
+        narrowest, *others = self._groups
         last = self._letters.find(
-            self._groups[0], 2, low=self._low, high=high, newest_first=True, skip=scan_limit - 1
+            narrowest,
+            2,
+            low=self._low,
+            high=high,
+            newest_first=True,
+            skip=scan_limit - 1,
+            beside=others,
         )
         if len(last) < 2:
             return None

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import Record, State, decode_record, ref_of
@@ -73,7 +74,11 @@ class Changes(Subject):
 
     def archive(self) -> str | None:
         """The id of the deployment's archive."""
-        bound = self._first.command("GET", self._first.key("archive"))
+        try:
+            bound = self._first.command("GET", self._first.key("archive"))
+        except StoreUnavailable as error:
+            self._shards.do_without_first(error)
+            bound = self._shards.any(lambda db: db.command("GET", db.key("archive")))
         return bound.decode() if bound else None
 
     def bind(self, archive: str, *, replace: bool = False) -> str:

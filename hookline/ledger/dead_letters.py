@@ -50,8 +50,14 @@ class DeadLetters(Subject):
             return self._shards.all
         return list({self._shards.of(LaneId.parse(text)): 0 for text in _values(group)})
 
+    def _holding_all(self, groups: Sequence[Group]) -> list[Database]:
+        """No other shard has a letter that is in all of the groups."""
+        return min(filter(None, map(self._holding, groups)), key=len, default=self._shards.all)
+
     def counts(self, groups: Sequence[Group], low: int, high: int) -> list[int]:
-        found = self._shards.each(lambda db: _ask(db, "ZCOUNT", groups, low, high))
+        """Each group's size, counted only in the shards that may have letters of all of them."""
+        shards = self._holding_all(groups)
+        found = self._shards.gather(lambda db: _ask(db, "ZCOUNT", groups, low, high), shards)
         return [sum(map(sum, by_shard)) for by_shard in zip(*found, strict=True)]
 
     def find(
@@ -63,13 +69,15 @@ class DeadLetters(Subject):
         high: int = END_OF_TIME,
         newest_first: bool = False,
         skip: int = 0,
+        beside: Sequence[Group] = (),
     ) -> list[Found]:
+        """It passes over the shards that have no letters of the groups `beside`."""
         bounds: tuple[int | str, ...] = (high, low, "REV") if newest_first else (low, high)
-        shards = self._holding(group)
+        shards = self._holding_all([group, *beside])
         # With several sets, only the merged order can be skipped.
         start = skip if len(shards) * len(_values(group)) == 1 else 0
         limit = ("BYSCORE", "LIMIT", start, skip - start + count)
-        parts = self._shards.each(
+        parts = self._shards.gather(
             lambda db: [db.scored_members(key, *bounds, *limit) for key in _keys(db, group)], shards
         )
         merged = heapq.merge(*chain(*parts), key=itemgetter(1), reverse=newest_first)
@@ -86,7 +94,7 @@ class DeadLetters(Subject):
             rows = zip(own, *scores, strict=True)
             return [None if None in died else (ref, int(died[0])) for ref, *died in rows]
 
-        return list(filter(None, self._shards.ask(refs, self._shards.of_ref, find_in)))
+        return self._shards.find(refs, self._shards.of_ref, find_in)
 
     def positions(self, records: Sequence[Record]) -> list[Position]:
         """For each of the letters that has an ordering key."""

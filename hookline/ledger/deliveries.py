@@ -172,7 +172,7 @@ class Deliveries(Subject):
 
     def get_many(self, refs: Iterable[str]) -> list[Record]:
         """The records that exist, in order. Some may be only marks: see `Record.is_mark`."""
-        return list(filter(None, self._shards.ask(refs, self._shards.of_ref, _read)))
+        return self._shards.find(refs, self._shards.of_ref, _read)
 
     def is_whole(self, ref: str) -> bool:
         destination, _, event_id = ref.partition("|")
@@ -188,7 +188,7 @@ class Deliveries(Subject):
         A mark is found only if its destination is a lane's name, and so not a call-time URL.
         """
         among = [self._shards.of(LaneId.messages(scope))] if scope else None
-        records = chain(*self._shards.each(lambda db: _of_event(db, event_id, scope), among))
+        records = chain(*self._shards.gather(lambda db: _of_event(db, event_id, scope), among))
         return sorted(records, key=lambda record: (record.created_at, record.destination))
 
     def body(self, record: Record) -> bytes | None:
@@ -204,7 +204,7 @@ class Deliveries(Subject):
         counts.pop("number", None)
         if since is None:
             return counts
-        ended = self._shards.each(lambda db: _job_endings_since(db, job, since))
+        ended = self._shards.gather(lambda db: _job_endings_since(db, job, since))
         return counts | {state: sum(own[state] for own in ended) for state in ended[0]}
 
     def job_refs(self, job: str, offset: int, limit: int) -> list[str]:

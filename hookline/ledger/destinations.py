@@ -34,9 +34,27 @@ class Destinations(Subject):
     def swap(self, lane: LaneId, old: bytes | None, new: bytes | None) -> bool:
         """Replaces `old` with `new`. False if someone else changed it first."""
         keys = self._hash, self._log, self._first.key("generations")
-        return bool(
-            self._first.call(_SWAP, *keys, lane.name, lane.generation, old or "", new or "")
+        if not self._first.call(_SWAP, *keys, lane.name, lane.generation, old or "", new or ""):
+            return False
+        if others := self._shards.all[1:]:
+            [[(version, _)]] = self._first.transaction(
+                ("XREVRANGE", self._log, "+", "-", "COUNT", 1)
+            )
+            news = "GT", _rank_of(version.decode()), "latest"
+            self._shards.try_each(
+                lambda db: db.transaction(("ZADD", db.key("destinations_changed"), *news)), others
+            )
+        return True
+
+    def is_latest(self, version: str | None) -> bool:
+        """For when the first shard is down: whether the others know of no later change."""
+        if not self._shards.are_several:
+            return False
+        known = self._shards.each_up(
+            lambda db: db.command("ZSCORE", db.key("destinations_changed"), "latest") or 0,
+            self._shards.all[1:],
         )
+        return bool(max(map(float, known)) <= (_rank_of(version) if version else 0))
 
     def latest_generation(self, name: str) -> int:
         """Of the run-time destinations that have had this name. 0 if none is on record."""
@@ -73,3 +91,9 @@ class Destinations(Subject):
 
     def _scan(self, cursor: bytes) -> tuple[str | int, ...]:
         return "HSCAN", self._hash, cursor.decode(), "COUNT", _PAGE
+
+
+def _rank_of(version: str) -> int:
+    """A stream's id as a number that a sorted set holds exactly."""
+    milliseconds, _, sequence = version.partition("-")
+    return int(milliseconds) * 1000 + min(int(sequence), 999)

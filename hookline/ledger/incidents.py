@@ -61,7 +61,7 @@ class Incidents(Subject):
     def get_many(self, ids: Sequence[str]) -> list[Incident]:
         """Those that exist, in order."""
         ids = [id for id in ids if not id.startswith(_COPY)]
-        found = list(filter(None, self._shards.ask(ids, self._homes.get, self._read)))
+        found = self._shards.find(ids, self._homes.get, self._read)
         if self._shards.count > 1:
             with suppress(StoreUnavailable):
                 self._add_storms([it for it in found if it.lane and not it.storm])
@@ -92,7 +92,7 @@ class Incidents(Subject):
         return self.get_many([id for id, _ in self._shards.ranked(key, offset, limit, True)])
 
     def count_open(self) -> int:
-        return sum(self._shards.each(lambda db: db.command("ZCARD", db.key("open_incidents"))))
+        return sum(self._shards.gather(lambda db: db.command("ZCARD", db.key("open_incidents"))))
 
     def scan_open(self, cursor: int, count: int) -> tuple[int, list[Incident]]:
         """The next cursor, and about `count` open incidents. A scan starts at 0."""

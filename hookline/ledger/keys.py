@@ -71,6 +71,7 @@ KEYS = {
     "destinations": "hash: name -> a destination that was added at run time",
     "generations": "hash: a run-time destination's name -> its latest generation, even if removed",
     "destinations_version": "stream: the names in `destinations` that changed, the latest 10,000",
+    "destinations_changed": "sorted set: the latest id in that stream, for the other shards",
     # The HTTP API.
     "token": "string per digest of a token: whose it is; a portal token's expires",
     "tokens": "hash: the name of an operator's token -> its digest",
@@ -80,6 +81,7 @@ KEYS = {
     # Tenants.
     "tenants": "sorted set: tenants' ids, in order",
     "tenant": "hash per tenant: its account and its destinations",
+    "tenant_versions": "hash: tenant -> the version that it was last about to be given",
     "tenant_uids": "hash: a tenant's uid -> its id",
     "deleted_tenants": "sorted set: deleted tenants, by when their data is next purged",
     "former_tenants": "sorted set: every deleted tenant's scope, so that no restore revives it",

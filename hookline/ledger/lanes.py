@@ -46,13 +46,13 @@ class Lanes(Subject):
 
     def stored(self, *, only_reachable: bool = False) -> Iterator[Lane]:
         """The operator's lanes of events. The lane of pages is left out."""
-        each = self._shards.each_up if only_reachable else self._shards.each
+        each = self._shards.each_up if only_reachable else self._shards.gather
         return chain.from_iterable(each(lambda db: list(_scan(db, lambda id: not id.scope))))
 
     def of_tenants(self) -> Iterator[Lane]:
         """The lanes of all tenants' destinations."""
-        for db in self._shards.all:
-            yield from _scan(db, lambda id: bool(id.scope), "*@*/?*")
+        found = self._shards.gather(lambda db: list(_scan(db, lambda id: bool(id.scope), "*@*/?*")))
+        return chain.from_iterable(found)
 
     def retire(self, is_removed: Mapping[LaneId, bool]) -> None:
         """Notes which of these lanes are removed, and deletes those with nothing left in them."""

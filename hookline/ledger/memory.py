@@ -9,6 +9,7 @@ import msgspec
 
 from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
+from hookline.ledger.gaps import current_gaps
 from hookline.ledger.lanes import Lanes
 from hookline.ledger.records import Lane
 from hookline.ledger.scanning import by_node
@@ -88,8 +89,10 @@ class Memory(Subject):
         lanes = [lane for lane in chain(self._lanes.all(), self._lanes.of_tenants()) if lane.bytes]
         lanes.sort(key=lambda lane: -lane.bytes)
         at = self._shards.any(time_of)
-        nodes = [self._usage_of(shards, lanes, at) for shards in by_node(self._shards.all)]
-        if len(nodes) == 1:
+        gaps = current_gaps() or ()
+        up = [db for number, db in enumerate(self._shards.all) if number not in gaps]
+        nodes = [self._usage_of(shards, lanes, at) for shards in by_node(up)]
+        if len(nodes) == 1 and not gaps:
             return nodes[0]
         limits = [node.limit or 0 for node in nodes]
         return Usage(

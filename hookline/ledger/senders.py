@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import msgspec
 
+from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.shards import Subject
@@ -53,7 +54,12 @@ class Senders(Subject):
         """
         names = (*get_args(RefusalKind), "last_at")
         counts: dict[str, dict[str, int]] = {}
-        for field, value in self._first.counters(self._first.key("refused", "counts")).items():
+        try:
+            stored = self._first.counters(self._first.key("refused", "counts"))
+        except StoreUnavailable as error:
+            self._shards.do_without_first(error)
+            return {}
+        for field, value in stored.items():
             name, _, sender = field.partition(":")
             counts.setdefault(sender, dict.fromkeys(names, 0))[name] = value
         return counts
@@ -63,7 +69,11 @@ class Senders(Subject):
         keys = (
             self._first.key("refused", kind, s) for s in senders for kind in get_args(RefusalKind)
         )
-        logs = self._first.pipeline(("LRANGE", key, 0, limit - 1) for key in keys)
+        try:
+            logs = self._first.pipeline(("LRANGE", key, 0, limit - 1) for key in keys)
+        except StoreUnavailable as error:
+            self._shards.do_without_first(error)
+            return []
         found = (_decode_refusal(packed) for log in logs for packed in log)
         return sorted(found, key=lambda refusal: -refusal.at)
 

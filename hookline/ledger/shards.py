@@ -18,6 +18,7 @@ import redis
 
 from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
+from hookline.ledger.gaps import current_gaps
 from hookline.ledger.lane_id import PAGES_LANE, LaneId
 from hookline.ledger.placement import shard_of, shard_of_ref
 from hookline.ledger.records import Record
@@ -133,11 +134,40 @@ class Shards:
         replies = self.try_each(work, among)
         return [_raised_or_returned(reply) for reply in replies]
 
-    def each_up(self, work: Callable[[Database], Reply]) -> list[Reply]:
+    def each_up(
+        self, work: Callable[[Database], Reply], among: Iterable[Database] | None = None
+    ) -> list[Reply]:
         """The replies of the shards that are up. It raises if none is, or if a script fails."""
-        replies = self.try_each(work)
+        shards = self.all if among is None else list(among)
+        if gaps := current_gaps():  # one that comes back stays out, so that a view's parts agree
+            shards = [db for db in shards if self.all.index(db) not in gaps] or shards
+        replies = self.try_each(work, shards)
         answered = [reply for reply in replies if type(reply) is not StoreUnavailable]
+        for db, reply in zip(shards, replies, strict=True) if answered else ():
+            self._note_gap(db, reply)
         return [_raised_or_returned(reply) for reply in answered or replies]
+
+    def gather(
+        self, work: Callable[[Database], Reply], among: Iterable[Database] | None = None
+    ) -> list[Reply]:
+        """For a merged read: `each`, or `each_up` where gaps are allowed."""
+        return (self.each if current_gaps() is None else self.each_up)(work, among)
+
+    def do_without_first(self, error: StoreUnavailable) -> None:
+        """For an error from the first shard. It is raised again unless gaps are allowed."""
+        if not self.are_several or not self._note_gap(self.first, error):
+            raise error
+
+    def is_left_out(self, lane: LaneId) -> bool:
+        """Whether its shard is one of the gaps so far."""
+        return self.number_of(lane) in (current_gaps() or ())
+
+    def _note_gap(self, db: Database, reply: object) -> bool:
+        gaps = current_gaps()
+        if gaps is None or type(reply) is not StoreUnavailable or not self.are_several:
+            return False
+        gaps.setdefault(self.all.index(db), str(reply))
+        return True
 
     def any(self, work: Callable[[Database], Reply]) -> Reply:
         """The reply of the first shard that is up."""
@@ -161,16 +191,28 @@ class Shards:
         replies = dict(self._as_they_come(work, shards, meanwhile))
         return [replies[db] for db in shards]
 
+    def find(
+        self,
+        items: Iterable[Item],
+        home: Callable[[Item], Database | None],
+        work: Callable[[Database, list[Item]], Iterable[Reply | None]],
+    ) -> list[Reply]:
+        """As `ask`, but only what was found. Where gaps are allowed, some may have been missed."""
+        return list(filter(None, self.ask(items, home, work, may_skip=True)))
+
     def ask(
         self,
         items: Iterable[Item],
         home: Callable[[Item], Database | None],
         work: Callable[[Database, list[Item]], Iterable[Reply]],
+        *,
+        may_skip: bool = False,
     ) -> list[Reply]:
         """A reply for each item, in order. `work` gives those for one shard's items.
 
         An item whose home is None goes to all shards. Those that do not have it reply None, and
-        one that is down matters only if no other has it.
+        one that is down matters only if no other has it. With `may_skip`, such an item has no
+        reply where gaps are allowed.
         """
         items = list(items)
         if len(shards := self.all) == 1:
@@ -178,7 +220,7 @@ class Shards:
         homes = list(map(home, items))
         parts = self.split(range(len(items)), homes.__getitem__)
         found: dict[int, Reply] = {}
-        lacking, errors = set(range(len(items))), dict[int, StoreUnavailable]()
+        lacking, errors = set(range(len(items))), dict[int, tuple[Database, StoreUnavailable]]()
 
         def ask_one(db: Database) -> list[Reply]:
             return list(work(db, [items[place] for place in parts[db]]))
@@ -186,7 +228,7 @@ class Shards:
         with closing(self._as_they_come(ask_one, list(parts))) as answers:
             for db, replies in answers:
                 if isinstance(replies, StoreUnavailable):
-                    errors |= dict.fromkeys(parts[db], replies)
+                    errors |= dict.fromkeys(parts[db], (db, replies))
                     continue
                 for place, reply in zip(parts[db], replies, strict=True):
                     if place in lacking:
@@ -196,13 +238,14 @@ class Shards:
                 if not lacking:
                     break
         for place in lacking & errors.keys():
-            raise errors[place]
-        return [found[place] for place in range(len(items))]
+            if not (may_skip and self._note_gap(*errors[place])):
+                raise errors[place][1]
+        return [found[place] for place in sorted(found)]
 
     def counters(self, name: str, *parts: str) -> Counter[str]:
         """The sum over all shards of a hash of integers."""
         total = Counter[str]()
-        for own in self.each(lambda db: db.counters(db.key(name, *parts))):
+        for own in self.gather(lambda db: db.counters(db.key(name, *parts))):
             total.update(own)
         return total
 
@@ -221,7 +264,7 @@ class Shards:
         # With several shards, only the merged order can be skipped.
         first, end = start if self.count == 1 else 0, start + count
         span = (first, end - 1, "REV") if descending else (first, end - 1)
-        each = self.each_up if only_reachable else self.each
+        each = self.each_up if only_reachable else self.gather
         parts = each(lambda db: db.scored_members(db.key(*key), *span))
         merged = heapq.merge(*parts, key=lambda row: row[::-1], reverse=descending)
         return list(islice(merged, start - first, end - first))

@@ -34,7 +34,9 @@ _IN_THE_FIRST = """
 """
 _IN_EVERY_ONE = "archive outcome_routes clock seen"
 #: Notes on work in progress, which no longer mean anything.
-_LEFT_OUT = "staged last_lease grace mark_sweep memory_samples migration slot_guard wake"
+_LEFT_OUT = """
+    staged last_lease grace mark_sweep memory_samples migration slot_guard wake destinations_changed
+"""
 #: `Splitter` has a method for each group of these.
 _MADE_ANEW = """
     event body body_shares marks mark_buckets incident jobs job job_names job_endings lanes totals
@@ -90,7 +92,7 @@ class Splitter:
             "limits": lambda _, lane, __: every if lane in (b"*", _PAGES) else by_lane(lane),
             "ready oldest": scheduled,
             "tenant_ready": lambda scope, *_: by_lane(scope + b"/"),
-            "tenant_shares": lambda _, scope, __: by_lane(scope + b"/"),
+            "tenant_shares tenant_versions": lambda _, scope, __: by_lane(scope + b"/"),
             "deleted_tenants": lambda _, scope, __: list({0, *by_lane(scope.split()[0] + b"/")}),
             "handled": lambda sender, *_: by_lane(b"sender:" + sender),
             "page": lambda id, *_: [self._incidents.get(id, 0)],

@@ -56,7 +56,7 @@ class Stats(Subject):
     def by_minute(self, minutes: Iterable[int]) -> list[dict[tuple[Queue, str], int]]:
         """For each minute since 1970: by queue, the "delivered", the "failed" and the "dead"."""
         sums = {minute: Counter[tuple[Queue, str]]() for minute in minutes}
-        for rows in self._shards.each(
+        for rows in self._shards.gather(
             lambda db: db.pipeline(("HGETALL", db.key("minute", each)) for each in sums)
         ):
             for total, row in zip(sums.values(), rows, strict=True):

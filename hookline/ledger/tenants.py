@@ -51,11 +51,23 @@ class Tenants(Subject):
         args = {"id": LaneId.messages(scope).tenant, "scope": scope, "read": read}
         args |= {"uid": uid} if uid else {}
         texts = {field: value.decode() for field, value in fields.items()}
+        # Its own shard hears of a change first, so that it never vouches for an older version.
+        own = self._shard_of(scope)
+        forget = "HDEL", own.key("tenant_versions"), scope
+        own.transaction(("HSET", own.key("tenant_versions"), scope, version) if version else forget)
         answer = self._first.run(_SWAP, args | {"version": version, "fields": texts})
-        if answer == b"done" and not version and (own := self._shard_of(scope)) is not self._first:
+        if answer != b"done":
+            own.transaction(forget)
+        elif not version and own is not self._first:
             # Its own shard must know too. See lua/lib/outcomes.lua.
             self._shards.try_each(lambda db: db.transaction(_listing(db, scope, 0)), [own])
         return "done" if answer == b"done" else "stale" if answer == b"stale" else "taken"
+
+    def is_latest(self, scope: str, version: str) -> bool:
+        """For when the first shard is down: whether the tenant's own vouches for this version."""
+        if not self._shards.are_several or (own := self._shard_of(scope)) is self._first:
+            return False
+        return bool(own.command("HGET", own.key("tenant_versions"), scope) == version.encode())
 
     def ids(self, after: str | None, count: int, descending: bool) -> list[str]:
         return self._first.members_after(self._first.key("tenants"), after, count, descending)

@@ -24,6 +24,7 @@ from hookline.operations.jobs import Counts, job_counts, job_events, wait
 from hookline.operations.latency import AttemptPeriod, attempts_over_time
 from hookline.operations.moving import Moved, cancel_move, move
 from hookline.operations.overview import Status, status
+from hookline.operations.partial import partial_view, whats_missing
 from hookline.operations.policies import PolicyPreview, preview_policy
 from hookline.operations.resending import resend
 from hookline.operations.retrying import retry
@@ -61,6 +62,7 @@ __all__ = [
     "list_incidents",
     "log",
     "move",
+    "partial_view",
     "pause",
     "payload",
     "preview_policy",
@@ -70,4 +72,5 @@ __all__ = [
     "show",
     "status",
     "wait",
+    "whats_missing",
 ]

@@ -6,9 +6,16 @@ from typing import Literal, NamedTuple
 from hookline import settings
 from hookline.destinations.lookup import destination_named, lane_meant_by, target_of
 from hookline.destinations.routes import lanes_within
-from hookline.errors import ArchiveUnavailable, InvalidDestination, NotFound, SettingsError
+from hookline.errors import (
+    ArchiveUnavailable,
+    InvalidDestination,
+    NotFound,
+    SettingsError,
+    StoreUnavailable,
+)
 from hookline.ledger import LaneId, LaneKind, current_ledger
 from hookline.ledger.dead_letters import Group
+from hookline.ledger.gaps import current_gaps
 from hookline.ledger.lane_id import PAGES_LANE
 from hookline.ledger.records import as_time
 from hookline.operations.deliveries import AttemptMade, Delivery, RefusedRequest, describe, show
@@ -37,6 +44,15 @@ def search(text: str) -> list[Kind]:
     with suppress(NotFound):
         get_incident(text)
         kinds.append("incident")
+    try:
+        kinds += ["destination"] if _is_destination(text) else []
+    except StoreUnavailable:
+        if not (kinds and current_gaps()):
+            raise
+    return kinds
+
+
+def _is_destination(text: str) -> bool:
     # Not `lane_named`: on a miss, it compares the text with every name to suggest one.
     lane = lane_meant_by(text)
     if lane != PAGES_LANE and (
@@ -45,11 +61,11 @@ def search(text: str) -> list[Kind]:
         or sender.name in settings.current().senders
         or current_ledger().lanes.get(lane)
     ):
-        kinds.append("destination")
-    elif lane.kind is LaneKind.ORIGIN:
+        return True
+    if lane.kind is LaneKind.ORIGIN:
         with suppress(InvalidDestination, NotFound):
-            kinds += ["destination"] if current_ledger().lanes.get(lane_named(text)) else []
-    return kinds
+            return bool(current_ledger().lanes.get(lane_named(text)))
+    return False
 
 
 def _is_job(name: str) -> bool:

@@ -76,16 +76,20 @@ def health_by_lane(
     """
     refused = current_ledger().senders.refusal_counts()
     stored = list(current_ledger().lanes.all())
-    lanes = {lane.id: lane for lane in stored}
+    lanes, is_left_out = {lane.id: lane for lane in stored}, current_ledger().shards.is_left_out
     for id in configured_lanes():
-        if id not in lanes:
+        if id not in lanes and not is_left_out(id):
             lanes[id] = Lane(id=id, queue=Queue.WEBHOOKS)
     ranked = sorted(
         lanes.values(),
         key=lambda n: (_RANK[_health(n, now)], -n.dead, -n.pending, -n.accepted, n.id.text),
     )
     outbound = [lane for lane in ranked if not lane.id.is_inbound]
-    rows = [_sender(*each, refused, now) for each in by_sender(stored).items()]
+    rows = [
+        _sender(name, own, refused, now)
+        for name, own in by_sender(stored).items()
+        if not is_left_out(own[0].id)
+    ]
     rows.sort(
         key=lambda r: (_RANK[r[0].health], -r[0].dead, -r[0].pending, -r[0].accepted, r[0].name)
     )
@@ -113,7 +117,8 @@ def health_of(name: str) -> DestinationHealth:
 def routes_of(sender: str) -> list[SenderHealth]:
     """The sender's totals, and then each of its named routes."""
     ledger = current_ledger()
-    lanes = by_sender(ledger.lanes.all()).get(sender, [])
+    stored = ledger.lanes.get_many(ledger.lanes.of_sender(sender))
+    lanes = by_sender(stored).get(sender, [])
     return _sender(sender, lanes, ledger.senders.refusal_counts(), ledger.now())
 
 

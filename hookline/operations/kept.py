@@ -9,8 +9,9 @@ from hookline import settings
 from hookline.archive import current_archive, find_archive
 from hookline.archive.connect import HOW_TO_GET_ONE
 from hookline.archive.copying import ARCHIVER, catch_up
-from hookline.errors import ArchiveUnavailable, NotFound, SettingsError
+from hookline.errors import ArchiveUnavailable, NotFound, SettingsError, StoreUnavailable
 from hookline.ledger import current_ledger
+from hookline.ledger.gaps import allowing
 from hookline.ledger.records import Record, State
 from hookline.settings.values import format_duration
 
@@ -19,14 +20,19 @@ if TYPE_CHECKING:
 
 #: Seconds that a reader spends copying changes, when no archiver runs.
 _CATCH_UP = 1
+_MAY_CHANGE = (State.PENDING, State.DEAD)
 
 
 def recent_archive(needed_for: str) -> "Archive":
     """The archive, for a reader of its lists. With no worker running, the reader copies first."""
     archive = current_archive(needed_for)
-    if not current_ledger().roles.is_held(ARCHIVER):
-        with suppress(ArchiveUnavailable):  # this login may be one that can only read
-            catch_up(archive, _CATCH_UP)
+    try:
+        if not current_ledger().roles.is_held(ARCHIVER):
+            # This login may be one that can only read.
+            with suppress(ArchiveUnavailable), allowing(None):
+                catch_up(archive, _CATCH_UP)
+    except StoreUnavailable as error:
+        current_ledger().shards.do_without_first(error)
     return archive
 
 
@@ -50,13 +56,20 @@ def kept_records(event_id: str, scope: str = "") -> list[Record]:
         if not live:
             raise
         return live
-    return sorted(merged(archived, live), key=lambda r: (r.created_at, r.destination))
+    known = _without_unknown(merged(archived, live))
+    return sorted(known, key=lambda r: (r.created_at, r.destination))
 
 
 def as_of_now(archived: list[Record]) -> list[Record]:
     """The same deliveries in order, with the latest changes to those that had not ended."""
-    refs = {r.ref for r in archived if r.state in (State.PENDING, State.DEAD)}
-    return merged(archived, current_ledger().deliveries.get_many(refs))[: len(archived)]
+    live = current_ledger().deliveries.get_many({r.ref for r in archived if r.state in _MAY_CHANGE})
+    return _without_unknown(merged(archived, live)[: len(archived)])
+
+
+def _without_unknown(records: list[Record]) -> list[Record]:
+    """In a partial view, the archive alone cannot tell what has become of some deliveries."""
+    is_left_out = current_ledger().shards.is_left_out
+    return [r for r in records if not (r.state in _MAY_CHANGE and is_left_out(r.lane))]
 
 
 def merged(archived: list[Record], live: list[Record]) -> list[Record]:

@@ -17,6 +17,7 @@ from hookline.operations.health import (
 from hookline.operations.incidents import IncidentSummary, leading_incidents
 from hookline.operations.jobs import StateCounts
 from hookline.operations.memory import MemoryStatus, memory_status
+from hookline.operations.partial import whats_missing
 
 
 class QueueStatus(msgspec.Struct):
@@ -45,6 +46,8 @@ class Status(StateCounts, kw_only=True):
     senders: list[SenderHealth]
     #: None if Redis's ACL denies INFO.
     memory: MemoryStatus | None
+    #: Within `partial_view`: what all this leaves out, because shards are down.
+    missing: str | None = None
 
 
 def status(limit: int | None = 20) -> Status:
@@ -72,6 +75,7 @@ def status(limit: int | None = 20) -> Status:
         destinations=destinations,
         senders=senders,
         memory=memory_status(),
+        missing=whats_missing(),
     )
 
 

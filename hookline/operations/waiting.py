@@ -5,6 +5,7 @@ import math
 from hookline.destinations.lookup import name_of, target_of
 from hookline.destinations.unknown import UNKNOWN_GRACE
 from hookline.ledger import current_ledger, leases
+from hookline.ledger.gaps import current_gaps
 from hookline.ledger.records import Lane, Record, SlowedUrl, as_time
 from hookline.pipeline.outcome import SHORTAGE
 from hookline.settings import Target
@@ -32,6 +33,8 @@ def what_holds(records: list[Record]) -> dict[str, str]:
 def _next_action(
     record: Record, lane: Lane, target: Target | None, now: int, has_worker: bool
 ) -> str:
+    if target is None and 0 in (current_gaps() or ()):
+        return "Unknown, since its settings are in the first shard, which does not answer."
     if target is None:
         return (
             f"These settings do not have {record.lane}. It is held until a worker's do, and "

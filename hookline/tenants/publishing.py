@@ -111,15 +111,21 @@ def events_of_each(drafts: Sequence[Draft]) -> list[list[EncodedEvent] | Hooklin
     """What to store for each message, or why it cannot be. It reads all their tenants at once."""
     reread_settings()
     require_archive()
+    names, outage = {d.account.name for d in drafts if is_name(d.account.name)}, None
     try:
-        states = tenant_cache.latest_of({d.account.name for d in drafts if is_name(d.account.name)})
+        states = tenant_cache.latest_of(names)
     except StoreUnavailable as error:
-        alarms.cannot_store(error)
-        raise
+        states, outage = {name: tenant_cache.verified(name) for name in names}, error
+        if not all(states.values()):
+            alarms.cannot_store(error)
+        if not any(states.values()):
+            raise
     groups: list[list[EncodedEvent] | HooklineError] = []
     for message in drafts:
         try:
             found = states.get(message.account.name) if is_name(message.account.name) else None
+            if outage and found is None:
+                raise type(outage)(*outage.args)
             groups.append(_events_of(message, message.account.accept(found, to_write=True)))
         except HooklineError as error:
             groups.append(error)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from prometheus_client.core import Metric
 
 from hookline.ledger import current_ledger
+from hookline.ledger.gaps import current_gaps
 from hookline.ledger.records import EVENT_QUEUES, Lane, Queue
 from hookline.ledger.stats import QueueStats
 from hookline.pipeline.outcome import StatusClass
@@ -17,8 +18,9 @@ _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 20, 50)
 
 def deployment_metrics(lanes: Sequence[Lane], now: int) -> Iterator[Metric]:
     stats, totals = current_ledger().stats.by_queue(), current_ledger().stats.totals()
-    yield from _counters(stats, totals)
-    yield from _histograms(stats)
+    if not current_gaps():
+        yield from _counters(stats, totals)
+        yield from _histograms(stats)
     yield from _gauges(lanes, totals, now)
 
 

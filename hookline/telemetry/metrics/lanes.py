@@ -6,6 +6,7 @@ lane left it. The deployment's metrics count the rest instead.
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import filterfalse
 
 from prometheus_client.core import Metric
 
@@ -13,6 +14,7 @@ from hookline import settings
 from hookline.destinations.lookup import name_of
 from hookline.destinations.routes import by_sender, total_of
 from hookline.ledger import LaneId, current_ledger
+from hookline.ledger.gaps import current_gaps
 from hookline.ledger.records import Lane, Queue
 from hookline.pipeline.outcome import StatusClass
 from hookline.telemetry.metrics.families import counter, gauge
@@ -37,7 +39,8 @@ def destination_metrics(lanes: Sequence[Lane], now: int) -> Iterator[Metric]:
     in_file = set(map(LaneId.destination, settings.current().destinations))
     every = {lane.id: lane for lane in lanes if lane.queue is Queue.WEBHOOKS}
     # Series that start at 0 let Prometheus see their first increase.
-    every |= {id: Lane(id=id, queue=Queue.WEBHOOKS) for id in in_file - every.keys()}
+    unused = filterfalse(current_ledger().shards.is_left_out, in_file - every.keys())
+    every |= {id: Lane(id=id, queue=Queue.WEBHOOKS) for id in unused}
     # Lifetime counts change rank slowly, so the chosen ones seldom change between scrapes.
     chosen = heapq.nsmallest(
         MAX_LABELLED,
@@ -58,8 +61,9 @@ def destination_metrics(lanes: Sequence[Lane], now: int) -> Iterator[Metric]:
 
 def sender_metrics(lanes: Sequence[Lane], now: int) -> Iterator[Metric]:
     now_in_use = settings.current()
-    grouped = by_sender(lanes)
-    named = {name: total_of(name, grouped[name]) for name in now_in_use.senders}
+    is_left_out = current_ledger().shards.is_left_out
+    grouped = {name: own for name, own in by_sender(lanes).items() if not is_left_out(own[0].id)}
+    named = {name: total_of(name, grouped[name]) for name in now_in_use.senders if name in grouped}
     yield from _shared("sender", named, now)
     routes = {
         lane.id.name: lane
@@ -70,13 +74,14 @@ def sender_metrics(lanes: Sequence[Lane], now: int) -> Iterator[Metric]:
     }
     yield from _shared("route", routes, now)
     refusals = current_ledger().senders.refusal_counts()
+    with_refusals = {} if 0 in (current_gaps() or ()) else named  # the first shard counts them
     yield counter(
         "sender_refusals",
         "Requests turned away: rejected for good, or deferred with a 503.",
         ["sender", "outcome"],
         [
             (name, outcome, refusals.get(name, {}).get(outcome, 0))
-            for name in named
+            for name in with_refusals
             for outcome in ("rejected", "deferred")
         ],
     )
@@ -86,7 +91,7 @@ def sender_metrics(lanes: Sequence[Lane], now: int) -> Iterator[Metric]:
         ["sender"],
         [
             (name, refusals.get(name, {}).get("ignored", 0) + lane.tally.get("ignored", 0))
-            for name, lane in named.items()
+            for name, lane in with_refusals.items()
         ],
     )
     for name, tally, help in (

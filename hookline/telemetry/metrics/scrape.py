@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 from hookline.errors import StoreUnavailable
 from hookline.ledger import current_ledger
+from hookline.ledger.gaps import Gaps, allowing
 from hookline.telemetry.metrics.deployment import deployment_metrics
 from hookline.telemetry.metrics.families import gauge
 from hookline.telemetry.metrics.lanes import destination_metrics, sender_metrics
@@ -18,17 +19,21 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 class LedgerCollector(Collector):
     def collect(self) -> Iterable[Metric]:
-        # All or nothing: zeros in place of unread counters would look like a reset.
+        # A counter that was not read in full is left out, since a lower one looks like a reset.
+        gaps = Gaps()
         try:
-            lanes, now = list(current_ledger().lanes.all()), current_ledger().now()
-            of_tenants = list(current_ledger().lanes.of_tenants())
-            groups = destination_metrics, sender_metrics
-            found = list(deployment_metrics([*lanes, *of_tenants], now))
-            found += [metric for group in groups for metric in group(lanes, now)]
-            found += tenant_metrics(of_tenants, now)
+            with allowing(gaps):
+                lanes, now = list(current_ledger().lanes.all()), current_ledger().now()
+                of_tenants = list(current_ledger().lanes.of_tenants())
+                groups = destination_metrics, sender_metrics
+                found = list(deployment_metrics([*lanes, *of_tenants], now))
+                found += [metric for group in groups for metric in group(lanes, now)]
+                found += tenant_metrics(of_tenants, now)
+            found.append(gauge("shards_down", "Shards that did not answer.", [], [(len(gaps),)]))
         except StoreUnavailable:
             found = []
-        return [gauge("redis_up", "1 if Redis answered this scrape.", [], [(bool(found),)]), *found]
+        is_whole = bool(found) and not gaps
+        return [gauge("redis_up", "1 if all of Redis answered.", [], [(is_whole,)]), *found]
 
 
 def scrape() -> bytes:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from prometheus_client.core import Metric
 
+from hookline.errors import StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.ledger.records import Lane
 from hookline.telemetry.metrics.families import gauge
@@ -38,7 +39,10 @@ def tenant_metrics(lanes: Sequence[Lane], now: int) -> Iterator[Metric]:
     chosen = heapq.nlargest(
         MAX_LABELLED, numbers, key=lambda id: (numbers[id]["pending"], numbers[id]["accepted"], id)
     )
-    yield gauge("tenants", "Tenants.", [], [(current_ledger().tenants.count(),)])
+    try:
+        yield gauge("tenants", "Tenants.", [], [(current_ledger().tenants.count(),)])
+    except StoreUnavailable as error:
+        current_ledger().shards.do_without_first(error)
     for name, help in _SUMS.items():
         yield gauge(f"tenant_{name}", help, ["tenant"], [(id, numbers[id][name]) for id in chosen])
     yield gauge(

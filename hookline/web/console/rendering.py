@@ -6,6 +6,7 @@ from starlette.responses import HTMLResponse
 
 from hookline import dlq, settings
 from hookline.ledger import LaneId, current_ledger
+from hookline.operations import partial_view, whats_missing
 from hookline.web.console.wording import FILTERS
 from hookline.web.rendering import templates_of
 
@@ -20,16 +21,18 @@ def load_templates() -> None:
 
 
 def render(template: str, status_code: int = 200, /, **values: Any) -> HTMLResponse:
-    badges = {
-        "incidents": current_ledger().incidents.count_open(),
-        "dead-letters": dlq.count(),
-        "review": dlq.count(dlq.Filter(status_class="review")),
-    }
-    return _respond(template, status_code, values | {"badges": badges})
+    with partial_view():
+        badges = {
+            "incidents": current_ledger().incidents.count_open(),
+            "dead-letters": dlq.count(),
+            "review": dlq.count(dlq.Filter(status_class="review")),
+        }
+        missing = whats_missing()
+    return _respond(template, status_code, values | {"badges": badges, "missing": missing})
 
 
 def render_without_redis(template: str, status_code: int, /, **values: Any) -> HTMLResponse:
-    return _respond(template, status_code, values | {"badges": {}})
+    return _respond(template, status_code, values | {"badges": {}, "missing": None})
 
 
 def render_problem(status_code: int, title: str, message: str) -> HTMLResponse:

@@ -1,6 +1,7 @@
 """One request, as a view sees it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -8,6 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from hookline.destinations.lookup import reread_settings
+from hookline.operations import partial_view
 from hookline.web.request import FormRequest, read_fields
 
 #: Bytes. The largest form is a document that is being edited.
@@ -28,7 +30,8 @@ View = Callable[[ConsoleRequest], Response]
 def route(method: str, path: str, view: View) -> Route:
     def run(request: ConsoleRequest) -> Response:
         reread_settings()
-        return view(request)
+        with partial_view() if method == "GET" else nullcontext():
+            return view(request)
 
     async def endpoint(request: Request) -> Response:
         fields = await read_fields(request, MAX_FORM)
