@@ -28,11 +28,6 @@ from hookline.cli.tuning import tune_for_bulk_work
     metavar="N",
     help="How many fewer documents the source may give. Default: a tenth, 10 to 1,000.",
 )
-@click.option(
-    "--replace-index",
-    is_flag=True,
-    help="If the name is an index, replace it with an alias. Queries in flight then fail.",
-)
 @click.option("--drop-old", is_flag=True, help="Delete the indexes that reindex has replaced.")
 @click.option("--abort", is_flag=True, help="Delete the index that a stopped run was building.")
 @output.json_option
@@ -41,7 +36,6 @@ def command(
     mapping: Path | None,
     from_source: bool,
     max_deletes: int | None,
-    replace_index: bool,
     drop_old: bool,
     abort: bool,
     as_json: bool,
@@ -60,8 +54,6 @@ def command(
         raise click.UsageError("Give one of --mapping FILE, --drop-old and --abort.")
     if (from_source and not mapping) or (max_deletes is not None and not from_source):
         raise click.UsageError("--from-source needs --mapping, and --max-deletes needs both.")
-    if replace_index and not mapping:
-        raise click.UsageError("--replace-index needs --mapping.")
     from hookline.drift import reindex
 
     if mapping is None:
@@ -75,12 +67,7 @@ def command(
     this = f"hookline reindex {shlex.quote(index)}"
     try:
         done = reindex.reindex(
-            index,
-            mapping,
-            from_source=from_source,
-            max_deletes=max_deletes,
-            replace_index=replace_index,
-            progress=_progress,
+            index, mapping, from_source=from_source, max_deletes=max_deletes, progress=_progress
         )
     except (reindex.ReindexError, KeyboardInterrupt) as error:
         why = str(error) or "it was stopped"

@@ -61,18 +61,16 @@ def reindex(
     *,
     from_source: bool = False,
     max_deletes: int | None = None,
-    replace_index: bool = False,
     progress: Progress = no_progress,
     actor: str | None = None,
 ) -> Reindexed:
     """Builds an index with `mapping`, a file or a dict, and moves the aliases to it.
 
     Live events go to both indexes from the start until the swap or `abort`, even if this raises.
-    A name that is not an alias yet needs `replace_index`, since queries can fail as it becomes one.
     """
     definition = read_definition(mapping)
     with _locked(index) as job, audit.recording("reindex", {"index": index}, actor):
-        return job.run(definition, from_source, max_deletes, replace_index, progress)
+        return job.run(definition, from_source, max_deletes, progress)
 
 
 def abort(index: str, *, actor: str | None = None) -> str | None:
@@ -152,25 +150,13 @@ class _Job:
             self._finish()
 
     def run(
-        self,
-        definition: Definition,
-        from_source: bool,
-        max_deletes: int | None,
-        replace_index: bool,
-        progress: Progress,
+        self, definition: Definition, from_source: bool, max_deletes: int | None, progress: Progress
     ) -> Reindexed:
         request = digest(asdict(definition) | {"from_source": from_source})
         if request == self._fulfilled:
             return self._result(0)
         old_name, old = self._live_index()
         self._check_request(definition, old, from_source)
-        if old_name == self._admin.name and not replace_index:
-            raise ReindexError(
-                f"{old_name} is an index and not an alias, and the engine fails the queries that "
-                "are in flight when an alias replaces an index. To fail none, give it an alias, "
-                f"point your queries and indexes.{self._writer.name}.name at that, and run this "
-                "again. If a moment of failed queries is acceptable, pass --replace-index"
-            )
         self._prepare(definition, old_name, old, request, from_source)
         if from_source and self._index.source:
             # A replica must first have what was written before the mirroring began.

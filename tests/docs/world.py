@@ -9,7 +9,6 @@ from pathlib import Path
 from uuid import uuid4
 
 import psycopg
-import urllib3
 from click.testing import CliRunner
 
 from hookline import send_webhook
@@ -66,11 +65,7 @@ class World:
         if has_index := "products" in examples:
             fill_sqlite(*_ROWS)
             text += f'[indexes.products]\nurl = "{fixture("opensearch").url}"\n'
-            name = f"test-{uuid4().hex}"
-            text += f'name = "{name}"\n'
-            if "hookline reindex" in examples:
-                first = f"{fixture('opensearch').url}/{name}-first"
-                urllib3.request("PUT", first, json={"aliases": {name: {}}}, timeout=60)
+            text += f'name = "test-{uuid4().hex}"\n'
             text += 'source = {url = "sqlite:///shop.db", query = "SELECT * FROM products"}\n'
         fixture("configure")(text)
         fixture("start_worker")()

@@ -79,7 +79,7 @@ def test_the_command_makes_an_alias_of_a_plain_index_and_keeps_the_old_one(bench
     index_rows(bench.writer(), *map(row, range(20)))
     bench.seed("adopted", {"name": "by another indexer"})
     Path("new.json").write_text(json.dumps(MAPPING))
-    command = "reindex", "products", "--mapping", "new.json", "--replace-index", "--json"
+    command = "reindex", "products", "--mapping", "new.json", "--json"
     done = json.loads(cli(*command).stdout)
     ((name, new),) = bench.call("GET").items()
     assert (name, done["documents"], done["rechecked"]) == (done["new_index"], 21, 0)
@@ -97,15 +97,11 @@ def test_the_command_makes_an_alias_of_a_plain_index_and_keeps_the_old_one(bench
     assert indexes() == {name}
 
 
-def test_a_plain_index_is_refused_and_an_alias_of_another_name_spares_it(bench, cli, indexes):
+def test_an_alias_of_another_name_spares_a_plain_index(bench, indexes):
     writer = bench.writer()
     reasons(writer, update(1), update(1, id="gone"))
     remove(writer, "gone", 2)
     Path("new.json").write_text(json.dumps(MAPPING))
-    refused = cli("reindex", "products", "--mapping", "new.json")
-    assert refused.exit_code == 1 and "--replace-index" in refused.stderr
-    assert (indexes(), unfinished("products")) == ({bench.name}, None)
-
     alias = f"{bench.name}-live"
     bench.call("PUT", f"/_alias/{alias}")
     writer = bench.writer(name=alias)
@@ -194,8 +190,8 @@ def test_from_the_source_it_gains_fields_and_drops_orphans_within_the_ceiling(be
         "Copying", lambda: writer.write([writer.mapping.from_row({"id": "a", "version": 1})])
     )
     with pytest.raises(ReindexError, match="--max-deletes 11"):
-        reindex("products", MAPPING, from_source=True, replace_index=True, progress=repeat)
-    reindex("products", MAPPING, from_source=True, max_deletes=11, replace_index=True)
+        reindex("products", MAPPING, from_source=True, progress=repeat)
+    reindex("products", MAPPING, from_source=True, max_deletes=11)
     assert reconcile("products").in_sync and name_of(writer) == "v1"
 
 
@@ -219,7 +215,7 @@ reindex.LOCK_SECONDS = 1
 owner = Admin if hasattr(Admin, sys.argv[1]) else reindex_copy.Copy
 step = getattr(owner, sys.argv[1])
 setattr(owner, sys.argv[1], lambda *args, **more: (step(*args, **more), os.kill(os.getpid(), 9)))
-reindex.reindex("products", "new.json", replace_index=True)
+reindex.reindex("products", "new.json")
 """
 
 
@@ -233,7 +229,7 @@ def test_after_a_kill_writes_go_on_and_another_run_finishes(bench, indexes, step
     assert subprocess.run([sys.executable, "-c", KILLED_AT, step]).returncode == -signal.SIGKILL
     eventually(lambda: reasons(writer, update(2)) == ["applied"])
     remove(writer, "b", 2)
-    target, done = unfinished("products"), reindex("products", "new.json", replace_index=True)
+    target, done = unfinished("products"), reindex("products", "new.json")
     assert list(bench.call("GET")) == [target]
     assert indexes() == {target, *done.old_indexes}
     assert versions(writer) == {"a": 2, "c": 1}
@@ -272,7 +268,7 @@ def test_a_bad_mapping_is_named_and_changes_nothing(bench, indexes, text, said):
 def test_what_the_engine_says_of_an_index_serves_as_a_mapping(bench):
     reasons(bench.writer(), update(1))
     for _ in range(2):
-        assert reindex("products", bench.call("GET"), replace_index=True).documents == 1
+        assert reindex("products", bench.call("GET")).documents == 1
 
 
 def test_algolia_is_refused_by_name(make_bench):
@@ -282,7 +278,7 @@ def test_algolia_is_refused_by_name(make_bench):
 
 
 @pytest.mark.parametrize(
-    ("is_alias", "options"), [(True, []), (True, ["--from-source"]), (False, ["--replace-index"])]
+    ("is_alias", "options"), [(True, []), (True, ["--from-source"]), (False, [])]
 )
 def test_under_live_events_queries_never_fail_and_it_ends_equal_to_the_source(
     bench,
@@ -406,7 +402,7 @@ def test_from_the_source_an_earlier_captured_row_still_loses(bench, shop):  # no
     first, second = (Change("a", 1, row("a", name=n), False, "cdc:products", n) for n in "12")
     fill_sqlite(second.document)
     reasons(writer, second)
-    reindex("products", MAPPING, from_source=True, replace_index=True)
+    reindex("products", MAPPING, from_source=True)
     assert (reasons(writer, first), name_of(writer)) == (["stale"], "2")
 
 
@@ -422,6 +418,6 @@ def test_what_is_left_of_a_deleted_index_is_not_swapped_in(bench):
     reasons(bench.writer(), update(1))
     replace = at("Catching up", lambda: (bench.call("DELETE"), bench.call("PUT")))
     with pytest.raises(ReindexError, match="replaced"):
-        reindex("products", MAPPING, replace_index=True, progress=replace)
+        reindex("products", MAPPING, progress=replace)
     with pytest.raises(ReindexError, match="may lack documents"):
         reindex("products", MAPPING)
