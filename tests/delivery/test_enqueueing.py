@@ -140,7 +140,7 @@ import sys
 from unittest import mock
 from hookline import send_webhook
 send_webhook.delay("billing", 1)
-assert "celery.app" not in sys.modules
+assert not {"celery.app", "hookline.ledger.incidents"} & set(sys.modules)
 with mock.patch.object(send_webhook, "delay") as delay:
     send_webhook.delay("billing", 2)
 assert delay.called
@@ -166,6 +166,12 @@ from hookline import send_webhook
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_each_subject_of_the_ledger_loads_on_first_use():
+    ledger = current_ledger()
+    for name, kind in type(ledger).__annotations__.items():
+        assert type(getattr(ledger, name)).__name__ == kind
 
 
 def test_accepting_is_logged(caplog):
