@@ -68,14 +68,28 @@ _clients_on = cache(_Clients)
 
 
 class Connection(HttpToolsProtocol):
-    #: True between an answer and the next request.
-    is_idle = False
-    _is_mid_request = False
-    #: Bytes read since the current request's headers began. None at any other time.
-    _header_bytes: int | None = None
-    #: Seconds for the part of a request that has just begun. Most requests arrive in one read, so
-    #: the deadline is set only if that part is still unfinished afterwards.
-    _time_for_part = 0.0
+    # uvicorn's attributes nearly reach the 30 past which CPython is slower at finding any of them.
+    __slots__ = (
+        "_clients",
+        "_header_bytes",
+        "_idle_time",
+        "_is_mid_request",
+        "_time_for_part",
+        "is_idle",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._clients = _clients_on(self.loop)
+        self._idle_time = max(self.timeout_keep_alive, BODY_TIME)
+        #: True between an answer and the next request.
+        self.is_idle = False
+        self._is_mid_request = False
+        #: Bytes read since the current request's headers began. None at any other time.
+        self._header_bytes: int | None = None
+        #: Seconds for the part of a request that has just begun. Most requests arrive in one read,
+        #: so the deadline is set only if that part is still unfinished afterwards.
+        self._time_for_part = 0.0
 
     def _await_client(self, seconds: float) -> None:
         self._clients.awaited[self] = self.loop.time() + seconds
@@ -83,8 +97,6 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._clients = _clients_on(self.loop)
-        self._idle_time = max(self.timeout_keep_alive, BODY_TIME)
         self._await_client(HEADER_TIME)
         if len(self.connections) > self._clients.room:
             self._clients.make_room()
