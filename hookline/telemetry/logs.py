@@ -13,7 +13,7 @@ import msgspec
 from hookline.ledger import transitions
 from hookline.telemetry.output import Output
 
-_encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
 
 
 class JsonFormatter(logging.Formatter):
@@ -26,7 +26,7 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name,
             "message": super().format(record),
         }
-        return _encode(entry).decode()
+        return _encoder.encode(entry).decode()
 
 
 def as_line(logger: str, level: int, message: str) -> bytes:
@@ -62,35 +62,14 @@ def log_as_json() -> None:
 
 
 class TransitionWriter:
-    """Writes transitions in batches, since a `logging` record costs a tenth of a delivery."""
+    """Writes transitions in batches, since a `logging` record costs a tenth of a delivery.
 
-    def __init__(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
-        self._call_soon = call_soon
-        self._lines = bytearray()
-
-    def __call__(self, transition: transitions.Transition) -> None:
-        line = _encode(transition)
-        if not self._lines:
-            self._call_soon(self.flush)
-        elif len(self._lines) + len(line) >= select.PIPE_BUF:
-            self.flush()  # a longer write could be interleaved with another process's
-        self._lines += line
-        self._lines += b"\n"
-
-    def flush(self) -> None:
-        lines, self._lines = self._lines, bytearray()
-        if lines:
-            stdout.write(bytes(lines))
-
-
-class _SharedWriter:
-    """Events are announced by the threads that store them, and written by the loop.
-
-    A thread that wrote would give up the GIL each time, while requests wait for its answers.
+    Any thread may announce one, and the event loop behind `call_soon` writes it. A thread that
+    wrote would give up the GIL each time, while requests wait for its answers.
     """
 
     def __init__(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
-        self._call_soon, self._writer = call_soon, TransitionWriter(lambda flush: None)
+        self._call_soon = call_soon
         self._waiting: deque[transitions.Transition] = deque()
         self._is_due = False
 
@@ -98,13 +77,18 @@ class _SharedWriter:
         self._waiting.append(transition)
         if not self._is_due:
             self._is_due = True
-            self._call_soon(self._write)
+            self._call_soon(self.flush)
 
-    def _write(self) -> None:
+    def flush(self) -> None:
         self._is_due = False  # first, so that no transition is left without a call to come
-        for _ in range(len(self._waiting)):
-            self._writer(self._waiting.popleft())
-        self._writer.flush()
+        waiting, start = self._waiting, 0
+        lines = _encoder.encode_lines([waiting.popleft() for _ in range(len(waiting))])
+        while start < len(lines):
+            # A longer write could be interleaved with another process's.
+            end = lines.rfind(b"\n", start, start + select.PIPE_BUF) + 1
+            end = end or lines.index(b"\n", start) + 1
+            stdout.write(lines[start:end])
+            start = end
 
 
 def log_from_server() -> None:
@@ -112,4 +96,4 @@ def log_from_server() -> None:
     import asyncio  # it is slow to import, and a worker does not need it
 
     log_as_json()
-    transitions.emit = _SharedWriter(asyncio.get_running_loop().call_soon_threadsafe)
+    transitions.emit = TransitionWriter(asyncio.get_running_loop().call_soon_threadsafe)
