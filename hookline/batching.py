@@ -15,8 +15,8 @@ from weakref import WeakSet
 
 Item = TypeVar("Item")
 Reply = TypeVar("Reply")
-#: An item, its caller's future, and when it came.
-_Call = tuple[Any, asyncio.Future[Any], float]
+#: Items, their callers' futures, and the time by which they must be answered.
+_Batch = tuple[list[Any], list[asyncio.Future[Any]], float]
 
 
 class Turns:
@@ -149,48 +149,56 @@ class AsyncBatcher(Generic[Item, Reply]):
     ) -> None:
         self._work, self._most, self._timeout = work, most, timeout
         # The task is held because a loop keeps only weak references to its tasks.
-        self._queues: dict[asyncio.AbstractEventLoop, tuple[deque[_Call], asyncio.Task[None]]] = {}
+        self._queues: dict[asyncio.AbstractEventLoop, tuple[deque[_Batch], asyncio.Task[None]]] = {}
 
     def __call__(self, item: Item) -> asyncio.Future[Reply]:
         """Await the result. If `work` raises, so does each of its calls."""
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[Reply] = loop.create_future()
-        call = item, answer, loop.time()
-        if queued := self._queues.get(loop):
-            queued[0].append(call)
-        else:
-            waiting = deque([call])
-            self._queues[loop] = waiting, (task := loop.create_task(self._serve(loop, waiting)))
-            task.add_done_callback(lambda _: self._close(loop, waiting))
+        waiting, _ = self._queues.get(loop) or self._open(loop)
+        if not waiting or len(waiting[-1][0]) >= self._most:
+            waiting.append(([], [], loop.time() + self._timeout))
+        items, answers, _ = waiting[-1]
+        items.append(item)
+        answers.append(answer)
         return answer
 
-    async def _serve(self, loop: asyncio.AbstractEventLoop, waiting: deque[_Call]) -> None:
+    def _open(self, loop: asyncio.AbstractEventLoop) -> tuple[deque[_Batch], asyncio.Task[None]]:
+        waiting: deque[_Batch] = deque()
+        self._queues[loop] = waiting, (task := loop.create_task(self._serve(loop, waiting)))
+        task.add_done_callback(lambda _: self._close(loop, waiting))
+        return waiting, task
+
+    async def _serve(self, loop: asyncio.AbstractEventLoop, waiting: deque[_Batch]) -> None:
         while waiting:
-            batch = [waiting[n] for n in range(min(len(waiting), self._most))]
-            replies = await self._run(loop, batch)
-            for (_, answer, _), reply in zip(batch, replies, strict=True):
-                waiting.popleft()
-                if answer.done():  # its caller was cancelled
-                    continue
-                if isinstance(reply, Exception):
-                    answer.set_exception(reply)
-                else:
-                    answer.set_result(reply)
+            items, answers, deadline = batch = waiting.popleft()
+            try:
+                replies = await self._run(loop, items, deadline)
+                for answer, reply in zip(answers, replies, strict=True):
+                    if answer.done():  # its caller was cancelled
+                        continue
+                    if isinstance(reply, Exception):
+                        answer.set_exception(reply)
+                    else:
+                        answer.set_result(reply)
+            except BaseException:
+                waiting.appendleft(batch)  # for `_close`
+                raise
         del self._queues[loop]
 
     async def _run(
-        self, loop: asyncio.AbstractEventLoop, batch: list[_Call]
+        self, loop: asyncio.AbstractEventLoop, items: list[Item], deadline: float
     ) -> Sequence[Reply | Exception]:
-        deadline = batch[0][2] + self._timeout
         try:
             async with asyncio.timeout_at(deadline if deadline < math.inf else None):
-                return await loop.run_in_executor(threads(), self._work, [c[0] for c in batch])
+                return await loop.run_in_executor(threads(), self._work, items)
         except Exception as error:
-            return [error] * len(batch)
+            return [error] * len(items)
 
-    def _close(self, loop: asyncio.AbstractEventLoop, waiting: deque[_Call]) -> None:
+    def _close(self, loop: asyncio.AbstractEventLoop, waiting: deque[_Batch]) -> None:
         """If the task was cancelled, as when its loop ends, no caller is left waiting."""
         if waiting:
             del self._queues[loop]
-            for _, answer, _ in waiting:
-                answer.cancel()
+            for _, answers, _ in waiting:
+                for answer in answers:
+                    answer.cancel()
