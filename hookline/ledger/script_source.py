@@ -5,6 +5,7 @@ its commands do. The steps here keep that cost down.
 """
 
 import re
+import string
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +15,7 @@ _INCLUDE = re.compile(r"(?m)^--include (.+)$")
 _FUNCTION = re.compile(r"(?m)^local function (\w+)\(.*(?: end$|\n(?:(?: .*)?\n)*end$)")
 #: A call of `key` with nothing but a literal name, which is cheaper written out.
 _FIXED_KEY = re.compile(r"key\((?<!\wkey\()('\w+')\)")
+_PUNCTUATION_TO_SPACES = {ord(mark): " " for mark in string.punctuation if mark != "_"}
 _COMMENT_LINE = re.compile(r"(?m)^ *--.*$")
 #: Most functions use these files' locals. To capture one from the enclosing function, Lua searches
 #: a list of them all, but it copies one from further out directly. So all that follows one of these
@@ -35,15 +37,19 @@ def _expanded(name: str) -> str:
     return text + _INNER_START + "\n" if name in _OUTER else text
 
 
+def _words(text: str) -> list[str]:
+    return text.translate(_PUNCTUATION_TO_SPACES).split()
+
+
 def without_unused_functions(text: str) -> str:
     """Leaves out comment lines, and each local function whose name occurs nowhere else."""
     text = _COMMENT_LINE.sub("", text)
-    uses = Counter(re.findall(r"\w+", text))
+    uses = Counter(_words(text))
     # A function can use only those before it, so one pass from the end finds them all.
     for function in reversed(list(_FUNCTION.finditer(text))):
         if uses[function[1]] > function[0].count(function[1]):
             continue  # it is used, and its words need not be counted
-        own = Counter(re.findall(r"\w+", function[0]))
+        own = Counter(_words(function[0]))
         if uses[function[1]] == own[function[1]]:
             uses.subtract(own)
             text = text[: function.start()] + text[function.end() :]
