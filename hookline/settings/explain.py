@@ -22,7 +22,6 @@ _CAUSES = {
     "missing": "is required",
     "string_type": "should be text, in quotes",
     "string_too_short": "should not be empty",
-    "ip_any_network": 'should be a network, such as "10.0.0.0/8", or one address',
     "path_type": "should be a path, in quotes",
     **dict.fromkeys(["bool_type", "bool_parsing"], "should be true or false"),
     **dict.fromkeys(["int_type", "int_parsing", "int_from_float"], _WHOLE),

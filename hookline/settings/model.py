@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import ByteSize, Field, IPvAnyNetwork, field_validator, model_validator
+from pydantic import ByteSize, Field, field_validator, model_validator
 
 from hookline.pipeline.spelling import nearest
 from hookline.settings.api import Api
@@ -21,7 +21,7 @@ from hookline.settings.route import table_of
 from hookline.settings.section import Deferred
 from hookline.settings.sender import Sender
 from hookline.settings.tenants import Tenants
-from hookline.settings.values import Duration, Name, Secret, Section
+from hookline.settings.values import Duration, Name, Network, Secret, Section
 from hookline.settings.variables import with_variables
 
 
@@ -39,7 +39,7 @@ class Settings(Section):
     environment: str = Field("production", min_length=1, description="The name that pages carry.")
     max_payload: ByteSize = Field(ByteSize(25 * 2**20), gt=0, description="The largest payload.")
     retention: Duration = Field(604800, description="How long Redis remembers an ended event's id.")
-    allow_networks: tuple[IPvAnyNetwork, ...] = Field(
+    allow_networks: tuple[Network, ...] = Field(
         (), description="Private networks that call-time URLs and run-time destinations may reach."
     )
     archive: Deferred[Archive] = Field(default_factory=Archive.model_construct)

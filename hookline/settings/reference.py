@@ -6,13 +6,19 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ByteSize, IPvAnyNetwork
+from pydantic import BaseModel, ByteSize
 from pydantic.fields import FieldInfo
 
 from hookline.settings.model import Settings
 from hookline.settings.policy import BUILT_IN, Jitter, Policy
 from hookline.settings.shapes import LISTS, bare, shape_at, tables
-from hookline.settings.values import Secret, format_duration, parse_duration, parse_rate
+from hookline.settings.values import (
+    Secret,
+    format_duration,
+    parse_duration,
+    parse_network,
+    parse_rate,
+)
 
 _INTRODUCTION = """\
 # Settings
@@ -91,7 +97,7 @@ _TYPES: dict[Any, str] = {
     Secret: "secret",
     ByteSize: "size",
     Jitter: "share or duration",
-    IPvAnyNetwork: "network",
+    parse_network: "network",
     parse_duration: "duration",
     parse_rate: "rate",
 }

@@ -1,8 +1,8 @@
 """[tenants]: the rules for the destinations of your own customers."""
 
-from pydantic import ByteSize, Field, IPvAnyNetwork
+from pydantic import ByteSize, Field
 
-from hookline.settings.values import Rate, Section
+from hookline.settings.values import Network, Rate, Section
 
 #: One script stores a message for all of a tenant's destinations, and Redis waits meanwhile.
 MOST_DESTINATIONS = 1000
@@ -11,7 +11,7 @@ MOST_DESTINATIONS = 1000
 class Tenants(Section):
     """The rules for tenants, who are your own customers."""
 
-    allow_networks: tuple[IPvAnyNetwork, ...] = Field(
+    allow_networks: tuple[Network, ...] = Field(
         (), description="Private networks that tenants' destinations may reach, and read from."
     )
     max_destinations: int = Field(

@@ -3,9 +3,10 @@
 import math
 import re
 from datetime import timedelta
-from typing import Annotated
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from hookline.settings.secret import Secret as Secret
 from hookline.settings.section import Section as Section
@@ -84,6 +85,13 @@ def parse_rate(value: object) -> float:
         raise ValueError(f'{_quoted(value)} is not a rate; write "50/s" or "600/m"') from None
 
 
+def parse_network(value: Any) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(value)
+    except ValueError:
+        raise ValueError('should be a network, such as "10.0.0.0/8", or one address') from None
+
+
 def _check_name(name: str) -> str:
     if not NAME.fullmatch(name):
         raise ValueError(
@@ -94,5 +102,7 @@ def _check_name(name: str) -> str:
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_rate)]
+#: pydantic has such a type, but in a module that is slow to import.
+Network = Annotated[IPv4Network | IPv6Network, PlainValidator(parse_network)]
 Name = Annotated[str, AfterValidator(_check_name)]
 Status = Annotated[int, Field(ge=200, le=599)]
