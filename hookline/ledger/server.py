@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import redis
 
 from hookline.errors import StoreUnavailable
@@ -17,8 +17,7 @@ _NOW = Script("now")
 _COVERAGE = "cluster-require-full-coverage"
 
 
-@dataclass
-class Node:
+class Node(msgspec.Struct):
     """A single Redis, or one primary or replica of a cluster."""
 
     #: Its host and port. Empty for a single Redis.

@@ -1,27 +1,27 @@
 """Each scheme that has a name, as data. A new provider is one more entry of PROVIDERS."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Literal
+
+import msgspec
 
 from hookline.pipeline.signature import Signature
 
 _HOUR = 3600
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(msgspec.Struct, frozen=True):
     """What a provider expects back for a verified request."""
 
     status: int = 200
     body: str = ""
     content_type: str = "application/json"
     #: The values that paths in the request's body must have. None stands for a missing field.
-    when: Mapping[str, object] = field(default_factory=dict)
+    when: Mapping[str, object] = msgspec.field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Handshake(Answer):
+class Handshake(Answer, frozen=True):
     """A signed request that only tests the endpoint. It is answered, and not stored."""
 
     #: The path of the text to send back.
@@ -30,8 +30,7 @@ class Handshake(Answer):
     proof: tuple[str, str] | None = None
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(msgspec.Struct, frozen=True):
     """Headers and paths are listed by preference. A path is field names joined by dots."""
 
     #: A request needs one of these. Samples get the first that the sender's secret can make.

@@ -5,10 +5,12 @@ Only the path and the query are ever filled in, so no value can change where a r
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlsplit
+
+import msgspec
 
 from hookline.errors import InvalidDestination, InvalidPayload
 from hookline.pipeline.urls import MAX_LENGTH, Url, parse_url, quote_target
@@ -23,8 +25,7 @@ _HALF_AN_ESCAPE = re.compile(r"%[0-9A-Fa-f]?\Z")
 _DOT_SEGMENT = re.compile(r"(?:\A|[/\\;])\.\.?(?:[/\\;]|\Z)")
 
 
-@dataclass(frozen=True, slots=True)
-class UrlTemplate:
+class UrlTemplate(msgspec.Struct, frozen=True):
     _url: Url
     #: The encoded text before, between and after the fields.
     _literals: tuple[str, ...]

@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass
+
+import msgspec
 
 from hookline.errors import DeliveryFailed, HooklineError, NotFound
 from hookline.ledger import current_ledger
@@ -13,8 +14,7 @@ _ARCHIVE_RETRY = 60
 _archive_failed_at = -math.inf
 
 
-@dataclass(frozen=True, slots=True)
-class Sent:
+class Sent(msgspec.Struct, frozen=True, gc=False):
     #: The event id.
     id: str
     _ref: str

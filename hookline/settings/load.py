@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from hookline.errors import SettingsError
 from hookline.settings.check import check_secrets, problems
@@ -35,8 +36,7 @@ class _NotYet(SettingsError):
         self.seconds = seconds
 
 
-@dataclass
-class _Source:
+class _Source(msgspec.Struct):
     """The files behind the settings in use."""
 
     path: Path

@@ -1,10 +1,10 @@
 """[senders.NAME]: who sends us webhooks, and what becomes of them."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
 from pydantic import (
     AfterValidator,
     ByteSize,
