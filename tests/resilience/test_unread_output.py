@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -10,7 +11,8 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from hookline import send_many, send_webhook
-from hookline.telemetry import output
+from hookline.ledger.transitions import Transition
+from hookline.telemetry import logs, output
 from hookline.worker.launch import gevent_command
 from tests.support.inbound import request, sender_toml, signed
 from tests.support.ledger import lane_state
@@ -103,3 +105,18 @@ def test_leaving_the_fast_path_is_logged_once(deploy, start_worker):
     for n in range(3):
         send_webhook.delay("shop", n).get(30)
     assert worker.output.count("task_prerun signal has a listener") == 1
+
+
+def test_transitions_are_written_in_whole_lines_that_no_other_process_can_split(monkeypatch):
+    writes, due = [], []
+    monkeypatch.setattr(logs.stdout, "write", writes.append)
+    writer = logs.TransitionWriter(due.append)
+    ids = [*map(str, range(50)), "long" * select.PIPE_BUF, *map(str, range(50))]
+    for id in ids:
+        writer(Transition("accepted", id, "billing", None, "pending"))
+    [flush] = due
+    flush()
+    assert [json.loads(line)["event_id"] for each in writes for line in each.splitlines()] == ids
+    assert all(each.endswith(b"\n") for each in writes)
+    assert all(len(each) <= select.PIPE_BUF or each.count(b"\n") == 1 for each in writes)
+    assert len(writes) < len(ids) / 2
