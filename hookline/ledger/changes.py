@@ -6,6 +6,7 @@ repeats work and loses none.
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -17,6 +18,7 @@ import msgspec
 from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
+from hookline.ledger.marks import delivered_mark
 from hookline.ledger.records import Record, State, decode_record, ref_of
 from hookline.ledger.set_aside import UNREADABLE
 from hookline.ledger.shards import Shards, Subject
@@ -31,6 +33,7 @@ _CONFIRM_TURNS = 3
 #: The sorted sets that list changed records. A record may be in both.
 _SETS = ("changed", "ended")
 
+_is_digest = re.compile("[0-9a-f]{32}").fullmatch
 _decode_refs = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 
 _Item = TypeVar("_Item")
@@ -243,17 +246,17 @@ def _confirm_delivered(db: Database, archive: str, changes: list[Change]) -> lis
     delivered = State.DELIVERED
     plain: list[Change] = []
     others: list[Change] = []
-    copies = []
+    copies: list[object] = []
     for change in changes:
         r = change.record
-        if r.state is not delivered or r.ordering_key or r.erased:
+        if r.state is not delivered or r.ordering_key or r.erased or not _is_digest(r.digest):
             others.append(change)
             continue
         plain.append(change)
-        copies.append((
+        copies += (
             r.destination, r.event_id, r.lane.text, r.revision, r.ended_at, r.digest, r.has_body,
-            r.job,
-        ))  # fmt: skip
+            r.job or False, *delivered_mark(r),
+        )  # fmt: skip
     left = db.run(_CONFIRM_DELIVERED, {"archive": archive, "copies": copies}) if copies else ()
     return others + [plain[place] for place in left]
 

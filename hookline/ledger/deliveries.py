@@ -11,6 +11,7 @@ from itertools import chain, groupby
 from typing import Any, Literal, NamedTuple
 
 from hookline.errors import StoreUnavailable
+from hookline.ledger.bodies import read_bodies
 from hookline.ledger.database import Command, Database, RedisFull, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.lanes import Lanes, WaitingSet
@@ -196,7 +197,7 @@ class Deliveries(Subject):
 
     def bodies(self, records: Sequence[Record]) -> list[bytes | None]:
         """None where the payload has been dropped."""
-        return self._shards.ask(records, self._shards.of_record, _read_bodies)
+        return self._shards.ask(records, self._shards.of_record, read_bodies)
 
     def job_counts(self, job: str, since: int | None = None) -> dict[str, int]:
         """By state. It leaves out deliveries that ended before `since`, or over `retention` ago."""
@@ -291,11 +292,6 @@ def _read(db: Database, refs: list[str]) -> list[Record | None]:
     found = db.pipeline(("HGET", db.key("event", id), to) for to, _, id in parts)
     marks = find_marks(db, [ref for ref, whole in zip(refs, found, strict=True) if not whole])
     return [decode_record(packed) if packed else next(marks) for packed in found]
-
-
-def _read_bodies(db: Database, records: list[Record]) -> list[bytes | None]:
-    found = db.pipeline(("GET", db.key("body", f"{r.event_id}|{r.digest}")) for r in records)
-    return [body if record.has_body else None for record, body in zip(records, found, strict=True)]
 
 
 def _of_event(db: Database, event_id: str, scope: str) -> list[Record]:

@@ -84,7 +84,7 @@ KEYS = {
     "tenant_versions": "hash: tenant -> the version that it was last about to be given",
     "tenant_uids": "hash: a tenant's uid -> its id",
     "deleted_tenants": "sorted set: deleted tenants, by when their data is next purged",
-    "former_tenants": "sorted set: every deleted tenant's scope, so that no restore revives it",
+    "former_tenants": "sorted set: a digest of each deleted tenant, so that no restore revives it",
     "event_types": "hash: name -> its entry in the catalogue of event types",
     "event_type_names": "sorted set: the names in `event_types`, in order",
     # Receiving and indexing.

@@ -24,6 +24,8 @@ LEASE_TIME = 10_000
 #: The leases that a lane is offered in one round when many wait. Reading and writing the lane costs
 #: Redis as much as one delivery does.
 ROUND_SIZE = 16
+#: The payloads that come with a batch of leases. A larger batch is worth a second round trip.
+_REPLY_BYTES = 4096
 
 _LEASE = Script("lease")
 _RENEW = Script("renew")
@@ -155,7 +157,7 @@ class Leases(Subject):
             "only_first": only_first,
             "allowances": allowances or [Allowance(standing, count) for standing in Standing],
             "is_wary": is_wary,
-            "inline_bytes": INLINE_BYTES,
+            "inline_bytes": _REPLY_BYTES,
             "lease_time": LEASE_TIME,
         }
         db = self._shards.all[shard]

@@ -1,6 +1,7 @@
 """Marks: the few bytes that are left of an ended delivery. lua/lib/marks.lua has their layout."""
 
 from collections.abc import Iterator, Sequence
+from hashlib import sha1
 from typing import NamedTuple
 
 import msgspec
@@ -32,6 +33,16 @@ def read_mark(value: bytes) -> Mark:
     except msgspec.DecodeError:
         lane, job = msgspec.msgpack.decode(numbers), 0
     return Mark(ending // 4, State.DISCARDED if ending % 2 else State.DELIVERED, lane, job)
+
+
+def delivered_mark(record: Record) -> tuple[msgspec.Raw, msgspec.Raw]:
+    """Its mark's field and the start of its value, which take Lua several times as long to make.
+
+    They are MessagePack strings of 12 and 14 bytes, since Redis cannot decode the binary type.
+    """
+    field = sha1(record.ref.encode(), usedforsecurity=False).digest()[:12]
+    start = ((record.ended_at or 0) * 4).to_bytes(6) + bytes.fromhex(record.digest[:16])
+    return msgspec.Raw(b"\xac" + field), msgspec.Raw(b"\xae" + start)
 
 
 def bucket_of(field: bytes, bucket_count: int) -> int:

@@ -67,15 +67,25 @@ local function load_mark(ref)
   }
 end
 
--- Returns true if the ref had no mark before.
-local function write_mark(record, lane_number, job_number, ref)
-  local bucket, field = place_of_mark(ref or ref_of(record))
-  local digest = record.digest
-  if record.is_filtered then digest = 'ffffffffffffffff' end
+-- The first 14 bytes of the record's mark.
+local function start_of_mark(record)
+  local digest = record.is_filtered and 'ffffffffffffffff' or record.digest
   local ending = record.ended_at * 4 + (record.state == 'discarded' and 1 or 0)
     + (record.erased and 2 or 0)
-  local value = struct.pack('>I6I4I4',
+  return struct.pack('>I6I4I4',
     ending, tonumber(digest:sub(1, 8), 16) or 0, tonumber(digest:sub(9, 16), 16) or 0)
+end
+
+-- Returns true if the ref had no mark before. The record may bring its `mark_field` and
+-- `mark_start` ready made.
+local function write_mark(record, lane_number, job_number, ref)
+  local field, bucket = record.mark_field, nil
+  if field then
+    bucket = bucket_key(bucket_of((struct.unpack('>I4', field))))
+  else
+    bucket, field = place_of_mark(ref or ref_of(record))
+  end
+  local value = (record.mark_start or start_of_mark(record))
     .. (job_number and pack(lane_number, job_number) or pack(lane_number))
   return call('HSET', bucket, field, value) == 1
 end
