@@ -32,7 +32,7 @@ def whats_missing() -> str | None:
         return None
     shards = current_ledger().shards
     names = sorted({lane.name for lane in configured_lanes() if shards.is_left_out(lane)})
-    text = f"This leaves out {len(gaps)} of {shards.count} shards, so totals are too low."
+    text = f"This leaves out {len(gaps)} of {shards.count} shards, so totals may be too low."
     if names:
         more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
         text += f" They hold {', '.join(names[:_NAMED])}{more}."

@@ -104,7 +104,12 @@ class RedisCluster:
                 and all(self._replicas_known_to(node) >= len(links) for node in running)
             )
 
-        eventually(is_settled, timeout=90, interval=0.1)
+        def is_known_to_be_settled():
+            # A replica refuses CLUSTER commands while it loads its primary's snapshot.
+            with suppress(redis.BusyLoadingError, redis.TimeoutError):
+                return is_settled()
+
+        eventually(is_known_to_be_settled, timeout=90, interval=0.1)
 
     def _replicas_known_to(self, node):
         flags = (line.split()[2] for line in node.ask("CLUSTER", "NODES").splitlines())
