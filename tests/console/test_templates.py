@@ -234,6 +234,9 @@ def test_every_branch_of_every_template_renders(configure, console, unrendered, 
         audit.record("pause", {"filter": {"destination": "crm"}, "unfinished": True})
     console.crawl()
     assert current_ledger().incidents.count_open() > 0
+    with monkeypatch.context() as patch:
+        patch.setattr(rendering, "whats_missing", lambda: "This leaves out 4 of 12 shards.")
+        assert "leaves out 4 of 12" in console.get("/").text
     assert console.get("/nowhere").status_code == 404
     configure(DESTINATIONS + SHOP + SQLITE)
     the_archives_views(console, monkeypatch)
