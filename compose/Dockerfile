@@ -5,7 +5,7 @@ WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY hookline hookline
 # Add the packages that your handlers import to this line.
-RUN /opt/hookline/bin/pip install --no-cache-dir ".[algolia,aws,flower,otel,postgres]"
+RUN /opt/hookline/bin/pip install --no-cache-dir ".[algolia,aws,django,flower,otel,postgres]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp hookline

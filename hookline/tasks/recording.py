@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextvars import Context
 from functools import cache, partial
+from typing import TypeVar
 
 from hookline.batching import Batcher, Turns
 from hookline.errors import StoreUnavailable
@@ -21,6 +23,7 @@ _BATCH = 200
 
 #: The context is that of a task that waits. Its transition is logged there, where its span is.
 Ended = tuple[Lease, Result, Context | None]
+_Reply = TypeVar("_Reply")
 
 
 def _record(ended: list[Ended]) -> None:
@@ -41,14 +44,18 @@ def _record(ended: list[Ended]) -> None:
             context.run(transitions.log_transition, name, record, envelope)
 
 
-def _record_at_last(ended: list[Ended]) -> list[None]:
+def _at_last(call: Callable[[], _Reply]) -> _Reply:
     """Waits out any outage, because dropping a result would repeat its attempt."""
     while True:
         try:
-            _record(ended)
-            return [None] * len(ended)
+            return call()
         except StoreUnavailable:
             time.sleep(0.1)
+
+
+def _record_at_last(ended: list[Ended]) -> list[None]:
+    _at_last(partial(_record, ended))
+    return [None] * len(ended)
 
 
 def _record_or_leave(overdue: Batcher[Ended, None], ended: list[Ended]) -> list[None]:
@@ -76,6 +83,6 @@ def _turns() -> Turns:
 def recorder_of(shard: int) -> Batcher[Ended, None]:
     """It takes a lease of that shard with its result."""
     patient = Batcher(_record_at_last, most=_BATCH)
-    if current_ledger().shards.count == 1:
+    if _at_last(lambda: current_ledger().shards.count) == 1:  # a pool's child connects only now
         return patient
     return Batcher(partial(_record_or_leave, patient), most=_BATCH, turns=_turns())

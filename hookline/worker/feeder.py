@@ -47,6 +47,8 @@ class Feeder:
         self._held: dict[bytes, Lease] = {}
         self._capacity = Capacity()
         self._is_full = False
+        #: The calls of `stop_serving` that are waiting. No shard is asked meanwhile.
+        self._stoppers: list[tuple[str, ...]] = []
         self._counting = BriefLock()
         self._wake = threading.Event()
 
@@ -91,6 +93,9 @@ class Feeder:
     def stop_serving(self, *queues: str) -> None:
         """Returns once every lease already asked for has been handed over."""
         with ExitStack() as stack:
+            # Locks are not fair. In an outage, the feeder would take its own again without end.
+            self._stoppers.append(queues)
+            stack.callback(self._stoppers.remove, queues)
             for shard in self._shards:
                 stack.enter_context(shard.feeding)
             for queue in queues:
@@ -126,6 +131,8 @@ class Feeder:
         """Asks the shard to fill the free slots, or returns the seconds until there may be any."""
         if not self._consumers or worker_state.should_stop is not None:
             return POLL
+        if self._stoppers:
+            return PAUSE
         with self._counting:
             limits = self._capacity.offer(min(self._slots(), self._most_slots), time.monotonic())
             self._is_full = limits is None or limits.is_wary or bool(limits.skip_lanes)

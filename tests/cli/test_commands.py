@@ -92,7 +92,7 @@ def test_an_event_is_sent_followed_replayed_and_audited(start_worker, receiver):
     assert as_json("wait", "--id", "e", "--timeout", "30s")["delivered"] == 1
     totals = {"accepted": 1, "delivered": 1, "pending": 0, "dead": 0, "discarded": 0}
     assert totals.items() <= as_json("status").items()
-    assert as_json("status", "--job", "nightly") == totals
+    assert as_json("status", "--job", "nightly") == totals | {"filtered": 0}
     assert f"incident={letter['incident']}" in run("audit").stdout
 
 

@@ -94,4 +94,4 @@ def test_the_image_is_not_root_and_is_built_from_the_package_alone():
     assert "*" in ignored
     assert copied == {line[1:] for line in ignored if line.startswith("!")}
     extras = re.search(r'"\.\[(.+)\]"', dockerfile)[1].split(",")
-    assert set(extras) == project["optional-dependencies"].keys() - {"dev", "bench"}
+    assert set(extras) == project["optional-dependencies"].keys() - {"dev", "bench", "test"}
