@@ -30,6 +30,8 @@ _REQUEST_ERASURE = Script("request_erasure")
 _COPIES_PER_CALL, _READS_PER_CALL = 200, 320
 #: How many times a batch's confirmation waits for Redis's other clients.
 _CONFIRM_TURNS = 3
+#: The most calls at once.
+_CONNECTIONS = 16
 #: The sorted sets that list changed records. A record may be in both.
 _SETS = ("changed", "ended")
 
@@ -262,13 +264,16 @@ def _confirm_delivered(db: Database, archive: str, changes: list[Change]) -> lis
 
 
 @cache
-def _threads(pid: int, count: int) -> ThreadPoolExecutor:
+def _threads(pid: int) -> ThreadPoolExecutor:
     """They are kept, since starting them for each batch is slow. No pool survives a fork."""
-    return ThreadPoolExecutor(count, "hookline-changes")
+    return ThreadPoolExecutor(_CONNECTIONS, "hookline-changes")
 
 
 def _in_parts(
-    call: Callable[[list[_Item]], _Reply], items: list[_Item], size: int, connections: int = 16
+    call: Callable[[list[_Item]], _Reply],
+    items: list[_Item],
+    size: int,
+    connections: int = _CONNECTIONS,
 ) -> list[_Reply]:
     """Makes a call for each `size` items, several at once, and returns the replies in order.
 
@@ -278,9 +283,11 @@ def _in_parts(
     parts = [items[start : start + size] for start in range(0, len(items), size)]
     if len(parts) < 2 or connections < 2:
         return list(map(call, parts))
-    calls = [_threads(os.getpid(), connections).submit(call, part) for part in parts]
+    each = math.ceil(len(parts) / connections)
+    runs = [map(call, parts[start : start + each]) for start in range(0, len(parts), each)]
+    calls = [_threads(os.getpid()).submit(list, run) for run in runs]
     wait(calls)
-    return [each.result() for each in calls]
+    return [reply for run in calls for reply in run.result()]
 
 
 def _copy_binding(db: Database, archive: str) -> None:

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from itertools import count
 
 from hookline.archive import find_archive
 from hookline.archive.archive import Archive
@@ -33,6 +34,8 @@ PAUSE = 0.25
 LAST_COPY = 2
 #: Seconds for which copying may fail before that pages. A database's failover takes less.
 PAGE_AFTER = 300
+#: Batches between two searches of all objects for garbage.
+FULL_COLLECTION_STEPS = 1000
 
 ARCHIVE_DOWN = Condition(
     name="archive-down",
@@ -53,7 +56,11 @@ class Archiver:
 
     def run(self) -> None:
         threading.Thread(target=self._hold_role, daemon=True).start()
-        while not self.is_stopping:
+        for step in count():
+            if self.is_stopping:
+                break
+            # SQLAlchemy leaves a few cycles in each batch, and now there is little else to walk.
+            gc.collect(1 if step % FULL_COLLECTION_STEPS else 2)
             next_at = time.monotonic() + PAUSE
             try:
                 more = self._step()
@@ -108,7 +115,7 @@ def main(owner: str) -> None:
     log_as_json()
     archiver = Archiver(owner)
     signal.signal(signal.SIGTERM, lambda *_: setattr(archiver, "is_stopping", True))
-    # A batch makes thousands of objects and no cycles, and each collection would walk them all.
+    # A batch makes thousands of objects, and a collection during it would walk them all.
     gc.freeze()
     gc.set_threshold(200_000)
     archiver.run()
