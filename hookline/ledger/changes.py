@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from hookline.errors import StoreUnavailable
+from hookline.ledger.bodies import read_bodies
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.marks import delivered_mark
@@ -150,9 +151,9 @@ class Changes(Subject):
         """Also returns what is left of `max_bytes`."""
         changes: list[Change] = []
         # By payload, the changes that need it. The deliveries of one event share theirs.
-        wanted: dict[bytes, list[Change]] = {}
+        wanted: dict[tuple[str, str], list[Change]] = {}
         kept: dict[str, bool] = {}
-        bodies, discarded = db.key("body", ""), State.DISCARDED
+        discarded = State.DISCARDED
         for packed in _oldest_records(db, count, min_age):
             try:
                 record = decode_record(packed)
@@ -165,8 +166,7 @@ class Changes(Subject):
             is_kept = is_kept and not record.erased and record.state is not discarded
             change = Change(record, packed, not is_kept)
             if is_kept and record.has_body and not _is_in(archive, record):
-                # redis-py is slower at encoding it.
-                key = f"{bodies}{record.event_id}|{record.digest}".encode()
+                key = record.event_id, record.digest
                 if sharing := wanted.get(key):
                     sharing.append(change)
                 elif (max_bytes := max_bytes - record.size) < 0 and changes:
@@ -174,7 +174,8 @@ class Changes(Subject):
                 else:
                     wanted[key] = [change]
             changes.append(change)
-        found = _in_parts(lambda some: db.command("MGET", *some), list(wanted), _READS_PER_CALL)
+        owners = [sharing[0].record for sharing in wanted.values()]
+        found = _in_parts(lambda some: read_bodies(db, some), owners, _READS_PER_CALL)
         for sharing, payload in zip(wanted.values(), chain.from_iterable(found), strict=True):
             for change in sharing:
                 change.payload = payload
