@@ -83,7 +83,7 @@ Most changes are used within about a second. These wait:
   too, and so does a new process's `publish` if a subscription is missing. If a tool may take
   longer, have it rename a new file into place.
 - A `redis_url` or `key_prefix` that leads to other data waits for a
-  [restart](../how-to/moving.md#changing-redis_url-without-a-move). A new login or address for the
+  [restart](../how-to/backup.md#changing-redis_url-without-a-move). A new login or address for the
   same Redis is followed.
 - A new `environment` waits for
   [`hookline adopt`](../how-to/deployment.md#one-redis-one-deployment).

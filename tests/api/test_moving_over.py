@@ -10,8 +10,8 @@ from tests.support.api import TENANTS
 
 
 def test_the_manuals_script_keeps_ids_secrets_and_headers(token, start_api, configure, client_for):
-    first_example, mounting = (block.content for block in blocks("docs/how-to/api.md", "python"))
-    [script] = (block.content for block in blocks("docs/how-to/move-from-svix.md", "python"))
+    examples = blocks("docs/reference/api.md", "python")
+    first_example, mounting, script = (block.content for block in examples)
     exec(mounting, {})
     server = start_api()
     exec(first_example.replace("http://127.0.0.1:8480", server.url), {"TOKEN": token})

@@ -5,7 +5,6 @@ import stat
 import threading
 import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +12,7 @@ from hookline import HooklineError, NotFound, dlq, operations, send_many
 from hookline.dlq import Filter
 from hookline.ledger import current_ledger
 from hookline.operations import audit
+from tests.docs.pages import blocks
 from tests.support.ledger import also_on_cluster, lane_id
 from tests.support.waiting import eventually
 
@@ -262,8 +262,8 @@ def test_the_manuals_python_example_runs(start_worker, capsys):
     start_worker()
     send(["refused"])
     eventually(dlq.count)
-    manual = (Path(__file__).parents[2] / "docs/how-to/operating.md").read_text("utf-8")
-    exec(manual.split("```python")[1].split("```")[0], {})
+    [example] = blocks("docs/reference/commands.md", "python")
+    exec(example.content, {})
     assert "refused The receiver refused our credentials" in capsys.readouterr().out
     assert audit.entries()[0].actor == "key-rotation"
 

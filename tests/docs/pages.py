@@ -18,7 +18,15 @@ _LEAD = re.compile(r"(\$ )?(\w+=\S* )*(\S*python3? -m |docker compose (exec|run)
 
 
 def tokens(page):
-    return MarkdownIt().enable("table").parse((ROOT / page).read_text("utf-8"))
+    """Those of a whole page, or of one section if it is named as in `docs/page.md#anchor`."""
+    path, _, anchor = str(page).partition("#")
+    parsed = MarkdownIt().enable("table").parse((ROOT / path).read_text("utf-8"))
+    if not anchor:
+        return parsed
+    headings = _headings(parsed)
+    start = headings[anchor]
+    ends = [at for at in headings.values() if at > start and parsed[at].tag <= parsed[start].tag]
+    return parsed[start : min(ends, default=None)]
 
 
 def blocks(page, *languages):
@@ -52,8 +60,12 @@ def links(page):
 
 
 def anchors(page):
-    """As GitHub makes them from headings."""
-    found, parsed = set(), tokens(page)
+    return set(_headings(tokens(page)))
+
+
+def _headings(parsed):
+    """Each heading's position by its anchor, as GitHub makes those."""
+    found = {}
     for at, token in enumerate(parsed):
         if token.type == "heading_open":
             text = "".join(child.content for child in parsed[at + 1].children)
@@ -61,5 +73,5 @@ def anchors(page):
             repeats = 0
             while anchor in found:
                 anchor = f"{slug}-{(repeats := repeats + 1)}"
-            found.add(anchor)
+            found[anchor] = at
     return found

@@ -10,14 +10,14 @@ from hookline import settings
 from tests.docs.pages import PAGES, SHELL, blocks, commands
 from tests.docs.world import World, parse, runs_on
 
-#: Pages whose Python is run, with assertions, by these other tests.
+#: Pages and sections whose Python is run, with assertions, by these other tests.
 PYTHON_RUN_BY = {
-    "docs/how-to/api.md": "tests/api/test_moving_over.py",
-    "docs/how-to/move-from-svix.md": "tests/api/test_moving_over.py",
-    "docs/how-to/operating.md": "tests/dlq/test_dead_letters.py",
+    "docs/reference/api.md": "tests/api/test_moving_over.py",
+    "docs/reference/commands.md": "tests/dlq/test_dead_letters.py",
     "docs/how-to/outbox.md": "tests/docs/test_outbox.py",
-    "docs/how-to/recipes.md": "tests/docs/test_recipes.py",
-    "docs/how-to/replace-a-task.md": "tests/docs/test_recipes.py",
+    "docs/how-to/recipes.md#airflow": "tests/docs/test_recipes.py",
+    "docs/how-to/recipes.md#pandas": "tests/docs/test_recipes.py",
+    "docs/how-to/recipes.md#replace-a-hand-written-celery-task": "tests/docs/test_recipes.py",
     "docs/how-to/testing.md": "tests/testing_kit/test_fixtures.py",
 }
 #: The tutorial starts its own deployment, and test_tutorial.py follows it step by step.
@@ -26,10 +26,12 @@ RUN_HERE = [page for page in PAGES if page != "docs/tutorial.md"]
 
 def examples(page):
     """In the page's order: Python as text, and commands as lists."""
+    parts = [part for part in PYTHON_RUN_BY if part.partition("#")[0] == page]
+    run_elsewhere = [block.map for part in parts for block in blocks(part, "python")]
     for block in blocks(page, "python", *SHELL):
         if block.info.strip() in SHELL:
             yield from commands(block.content)
-        elif page not in PYTHON_RUN_BY:
+        elif block.map not in run_elsewhere:
             yield block.content
 
 

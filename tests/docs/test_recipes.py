@@ -12,8 +12,12 @@ from tests.docs.pages import blocks
 from tests.docs.world import World
 
 CRON, SEND_AND_WAIT = [block.content for block in blocks("docs/how-to/recipes.md", "sh")]
-AIRFLOW, PANDAS = (block.content for block in blocks("docs/how-to/recipes.md", "python"))
-OLD_TASK, NEW_TASK = (block.content for block in blocks("docs/how-to/replace-a-task.md", "python"))
+[AIRFLOW] = (block.content for block in blocks("docs/how-to/recipes.md#airflow", "python"))
+[PANDAS] = (block.content for block in blocks("docs/how-to/recipes.md#pandas", "python"))
+OLD_TASK, NEW_TASK = (
+    block.content
+    for block in blocks("docs/how-to/recipes.md#replace-a-hand-written-celery-task", "python")
+)
 
 # Calling a task runs it at once, with the run's id if it asks, and a sensor is poked until true.
 AIRFLOW_STANDIN = """

@@ -27,7 +27,7 @@ from tests.docs.pages import blocks, rehost
 from tests.support.inbound import SECRET, signed
 from tests.support.waiting import eventually
 
-PAGE = "docs/how-to/search-recipes.md"
+PAGE = "docs/how-to/search.md#index-github-shopify-or-stripe"
 GITHUB, SHOPIFY, STRIPE = (block.content for block in blocks(PAGE, "toml"))
 [FETCH] = [block.content for block in blocks(PAGE, "python")]
 [README] = [b.content for b in blocks("README.md", "toml") if "[senders." in b.content]

@@ -1,7 +1,7 @@
 -- Outcome events. lib/ending.lua includes this on first use, which is never if none is configured.
 --
 -- An outcome event is stored as a received one is: one record for each route that takes its type.
--- docs/reference/outcomes.md describes its payload. The key `outcome_routes` holds a map from each type to a
+-- docs/how-to/outcomes.md describes its payload. The key `outcome_routes` holds a map from each type to a
 -- list of `OutcomeRoute` (ledger/records.py).
 local routes_by_type = unpack_value(outcome_routes)
 
