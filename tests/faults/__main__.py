@@ -101,7 +101,9 @@ def run(options, folder, stack):
         del os.environ[name]  # the run must never reach a real deployment
     os.environ["HOOKLINE_CONFIG"] = str(folder / "hookline.toml")
 
-    argv = launcher.command(lease=options.lease, without=options.without, FOLLOW_UP_AFTER=3000)
+    # Half of the tries at a page fail, so in most long runs one would reach a wait of a minute.
+    hurry = {"FOLLOW_UP_AFTER": 3000, "LONGEST_WAIT": 4}
+    argv = launcher.command(lease=options.lease, without=options.without, **hurry)
     parts = folder, trouble, argv
     if has_archive:
         site = enter(archive_faults.ArchivedSite(*parts, options=options, postgres=postgres))
@@ -115,22 +117,30 @@ def run(options, folder, stack):
         worker.wait_until_ready()
 
     began = time.monotonic()
+
+    def announce(step):
+        print(f"{time.monotonic() - began:6.1f} s: next, {step}", file=sys.stderr)
+
     with ThreadPoolExecutor() as background:
         sending = background.submit(load.send, events, 1 + sum(f.calm + f.length for f in plan))
         for fault in plan:
-            print(f"{time.monotonic() - began:6.1f} s: next, {fault.kind}", file=sys.stderr)
+            announce(fault.kind)
             site.suffer(fault)
+        announce("the last deliveries")
         sending.result()
     for pager in pagers:
         pager.fail_at_random(0)
     wait_until_drained(Queue.WEBHOOKS, patience=options.lease * 2 + 6)
     seconds = time.monotonic() - began
+    announce("the last pages")
     wait_until_drained(Queue.DEAD_LETTER, patience=0 if options.without else 90)
     if has_archive:
+        announce("the archive's last copies")
         with suppress(AssertionError):  # the verdict reports what is left
             eventually(lambda: not current_ledger().changes.backlog().count, timeout=60)
     exit_codes = [worker.stop() for worker in site.workers]
 
+    announce("the verdict")
     judge = ArchiveVerdict if has_archive else Verdict
     verdict = judge(events + site.extra, receiver.requests, site, sentry, pagerduty)
     if any(exit_codes):

@@ -15,6 +15,7 @@ from hookline import dlq, operations, send_many
 from hookline.archive import current_archive
 from hookline.archive.copying import ARCHIVER
 from hookline.ledger import current_ledger
+from hookline.ledger.records import Queue
 from tests.faults import archiver
 from tests.faults.faults import Site
 from tests.support.ledger import client, key
@@ -48,10 +49,20 @@ class ArchivedSite(Site):
         return event["event_id"]
 
     def _deliver_one(self):
-        """Proves that deliveries go on. Returns the ref."""
-        ref, deliveries = f"steady|{self._send('steady')}", current_ledger().deliveries
-        eventually(lambda: deliveries.get(ref).state == "delivered", self._options.lease + 30)
-        return ref
+        """Proves that deliveries go on. Returns the ref.
+
+        It waits behind its lane's backlog, so the time allowed starts anew with each delivery.
+        """
+        ref, ledger = f"steady|{self._send('steady')}", current_ledger()
+
+        def delivered():
+            return ledger.stats.totals()[Queue.WEBHOOKS]["delivered"]
+
+        while True:
+            before = delivered()
+            if ledger.deliveries.get(ref).state == "delivered":
+                return ref
+            eventually(lambda: delivered() != before, self._options.lease + 30, 0.1)  # noqa: B023
 
     def _stay_unarchived(self, seconds):
         """Delivers meanwhile. True if the archive could not copy in all that time."""

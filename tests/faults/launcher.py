@@ -18,6 +18,7 @@ def _patch(lease, without, constants):
     from hookline.ledger import incidents, leases
     from hookline.paging import alarms
     from hookline.settings import load
+    from hookline.tasks import dead_letter
     from hookline.worker import capacity, consumer, feeder, maintenance
 
     constants |= {"LEASE_TIME": round(lease * 1000), "RENEWAL": lease / 10}
@@ -34,6 +35,7 @@ def _patch(lease, without, constants):
                 consumer,
                 unknown,
                 load,
+                dead_letter,
             )
             if hasattr(m, name)
         ]
