@@ -8,7 +8,6 @@ from hookline.errors import SettingsError
 from hookline.operations.policies import preview_target
 from hookline.settings import Target, check_secrets
 from hookline.settings.functions import load_function
-from hookline.settings.paging import Pagers
 from hookline.settings.route import table_of
 from hookline.settings.values import format_duration
 
@@ -65,12 +64,12 @@ def policies() -> Iterator[Finding]:
     slowest = {target.policy: target for target in sorted(targets, key=lambda t: t.timeout)}
     for name, target in sorted(slowest.items()):
         preview = preview_target(target, None)
-        if (room := len(preview.schedule)) < preview.max_attempts:
+        if (fitting := len(preview.schedule)) < preview.max_attempts:
             yield Finding(
                 "policies",
                 "warning",
                 f"{name} allows {preview.max_attempts} attempts, but its deadline "
-                f"of {format_duration(preview.max_elapsed)} leaves room for {room}",
+                f"of {format_duration(preview.max_elapsed)} leaves room for {fitting}",
                 f"Raise max_elapsed or shorten the waits; see `hookline policy {name}`.",
             )
         else:
@@ -79,9 +78,7 @@ def policies() -> Iterator[Finding]:
 
 
 def pagers() -> Iterator[Finding]:
-    paging = settings.current().paging
-    kinds = [kind for kind in Pagers.model_fields if kind != "pagerduty_url"]
-    if chosen := [kind for kind in kinds if getattr(paging, kind)]:
+    if chosen := settings.current().paging.pager_keys:
         yield Finding("paging", "ok", f"pages go through {', '.join(chosen)}")
     else:
         summary = "[paging] has no pager, so its pages are only lines in a worker's log"

@@ -28,13 +28,19 @@ class Pagers(Section):
         None, description="The CA bundle to trust in place of the usual. Unset: that of [paging]."
     )
 
+    @property
+    def pager_keys(self) -> list[str]:
+        """The keys that are set and each turn a pager on."""
+        keys = ("sentry_dsn", "pagerduty_key", "slack_url", "callable")
+        return [key for key in keys if getattr(self, key)]
+
 
 class OwnerPagers(Pagers):
     """[paging.owners.NAME]: the pagers that replace those of [paging] for one owner."""
 
     @model_validator(mode="after")
     def _check_someone_is_paged(self) -> Self:
-        if not (self.sentry_dsn or self.pagerduty_key or self.slack_url or self.callable):
+        if not self.pager_keys:
             raise ValueError(
                 "this owner has no pager; set sentry_dsn, pagerduty_key, slack_url or callable, "
                 "or remove the table to use the pagers of [paging]"

@@ -59,6 +59,13 @@ def test_a_missing_handler_its_unserved_queue_and_a_cramped_policy_are_named(con
     assert any("leaves room for 3" in warning for warning in found("warning"))
 
 
+def test_a_proxy_for_the_pagers_is_not_a_pager(configure):
+    configure('[paging]\nproxy = "http://127.0.0.1:3128"')
+    [finding] = doctor.settings_checks.pagers()
+    assert finding.level == "warning"
+    assert "has no pager" in finding.summary
+
+
 def test_the_oldest_overdue_event_is_named(configure):
     configure()
     send_many([{"destination": "https://hooks.example/x", "payload": 1}])
