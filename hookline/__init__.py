@@ -79,7 +79,10 @@ __all__ = [
 
 
 def _import(module: str) -> ModuleType:
-    """Imports with the garbage collector paused. Modules last, so searching them finds nothing."""
+    """Imports a module with the garbage collector paused.
+
+    What an import creates is never garbage, so collecting meanwhile would only waste time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

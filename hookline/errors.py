@@ -2,7 +2,7 @@
 
 
 class HooklineError(Exception):
-    """The base of all errors below."""
+    """The base class of Hookline's errors."""
 
 
 class SettingsError(HooklineError):

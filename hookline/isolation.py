@@ -10,9 +10,10 @@ _depth = 0
 
 
 class NotInOutbox(NotImplementedError):
-    """A call needs more than the test outbox has.
+    """A call needs a service that the test outbox does not replace.
 
-    It is no HooklineError, so that neither we nor the code under test take it for an outage.
+    This is not a HooklineError, so neither Hookline nor the code under test mistakes it for an
+    outage.
     """
 
     def __init__(self, needed: str) -> None:
@@ -33,7 +34,7 @@ def refuse_if_isolated(needed: str) -> None:
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """It holds for every thread."""
+    """Isolates the whole process, and not only the calling thread."""
     global _depth
     _depth += 1
     try:

@@ -12,7 +12,7 @@ from hookline.cli.bulk import Action, bulk_options, in_bulk
 from hookline.cli.dlq_filters import filtered
 from hookline.cli.output import Styled, counted, json_option, print_json, say
 from hookline.cli.partial import showing_what_answers
-from hookline.cli.show import met
+from hookline.cli.show import describe_outcome
 
 _REPLAY = Action("replay", "replayed", "dead letter")
 _DISCARD = Action("discard", "discarded", "dead letter", " Their payloads cannot be brought back.")
@@ -53,7 +53,10 @@ def list_(where: dlq.Filter, limit: int, cursor: int | None, count: bool, as_jso
                 d.destination,
                 d.source_job,
                 Styled(
-                    met(d.attempts[-1]) if d.attempts and d.cause != "flushed" else d.cause, "red"
+                    describe_outcome(d.attempts[-1])
+                    if d.attempts and d.cause != "flushed"
+                    else d.cause,
+                    "red",
                 ),
                 d.ended_at,
                 d.incident,

@@ -6,7 +6,7 @@ from hookline import operations
 from hookline.cli.log_filters import filtered
 from hookline.cli.output import Styled, json_option, print_json, say, table
 from hookline.cli.partial import showing_what_answers
-from hookline.cli.show import STATE_STYLES, met
+from hookline.cli.show import STATE_STYLES, describe_outcome
 from hookline.operations import Delivery, LogFilter
 from hookline.operations.delivery_log import MAX_PAGE
 
@@ -51,5 +51,5 @@ def _row(delivery: Delivery) -> list[object]:
         delivery.source_job,
         Styled(delivery.state, STATE_STYLES[delivery.state]),
         len(delivery.attempts),
-        "filtered" if delivery.filtered else last and met(last),
+        "filtered" if delivery.filtered else last and describe_outcome(last),
     ]

@@ -66,8 +66,8 @@ def _print_history(
         raise NotFound(f"{event_id} came, but was turned away; have its sender redeliver it")
 
 
-def met(attempt: AttemptMade) -> str:
-    return wording.met(attempt.status_class, attempt.status, attempt.reason)
+def describe_outcome(attempt: AttemptMade) -> str:
+    return wording.describe_outcome(attempt.status_class, attempt.status, attempt.reason)
 
 
 def _draw(delivery: Delivery) -> None:
@@ -122,7 +122,7 @@ def _attempt_row(attempt: AttemptMade) -> list[object]:
         attempt.attempt,
         attempt.at,
         format_duration(attempt.duration_ms / 1000),
-        Styled(met(attempt), "green" if attempt.status_class == "success" else "red"),
+        Styled(describe_outcome(attempt), "green" if attempt.status_class == "success" else "red"),
         "; ".join(filter(None, details)),
     ]
 

@@ -21,7 +21,8 @@ def bind(*, replace: bool = False) -> None:
     """Binds the ledger to this environment and records the settings, unless another one has it."""
     now, deployment = settings.current(), current_ledger().deployment
     if deployment.bind(now.environment, replace=replace) == now.environment:
-        # A name in the outline counts as adopted. A worker that sends nothing must not adopt one.
+        # Recording the outline accepts its destination names for good. A worker that sends no
+        # webhooks has not checked those names, so check them here.
         if replace or not _objection_to_names(now.destinations):
             deployment.set_outline(outline(now))
         for name in now.policies:
@@ -55,7 +56,7 @@ def _objection_to_names(names: Collection[str]) -> str | None:
     """
     ledger = current_ledger()
     for name in sorted(set(names) - ledger.deployment.destination_names()):
-        # The first owner's destination, while it exists, can be moved into the file.
+        # A name's first run-time destination can be moved into the file while it still exists.
         if ledger.destinations.latest_generation(name) > bool(ledger.destinations.get(name)):
             return (
                 f"destinations.{name} has the name of a run-time destination that was removed, "

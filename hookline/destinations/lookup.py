@@ -58,10 +58,8 @@ def revision() -> object:
 
 def destination_named(name: str) -> Destination | None:
     """Looks in the settings first, so Redis is read only for a name that is not there."""
-    if (destination := settings.current().destinations.get(name)) is not None:
-        return destination
-    added = registry.recent().get(name)
-    return added.destination() if added else None
+    found = _lane_and_destination(name)
+    return found[1] if found else None
 
 
 def destination_names() -> list[str]:
@@ -90,7 +88,7 @@ def find_destination(name: str) -> tuple[LaneId, Destination] | None:
     """Like `target_of`, it reads the settings and the registry again before returning None."""
     if found := _lane_and_destination(name):
         return found
-    _catch_up(LaneId.destination(name))
+    _reload(LaneId.destination(name))
     return _lane_and_destination(name)
 
 
@@ -151,14 +149,14 @@ def target_of(lane: LaneId) -> Target | None:
     try:
         if (target := _find(lane)) is not None:
             return target
-        _catch_up(lane)
+        _reload(lane)
         return _find(lane)
     except StoreUnavailable as error:
         current_ledger().shards.do_without_first(error)
         return None
 
 
-def _catch_up(lane: LaneId) -> None:
+def _reload(lane: LaneId) -> None:
     reread_settings(older_than=0)
     if lane.tenant:
         tenant_cache.latest(lane.tenant)
@@ -192,7 +190,7 @@ def owner_of(target: Target | None) -> str:
 
 
 def internal_senders() -> dict[str, Sender]:
-    """The senders that stand for change capture and reconcile, by names such as "cdc:products"."""
+    """The built-in senders of change capture and reconcile, by names such as "cdc:products"."""
     return _internal_senders_of(settings.current())
 
 

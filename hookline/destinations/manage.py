@@ -18,7 +18,7 @@ from hookline.destinations.stored import StoredDestination, decode, encode, vali
 from hookline.errors import InvalidDestination, NotFound
 from hookline.ledger import LaneId, current_ledger
 from hookline.pipeline.urls import parse_url
-from hookline.settings.values import NAME, parse_duration
+from hookline.settings.values import NAME, NAME_RULE, parse_duration
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -51,7 +51,7 @@ def add(name: str, url: str, *, secret: str | None = None, **fields: Any) -> str
 
 
 def change(name: str, **fields: Any) -> None:
-    """Sets these keys. None puts one back to its default. Pending deliveries follow."""
+    """Sets these keys, or resets those given as None. Pending deliveries use the new values."""
 
     def merge(old: StoredDestination | None) -> StoredDestination:
         old = _existing(name, old)
@@ -63,7 +63,7 @@ def change(name: str, **fields: Any) -> None:
 def rotate_secret(
     name: str, secret: str | None = None, *, overlap: float | str | timedelta = "24h"
 ) -> str:
-    """Returns the new secret. Earlier ones sign beside it for `overlap` at most."""
+    """Returns the new secret. Earlier secrets keep signing too, for at most `overlap` more."""
     secret = new_secret() if secret is None else secret
     seconds = _overlap_seconds(overlap)
 
@@ -116,7 +116,7 @@ def _update(
 ) -> None:
     check_name(name)
     reread_settings(older_than=0)
-    while True:  # until no one else has changed it in between
+    while True:  # compare and swap: start again if another process changed it first
         old = current_ledger().destinations.get(name)
         if name in settings.current().destinations and not (old and action == "remove"):
             raise InvalidDestination(f"{name} is in {settings.settings_path()}; edit it there")
@@ -138,9 +138,7 @@ def _update(
 
 def check_name(name: object) -> None:
     if not isinstance(name, str) or not NAME.fullmatch(name):
-        raise InvalidDestination(
-            "a name is up to 100 letters, digits and _ . -, and starts with a letter or digit"
-        )
+        raise InvalidDestination(NAME_RULE)
 
 
 def check_policy(new: StoredDestination, old: StoredDestination | None) -> None:

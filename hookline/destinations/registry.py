@@ -45,7 +45,7 @@ class Registry:
                 raise StoreUnavailable(self._failure[1])
             if self._asked_at <= called_at:
                 try:
-                    self._catch_up()
+                    self._read_changes()
                 except StoreUnavailable as error:
                     self._failed_at = time.monotonic()
                     self._failure = settings.current(), str(error)
@@ -53,7 +53,10 @@ class Registry:
             return self._added
 
     def verified(self) -> dict[str, StoredDestination]:
-        """As `latest`, but while the first shard is down the others may vouch for the last copy."""
+        """Like `latest`, but also works while the first shard is down.
+
+        The cached copy is then returned, if the other shards confirm that nothing has changed.
+        """
         try:
             return self.latest()
         except StoreUnavailable:
@@ -67,7 +70,7 @@ class Registry:
                 return added
             raise
 
-    def _catch_up(self) -> None:
+    def _read_changes(self) -> None:
         asked_at, now = time.monotonic(), settings.current()
         version, records, complete = current_ledger().destinations.changes_since(
             self._version if now is self._settings else None
@@ -86,10 +89,10 @@ class Registry:
         """Makes the next lookup read Redis, so that this process sees its own change at once."""
         self._asked_at = self._failed_at = -math.inf
 
-    def unlock(self) -> None:
+    def reset_lock(self) -> None:
         """Replaces the lock after a fork, since the thread that held it is not in the child."""
         self._reading = threading.Lock()
 
 
 registry = Registry()
-os.register_at_fork(after_in_child=registry.unlock)
+os.register_at_fork(after_in_child=registry.reset_lock)

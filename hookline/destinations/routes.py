@@ -1,4 +1,4 @@
-"""The lanes of a sender's routes: all of one sender's, and those whose route has gone."""
+"""Finding the lanes of a sender's routes, including routes that were renamed or removed."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -56,9 +56,10 @@ def total_of(sender: str, lanes: Sequence[Lane]) -> Lane:
 
 
 def successor_of(lane: LaneId) -> Sender | None:
-    """For a route that is not in the settings: another of its sender's that feeds the same thing.
+    """The route that takes over a lane whose own route is no longer in the settings.
 
-    The lane's events are then tried under that route's settings, so a rename strands none.
+    It is a route of the same sender with the same handler, index or destination. The lane's events
+    are tried under its settings, so renaming a route leaves none of them stuck.
     """
     now = settings.current()
     if (sender := now.senders.get(lane.sender_name)) is None:
@@ -72,7 +73,7 @@ def successor_of(lane: LaneId) -> Sender | None:
 
 
 def _only_feed(routes: Sequence[Sender], queue: Queue) -> str | None:
-    """Infers what an older lane feeds, if only one handler or index uses its queue."""
+    """Infers what a lane feeds when it has not stored that, if there is only one candidate."""
     is_handled = queue is Queue.HANDLERS
     feeds = {route.feeds for route in routes if (route.handler if is_handled else route.index)}
     return feeds.pop() if len(feeds) == 1 else None

@@ -103,7 +103,7 @@ def check_keys(fields: dict[str, Any]) -> None:
 
 
 def causes_of(error: ValidationError) -> str:
-    """It quotes no value, since one may be a secret."""
+    """The error's causes as one line. It quotes no value, since one may be a secret."""
     causes = (f"{key_text(each['loc'])}: {each['msg']}" for each in error.errors()[:5])
     return "; ".join(cause.replace("Value error, ", "").lstrip(": ") for cause in causes)
 
@@ -111,7 +111,7 @@ def causes_of(error: ValidationError) -> str:
 def build(
     fields: dict[str, Any], kind: type[RuntimeDestination] = RuntimeDestination
 ) -> RuntimeDestination:
-    """Reads no file and no variable, whatever the fields say."""
+    """Validates the fields. "env:" and "file:" references are refused, and never read."""
     check_keys(fields)
     try:
         destination = kind.model_validate(fields)

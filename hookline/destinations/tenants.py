@@ -20,7 +20,7 @@ from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.tenants import TenantHash
 from hookline.settings import Settings
 
-#: Tenants and destinations, together, that one process keeps.
+#: How many tenants and destinations, counted together, one process caches.
 CACHED = 40_000
 #: A tenant's destination is disabled after this long with no success, or at a 410.
 DISABLE_AFTER = "5d"
@@ -60,7 +60,10 @@ class StoredTenant(msgspec.Struct, frozen=True):
 
 
 class TenantEndpoint(RuntimeDestination):
-    """Its owner reads the answers, so of private addresses it reaches only those of [tenants]."""
+    """A tenant's destination.
+
+    The tenant can read the responses, so it reaches only the private networks under [tenants].
+    """
 
     #: A customer reads this, and cannot change the settings.
     private_address_advice: ClassVar[str] = "use one that can be reached from the internet"
@@ -136,13 +139,13 @@ class TenantCache:
         if (state := self._cached().get(name)) is None:
             return self.latest(name)
         if time.monotonic() - state.read_at > FRESH_FOR:
-            state.read_at = time.monotonic()  # so that other callers go on with it meanwhile
+            state.read_at = time.monotonic()  # so that other callers use the cached one meanwhile
             with suppress(StoreUnavailable):
                 return self.latest(name)
         return state
 
     def latest(self, name: str) -> TenantState | None:
-        """With every change made before this call. `name` is an id or a uid."""
+        """The tenant, with every change made before this call. `name` is an id or a uid."""
         return self.latest_of([name])[name]
 
     def latest_of(self, names: Collection[str]) -> dict[str, TenantState | None]:
@@ -166,7 +169,10 @@ class TenantCache:
         return states
 
     def verified(self, name: str) -> TenantState | None:
-        """For when the first shard is down: the last copy read, if it is surely the latest."""
+        """The cached tenant, if its own shard confirms that it is current.
+
+        Use this while the first shard is down.
+        """
         with suppress(StoreUnavailable):
             state = self._cached().get(name)
             if state and current_ledger().tenants.is_latest(state.scope, state.packed.version):
@@ -182,7 +188,7 @@ class TenantCache:
             while self._size > CACHED:
                 self._size -= _size_of(self._states.popitem(last=False)[1])
 
-    def unlock(self) -> None:
+    def reset_lock(self) -> None:
         """Replaces the lock after a fork, since the thread that held it is not in the child."""
         self._changing = threading.Lock()
 
@@ -198,4 +204,4 @@ def _size_of(state: TenantState | None) -> int:
 
 
 tenant_cache = TenantCache()
-os.register_at_fork(after_in_child=tenant_cache.unlock)
+os.register_at_fork(after_in_child=tenant_cache.reset_lock)

@@ -15,7 +15,7 @@ logger = logging.getLogger("hookline.worker")
 #: Seconds.
 UNKNOWN_GRACE = 1800.0
 _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 60.0
-#: The lanes that this process has said that it is holding.
+#: The unknown lanes that this process has already logged a warning about.
 _reported: set[LaneId] = set()
 
 
@@ -46,7 +46,10 @@ def note_unknown_lanes() -> None:
 
 
 def end_removed() -> None:
-    """Every worker runs this, since any one that knows a lane ends its grace period."""
+    """Makes dead letters of the events of lanes that are gone for good.
+
+    Every worker runs this, because a lane is no longer unknown once any worker has its settings.
+    """
     ledger = current_ledger()
     for id, since in ledger.deployment.unknown_lanes().items():
         if target_of(id) or not ((lane := ledger.lanes.get(id)) and lane.pending):

@@ -8,20 +8,22 @@ from hookline import settings
 from hookline.destinations.lookup import reread_settings
 from hookline.ledger import current_ledger
 from hookline.settings.load import time_until_steady
-from hookline.settings.outline import KeyPath, outline, sign_of_a_cut
+from hookline.settings.outline import KeyPath, outline, sign_of_truncation
 
 logger = logging.getLogger("hookline.settings")
 
 
 def wait_for_whole_file(matters: Callable[[KeyPath], bool], *, sends: bool = False) -> None:
-    """A new process has no earlier settings to compare its file with, so it uses the ledger's.
+    """Waits while the settings file looks truncated.
 
-    It waits only for the keys that matter to it, and asks Redis only if the file has just changed.
+    A new process has no earlier settings to compare the file with, so it uses the outline in the
+    ledger. It compares only the keys for which `matters` is true, and reads Redis only if the file
+    has just changed.
     """
     path, began, logged = settings.settings_path(), time.monotonic(), False
     while time_until_steady(path, began) and (earlier := current_ledger().deployment.outline()):
         before, after = (set(filter(matters, it)) for it in (earlier, outline(settings.current())))
-        sign = sign_of_a_cut(before, after, sends=sends)
+        sign = sign_of_truncation(before, after, sends=sends)
         if not (sign and time_until_steady(path, began, sign)):
             return
         if not logged:

@@ -84,7 +84,7 @@ def dead_records(search: Search) -> Iterator[Record]:
 
 
 def _in_order(letters: Iterable[Record]) -> Iterator[Record]:
-    """Letters with an ordering key come last, in the order of sending and not of death."""
+    """Letters with an ordering key come last, in the order in which they were first sent."""
     keyed: list[tuple[float, str]] = []
     for batch in batched(letters, BATCH):
         keyed += [(p.own, p.record.ref) for p in current_ledger().dead_letters.positions(batch)]

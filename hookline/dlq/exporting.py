@@ -53,7 +53,7 @@ def _line(record: Record) -> bytes:
 
 @contextmanager
 def _opened(to: str | os.PathLike[str] | BinaryIO) -> Iterator[BinaryIO]:
-    """A file that was not written to its end is removed: it could be taken for a whole backup."""
+    """Opens the output. An incomplete file is removed, since it could pass for a full export."""
     if not isinstance(to, str | os.PathLike):
         yield to
         return

@@ -19,7 +19,7 @@ from hookline.operations.jobs import job_counts
 from hookline.operations.names import lane_named, one_url
 from hookline.pipeline.outcome import StatusClass
 
-#: What a letter's last attempt met. "none" is for one that died untried.
+#: The status class of a letter's last attempt. "none" is for a letter that was never tried.
 CLASSES = (*(c.value for c in StatusClass if c is not StatusClass.SUCCESS), "none")
 
 _STRIDE = 1000
@@ -38,7 +38,8 @@ class Filter(DeliveryFilter, frozen=True, kw_only=True):
         """
         if self.through is not None:
             return self
-        # These name their own shards, and counting or walking them fails if one of those is down.
+        # These filters name their own shards, so other shards may be down. If one of their own is
+        # down, counting or walking the letters fails anyway.
         is_local = self.destination or self.incident or self.refs
         with allowing({} if is_local else None):
             last = current_ledger().dead_letters.find(Group(), 1, newest_first=True)
@@ -46,7 +47,7 @@ class Filter(DeliveryFilter, frozen=True, kw_only=True):
 
 
 class Search:
-    """A filter, checked and planned. A name that nothing has raises NotFound."""
+    """A validated filter and the plan for reading it. An unknown name raises NotFound."""
 
     def __init__(self, where: Filter) -> None:
         lane = None if where.destination is None else lane_named(where.destination)
@@ -145,7 +146,7 @@ def _check(where: Filter) -> None:
     if where.incident is not None and not get_incident(where.incident).destination:
         raise NotFound(
             f"incident {where.incident} has no dead letters of its own; "
-            "`hookline status` lists those that have"
+            "`hookline status` lists the incidents that do"
         )
 
 

@@ -28,7 +28,7 @@ def findings() -> Iterator[Finding]:
             yield _without_archive()
             return
         with archive.locked():
-            found = [*_lag(), *_room(archive)]
+            found = [*_lag(), *_space(archive)]
         used = _size(archive.space.used())
         yield from found or [Finding("archive", "ok", f"{archive.name} holds {used} and keeps up")]
     except ArchiveUnavailable as error:
@@ -63,14 +63,14 @@ def _lag() -> Iterator[Finding]:
         )
 
 
-def _room(archive: "Archive") -> Iterator[Finding]:
+def _space(archive: "Archive") -> Iterator[Finding]:
     wanted, space = settings.current().archive, archive.space
     used, limit = space.used(), space.limit(wanted.max_size, redis_memory())
     if limit is None:
         return
     fix = "Raise [archive] max_size, or lower its retention."
     if archive.path and limit < (wanted.max_size or SQLITE_MAX_SIZE):
-        fix = f"Free some room on the disk of {archive.path}."
+        fix = f"Free some space on the disk of {archive.path}."
     held = (current_ledger().now() - space.trimmed_to()) / 1000
     if used > limit:
         summary = f"it holds {_size(used)}, and its limit is {_size(limit)}"

@@ -24,16 +24,16 @@ def _findings(index: str) -> Iterator[Finding]:
 
     source, check = CdcSource(index), f"cdc {index}"
     with source.session() as db:
-        slot, doubts = None, []
+        slot, cautions = None, []
         try:
             slot = source.slot(db)
             tables = source.tables(db)
-            found, doubts = faults(source, db, tables), list(warnings(source, db, tables))
+            found, cautions = faults(source, db, tables), list(warnings(source, db, tables))
         except PreflightError as error:
             found = error.faults
     for fault in found:
         yield Finding(check, "problem", fault.cause, fault.fix)
-    for fault in doubts:
+    for fault in cautions:
         yield Finding(check, "warning", fault.cause, fault.fix)
     if slot is None or slot.lost:
         return

@@ -15,8 +15,7 @@ from hookline.settings.outline import section_digests
 
 def findings() -> Iterator[Finding]:
     if objection := objection_to_worker():
-        summary, _, fix = objection.partition("; ")
-        yield Finding("settings", "problem", summary, f"{fix[:1].upper()}{fix[1:]}.")
+        yield Finding.from_error("settings", objection)
     yield from _differing_workers()
     yield from _missing_policies()
     if unknown := sorted(map(str, current_ledger().deployment.unknown_lanes())):
@@ -34,10 +33,9 @@ def _differing_workers() -> Iterator[Finding]:
     workers: dict[str, dict[str, str]] = {
         name: json.loads(text)
         for name in ledger.workers.live(ledger.now())
-        # A worker of an earlier version reports a digest that cannot be compared.
-        if (text := reported.get(name, "")).startswith("{")
+        if (text := reported.get(name))
     }
-    # For a section that cannot be read here, the workers' most common value stands in.
+    # For a section that cannot be read here, expect the value that most workers report.
     counts = Counter(each for digests in workers.values() for each in digests.items())
     expected = dict(each for each, _ in reversed(counts.most_common()))
     expected |= section_digests(settings.current())

@@ -1,6 +1,6 @@
 """What one of `hookline doctor`'s checks reports."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
@@ -13,3 +13,9 @@ class Finding(msgspec.Struct, frozen=True):
     summary: str
     #: What to do about it, unless it is "ok".
     fix: str | None = None
+
+    @classmethod
+    def from_error(cls, check: str, message: str) -> Self:
+        """A problem, from a message of the form "what is wrong; how to fix it"."""
+        summary, _, fix = message.partition("; ")
+        return cls(check, "problem", summary, f"{fix[:1].upper()}{fix[1:]}.")

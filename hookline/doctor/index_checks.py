@@ -23,7 +23,7 @@ def findings() -> list[Finding]:
         if index.source and index.source.every:
             found.append(_schedule(name, index.source.every))
         else:
-            found += _exposed_senders(name, index)
+            found += _senders_that_may_lose_changes(name, index)
     return found
 
 
@@ -46,7 +46,7 @@ def _engine(name: str, index: Index) -> Finding:
     return Finding(f"index {name}", "ok", f"{index.engine} answers")
 
 
-def _exposed_senders(name: str, index: Index) -> Iterator[Finding]:
+def _senders_that_may_lose_changes(name: str, index: Index) -> Iterator[Finding]:
     for sender_name, sender in settings.current().routes.items():
         window = sender.redelivery_window
         if sender.index == name and window < index.recovery_time:
@@ -70,10 +70,10 @@ def _schedule(name: str, every: float) -> Finding:
     if late > _SLACK + (every if running else 0):
         summary = f"the periodic run is {format_duration(late)} overdue"
         if running:
-            return Finding(check, "warning", f"{summary}, and still at work", by_hand)
+            return Finding(check, "warning", f"{summary}, and still running", by_hand)
         return Finding(check, "problem", summary, "Start a worker: `hookline worker`.")
     if result is None or result.report is None:
-        return Finding(check, "ok", "the first periodic run is yet to end")
+        return Finding(check, "ok", "the first periodic run has not ended yet")
     report, ago = result.report, format_duration(max(0, now - result.at.timestamp()))
     summary = f"the last run, {ago} ago, repaired {report.written:,} and left {report.remaining:,}"
     if report.kept:
@@ -83,7 +83,7 @@ def _schedule(name: str, every: float) -> Finding:
             return Finding(check, "warning", summary, "Settle them with `hookline review`.")
         fix = (
             f"Nothing waits for review. `hookline reconcile {name}` lists what still differs, "
-            "and the next run files again whatever was discarded."
+            "and the next run reports any discarded items again."
         )
         return Finding(check, "warning", summary, fix)
     return Finding(check, "ok", summary)

@@ -11,7 +11,7 @@ from hookline.sending.outbox.rows import NEW, age_of
 from hookline.sending.outbox.table import OutboxUnavailable, Table
 from hookline.settings.values import format_duration
 
-#: Lanes with held rows that are named for each database.
+#: The most lanes with held rows that are reported for one database.
 _LANES_SHOWN = 10
 
 

@@ -37,8 +37,7 @@ def _durable(node: Node) -> Iterator[Finding]:
     accepted, info = settings.current().accept_risks, node.info
     problems, risks = node.problems(accepted), node.risks()
     for problem in problems:
-        summary, _, fix = problem.partition("; ")
-        yield Finding("redis", "problem", summary, f"{fix[:1].upper()}{fix[1:]}.")
+        yield Finding.from_error("redis", problem)
     for name in sorted(risks.keys() & accepted):
         summary, _, fix = risks[name].partition("; ")
         yield Finding("redis", "warning", summary, f"accept_risks allows this. To end it, {fix}.")
@@ -108,7 +107,7 @@ def backlog() -> Iterator[Finding]:
     lane, due_at = min(heads, key=lambda head: head[1], default=("", now))
     late = overdue_seconds(due_at, now)
     summary = f"the oldest overdue event, for {lane}, was due {format_duration(late)} ago"
-    fix = "Add workers, or raise the limit that binds; `hookline status` shows what waits."
+    fix = "Add workers, or raise the limit that holds it back; `hookline status` shows what waits."
     if reason := stall_reason():
         yield Finding("backlog", "problem", reason, fix)
     elif late > _LATE:

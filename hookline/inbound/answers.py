@@ -1,4 +1,4 @@
-"""What one sender expects back: for an event, and for its own tests of the endpoint."""
+"""The responses that a sender expects, to its events and to its tests of the endpoint."""
 
 import hmac
 from typing import Any
@@ -23,21 +23,21 @@ class Answers:
     def __init__(self, sender: Sender) -> None:
         self._handshakes = sender.provider.handshakes
         self._answers = [(answer, _reply(answer)) for answer in sender.provider.answers]
-        #: False if the sender takes our usual answers to every event.
+        #: False if the sender accepts the default responses to every event.
         self.has_own = bool(self._answers)
         self._challenge = Expression(sender.challenge, "challenge") if sender.challenge else None
 
     def to_event(self, data: Any) -> Reply | None:
-        """None if the sender takes our usual answers."""
+        """The response to an event, or None if the default will do."""
         for answer, reply in self._answers:
-            if _fits(answer, data):
+            if _matches(answer, data):
                 return reply
         return None
 
     def to_handshake(self, data: Any, key: Key | None) -> Reply | None:
-        """For a request that `key` signed. None if it is an event."""
+        """The response to a handshake that `key` signed, or None if the request is an event."""
         for handshake in self._handshakes:
-            if _fits(handshake, data) and (reply := _complete(handshake, data, key)):
+            if _matches(handshake, data) and (reply := _complete(handshake, data, key)):
                 return reply
         if self._challenge and isinstance(text := search(self._challenge, data, None), str):
             return replies.text(200, text)
@@ -67,7 +67,7 @@ class Subscription:
         return replies.text(200, fields["hub.challenge"])
 
 
-def _fits(answer: Answer, data: Any) -> bool:
+def _matches(answer: Answer, data: Any) -> bool:
     return all(at_path(data, path) == value for path, value in answer.when.items())
 
 

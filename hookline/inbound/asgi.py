@@ -22,7 +22,7 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-#: A longer body is gathered on disk, and verified off the loop.
+#: A longer body is buffered on disk, and verified in a thread.
 SMALL_BODY = 128 * 1024
 
 
@@ -106,10 +106,10 @@ async def _post(endpoint: SenderEndpoint, headers: Headers, query: str, receive:
         return endpoint.reply(request, None)
 
 
-async def _read(receive: Receive, most: int) -> tuple[bytes, bool]:
-    """Reads until it has more than `most` bytes. True if they are the whole body."""
+async def _read(receive: Receive, limit: int) -> tuple[bytes, bool]:
+    """Reads until it has more than `limit` bytes. True if they are the whole body."""
     gathered, more = bytearray(), True
-    while more and len(gathered) <= most:
+    while more and len(gathered) <= limit:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise _Disconnected

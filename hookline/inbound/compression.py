@@ -19,16 +19,19 @@ def is_compressed(headers: Headers) -> bool:
     return encoding is not None and encoding.strip().lower() in ("gzip", "x-gzip", "deflate")
 
 
-def expand(body: bytes, most: int) -> bytes | None:
-    """None if it cannot be expanded, as when a proxy already has. Raises TooLarge."""
+def expand(body: bytes, limit: int) -> bytes | None:
+    """Returns None if the body is not compressed, as when a proxy has expanded it.
+
+    Raises TooLarge.
+    """
     members = []
     for _ in range(_MAX_MEMBERS):
         stream = zlib.decompressobj(_GZIP_OR_ZLIB)
         try:
-            members.append(stream.decompress(body, most + 1))
+            members.append(stream.decompress(body, limit + 1))
         except zlib.error:
             return None
-        if (most := most - len(members[-1])) < 0:
+        if (limit := limit - len(members[-1])) < 0:
             raise TooLarge
         if not stream.eof:
             return None
@@ -37,9 +40,9 @@ def expand(body: bytes, most: int) -> bytes | None:
     return None
 
 
-def expands_past(body: bytes, most: int) -> bool:
+def expands_past(body: bytes, limit: int) -> bool:
     try:
-        expand(body, most)
+        expand(body, limit)
     except TooLarge:
         return True
     return False

@@ -82,9 +82,9 @@ def store_with_short_retry(requests: list[tuple[list[Entry], bytes]]) -> list[Ac
     return [results[end - 1] for end in accumulate(len(entries) for entries, _ in requests)]
 
 
-def _read(stream: Stream, most: int) -> bytes:
+def _read(stream: Stream, remaining: int) -> bytes:
     chunks = []
-    while most and (chunk := stream.read(min(most, 2**16))):
+    while remaining and (chunk := stream.read(min(remaining, 2**16))):
         chunks.append(chunk)
-        most -= len(chunk)
+        remaining -= len(chunk)
     return b"".join(chunks)

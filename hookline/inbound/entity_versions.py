@@ -17,7 +17,10 @@ from hookline.settings.route import table_of
 
 @dataclass(frozen=True)
 class EntityVersion:
-    """One entity's events run one at a time, so nothing comes between a read and a write."""
+    """An event's version of its entity.
+
+    It needs no lock, as an entity's events run one at a time.
+    """
 
     route: str
     #: The route's other names, so that renaming it forgets no version.

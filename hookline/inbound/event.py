@@ -24,7 +24,7 @@ class Event:
     body: bytes = field(repr=False)
     #: Only those that are kept for a handler, by lower-case name.
     headers: Mapping[str, str] = field(repr=False)
-    #: From 1, and numbered on through replays.
+    #: Starts at 1, and keeps counting through replays.
     attempt: int
     received_at: datetime
 

@@ -56,7 +56,7 @@ def forwarded(record: Record, route: Sender, body: bytes) -> EncodedEvent:
         type = read_request(record, route, body)[1].type
     except Undecodable:  # any signed bytes can be forwarded
         type = record.event_type
-    # The body was expanded when it came, whatever a kept header says.
+    # The body was decompressed on arrival, so a stored Content-Encoding no longer applies.
     ours = {"content-encoding": None, "hookline-sender": record.lane.sender_name, TYPE_HEADER: type}
     content_type = "application/octet-stream"
     with suppress(InvalidEvent):

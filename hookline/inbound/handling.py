@@ -55,7 +55,11 @@ def handle(record: Record, sender: Sender, body: bytes) -> Outcome:
 
 
 def _outcome(name: str, sender: Sender, event: Event) -> Outcome:
-    """An exception's message may quote the event, so it goes only where the history shows it."""
+    """Calls the handler.
+
+    An exception's message may quote the event, so it goes only into the history, and never into a
+    log or a page.
+    """
     handler = None
     try:
         handler = _handler(sender.handler or "", name)
@@ -98,7 +102,9 @@ def load_handler(name: str, route: str) -> Callable[[Event], Any]:
     setting = f"{table_of(route)}.handler"
     function = load_function(name, setting)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise SettingsError(f"{setting} names {name}, which has a `yield`, so a call runs nothing")
+        raise SettingsError(
+            f"{setting} names {name}, which has a `yield`, so calling it runs nothing"
+        )
     return function
 
 
@@ -109,7 +115,7 @@ def call_function(handler: Callable[[Event], Any], event: Event) -> None:
     if uses_django():
         from django.db import close_old_connections
 
-        close_old_connections()  # as before a request, or one broken connection fails every event
+        close_old_connections()  # otherwise one broken connection would fail every later event
     if inspect.iscoroutine(result := handler(event)):
         _await(result)
 

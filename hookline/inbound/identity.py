@@ -16,14 +16,14 @@ from hookline.settings.sender import Sender
 
 __all__ = ["Identifier", "Identity", "Undecodable", "at_path", "decode", "event_type", "search"]
 
-#: Bytes of a refused body that are worth decoding. Anyone can send one.
+#: The largest refused body that is decoded to find its id. Anyone can send such a request.
 MAX_REFUSED_BODY = 64 * 1024
 
 
 class Identity(msgspec.Struct, frozen=True, gc=False):
     """The id and the type are printable and at most MAX_ID_LENGTH long."""
 
-    #: None if nothing tells this request from another: it must not be deduplicated.
+    #: None if the request has no id. It must then not be deduplicated.
     delivery_id: str | None
     #: Also None if the type is in a body that was not decoded. `event_type` finds it later.
     event_type: str | None
@@ -107,7 +107,7 @@ def search(expression: Expression | None, event: Any, request: Request | None) -
     try:
         return expression(event, request)
     except InvalidChange:
-        return None  # A function met a value of the wrong type.
+        return None  # A function was given a value of the wrong type.
 
 
 def at_path(event: Any, path: str) -> Any:

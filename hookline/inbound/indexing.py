@@ -63,7 +63,7 @@ def map_request(mapping: Mapping, record: Record, route: Sender, body: bytes) ->
 
 
 def change_of(index: str, record: Record, body: bytes, id: str | None = None) -> Change | None:
-    """The event's last change, or its last to the document `id`. A review item is about that."""
+    """The change that a review item is about: the event's last, or its last to document `id`."""
     route = target_of(record.lane)
     if not isinstance(route, Sender) or route.index != index:
         return None
@@ -135,7 +135,11 @@ def _review_item(record: Record, route: Sender, document_id: str, outcome: Outco
 
 @cache
 def _batcher(index: str, is_thin: bool) -> Batcher[list[Change], list[Outcome]]:
-    """It takes the changes of one event. A slow source must not hold up events that are whole."""
+    """Each item is one event's changes.
+
+    Thin events have their own batcher, so that a slow source does not delay the events that carry
+    their documents.
+    """
     write = partial(_write_events, index, is_thin)
     if is_thin:
         return Batcher(write, most=THIN_BATCH, threads=CONCURRENT_READS)

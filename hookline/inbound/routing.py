@@ -21,7 +21,7 @@ from hookline.settings.code import headers_in
 
 
 class Matcher:
-    """One route's choice of events. `name` and `route` are as in `Settings.routes`."""
+    """Decides which events one route takes. `name` and `route` are as in `Settings.routes`."""
 
     def __init__(self, name: str, route: Sender) -> None:
         patterns = "|".join(map(translate, route.types))

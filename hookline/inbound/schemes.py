@@ -29,7 +29,8 @@ class Verifier:
     def verify(self, headers: Headers, body: bytes, now: float, query: str = "") -> Key:
         """The key that signed `body` recently enough. Raises Refused if there is none."""
         key, timestamp = self._signer(headers, body, query)
-        # Checked second, so that this reason always means a wrong clock or a replay.
+        # The time is checked after the signature, so this error always means a wrong clock or a
+        # replay.
         if timestamp is not None and abs(now - timestamp) > self._window:
             raise Refused(
                 f"signed correctly, but more than {format_duration(self._window)} "
@@ -43,8 +44,8 @@ class Verifier:
         for signature, keys in self._keys:
             if signature.header not in headers:
                 continue
-            # The first signed id is the delivery id. If a signature over another one could pass,
-            # an added header would make a repeat look new.
+            # The first signed id is the delivery id. Skip any signature that covers another id
+            # header. Otherwise an attacker could add a header to make a replayed request look new.
             id_header, is_offered = id_header or signature.id_header, True
             if signature.id_header not in (None, id_header):
                 continue
@@ -63,7 +64,7 @@ def signed_url(url: str, query: str) -> str:
 
 
 def secrets_of(name: str, sender: Sender) -> list[str]:
-    """Raises SettingsError, which names the first that the scheme cannot use."""
+    """The text of the sender's secrets. Raises SettingsError for the first that cannot be used."""
     texts = []
     for position, secret in enumerate(sender.secrets):
         try:

@@ -34,7 +34,7 @@ class Verified(msgspec.Struct, gc=False):
     entries: list[Entry]
     #: Expanded, if it came compressed.
     body: bytes
-    #: What its sender expects once it is stored, if not our usual answers.
+    #: The response once it is stored, or None for the default.
     answer: Reply | None
 
 
@@ -88,7 +88,7 @@ class SenderEndpoint:
         return replies.ONLY_POST
 
     def _check(self, headers: Headers, body: bytes, query: str) -> Key | Reply | None:
-        """The key that signed it, or else what the user's own function gave."""
+        """Returns the key that signed the request, or the result of the `verify` function."""
         if self._verify_function:
             return self._verify_function("POST", headers, body, query)
         return self._verifier.verify(headers, body, time.time(), query)
@@ -96,7 +96,7 @@ class SenderEndpoint:
     def _check_compressed(
         self, headers: Headers, body: bytes, query: str
     ) -> tuple[Key | Reply | None, bytes]:
-        """Also gives the expanded body. A sender may have signed either form."""
+        """Like `_check`, and also returns the expanded body. A sender may sign either form."""
         try:
             proof = self._check(headers, body, query)
         except Mismatch:

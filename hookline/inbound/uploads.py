@@ -1,4 +1,4 @@
-"""Large bodies. Anyone can start one and then stall, so it waits on disk until it is whole."""
+"""Receiving large bodies. Each is buffered on disk, since anyone can start one and then stall."""
 
 import asyncio
 import tempfile

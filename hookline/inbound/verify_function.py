@@ -64,5 +64,5 @@ class VerifyFunction:
             return None
         if verdict is False:
             raise Mismatch("the verify function refused it")
-        # Counting any other true value as a yes would accept one such as "bad signature".
+        # Only True accepts. Otherwise a function that returns "bad signature" would accept.
         raise Mismatch(f"the verify function returned {type(verdict).__name__}, not True")

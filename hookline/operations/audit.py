@@ -14,7 +14,7 @@ def record(action: str, detail: Mapping[str, Any], actor: str | None = None) -> 
 
 
 class Recording:
-    """The entry for long work. Even a killed process leaves one, marked as unfinished."""
+    """The audit entry of a long operation. If the process is killed, it stays marked unfinished."""
 
     def __init__(self, action: str, detail: dict[str, Any], actor: str | None = None) -> None:
         self._action, self._detail, self._actor = action, detail, actor
@@ -25,7 +25,7 @@ class Recording:
         return self
 
     def note(self, **progress: Any) -> None:
-        """Writes down how far the work has got."""
+        """Records the progress so far."""
         self._detail.update(progress)
         self._write(self._detail | {"unfinished": True})
 

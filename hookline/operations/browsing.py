@@ -78,7 +78,7 @@ def _is_job(name: str) -> bool:
 
 
 def near_misses(text: str) -> list[str]:
-    """Ids and names that do exist, and differ from this only in case or in quotes around it."""
+    """Existing ids and names that differ from this text only in case or in surrounding quotes."""
     bare = text.strip("\"'`<>,;. ")
     now = settings.current()
     names = [*now.destinations, *now.senders, *now.routes]
@@ -123,9 +123,10 @@ def waiting(
 
 
 def latest_answer(incident_id: str) -> AttemptMade | None:
-    """The newest attempt on record at an incident's destination, as far as a few reads find it.
+    """The newest attempt at an incident's destination that a few reads can find.
 
-    It looks at the incident's latest letter, the lane's latest death and both ends of its retries.
+    It looks at the incident's latest letter, the lane's latest dead letter, and the first and last
+    of the lane's retries.
     """
     ledger = current_ledger()
     if not (incident := ledger.incidents.get(incident_id)) or not (lane := incident.lane):

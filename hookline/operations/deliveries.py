@@ -10,7 +10,7 @@ from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.records import Attempt, Record, State, as_time
 from hookline.operations.kept import body_of, kept_records, no_such_event
 from hookline.operations.names import lane_named, one_url, sent_to, within_tenant
-from hookline.operations.waiting import what_holds
+from hookline.operations.waiting import next_actions
 from hookline.paging.advice import OVERTAKEN, advise
 from hookline.pipeline.outcome import StatusClass
 from hookline.pipeline.text import showable
@@ -51,7 +51,7 @@ class Delivery(msgspec.Struct, kw_only=True):
     next_action: str
     owner: str
     incident: str | None
-    #: Of the current budget. A replay starts a new one.
+    #: Counted since the latest replay.
     attempts_used: int
     max_attempts: int
     replays: int
@@ -74,7 +74,7 @@ class RefusedRequest(msgspec.Struct):
 
     sender: str
     at: datetime
-    #: "rejected" for its own fault, or "deferred" for ours.
+    #: "rejected" if the request was at fault, or "deferred" if Hookline could not take it.
     kind: str
     reason: str
 
@@ -133,7 +133,7 @@ def _as_stored(event_id: str) -> str:
 
 
 def describe(records: list[Record]) -> list[Delivery]:
-    waits = what_holds([record for record in records if record.state is State.PENDING])
+    waits = next_actions([record for record in records if record.state is State.PENDING])
     late = current_ledger().dead_letters.overtaken([r for r in records if r.state is State.DEAD])
     return [_describe(record, waits.get(record.ref, ""), record.ref in late) for record in records]
 

@@ -76,7 +76,7 @@ def find_event_ids(start: str, limit: int = 20, *, tenant: str | None = None) ->
 
 
 def query_of(where: LogFilter) -> Query:
-    """Raises NotFound for a name that nothing has."""
+    """Raises NotFound for an unknown name."""
     if where.state is not None and where.state not in tuple(State):
         raise NotFound(f"there is no state {where.state[:40]!r}; choose from {', '.join(State)}")
     scope, destination = within_tenant(where.tenant, where.destination)

@@ -22,7 +22,7 @@ class DeliveryFilter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     #: Any of these. An empty list chooses nothing.
     event_ids: Sequence[str] | None = None
     refs: Sequence[str] | None = None
-    #: The latest death or delivery that counts. Each kind of filter sets it in its `pinned`.
+    #: An upper bound on when a delivery ended, which each kind of filter sets in `pinned`.
     through: int | None = None
 
     def for_audit(self, destination: str | None) -> Self:

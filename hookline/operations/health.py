@@ -43,7 +43,7 @@ _RANK = {health: rank for rank, health in enumerate(Health)}
 class DestinationHealth(StateCounts, kw_only=True):
     name: str
     health: Health
-    #: Of the pending: waiting for a retry, and being attempted.
+    #: Pending deliveries that wait for a retry, and those that are being attempted.
     retrying: int
     in_flight: int
     oldest_overdue_seconds: float
@@ -55,13 +55,13 @@ class DestinationHealth(StateCounts, kw_only=True):
 class SenderHealth(DestinationHealth, kw_only=True):
     """`name` has no "sender:" before it. A sender's counts include those of its routes."""
 
-    #: Requests that added no event: seen before, refused for good, and told to come back.
+    #: Requests that added no event: repeats, those refused for good, and those answered with a 503.
     duplicate: int
     rejected: int
     deferred: int
     #: Requests that no route took, and events that an index left out.
     ignored: int
-    #: Of the delivered: took effect, were older than what is stored, and were equal to it.
+    #: Delivered events that took effect, that had an older version, and that had the same version.
     applied: int
     stale: int
     repeat: int

@@ -8,8 +8,7 @@ from hookline.ledger import current_ledger
 from hookline.ledger.memory import Usage
 from hookline.settings.values import format_duration
 
-#: Shares of Redis's limit. Marks are in danger of filling it above the first, and are safe again at
-#: the second.
+#: Fractions of Redis's limit. Marks page above the first, and the page resolves at the second.
 MARKS_DANGER_SHARE, MARKS_SAFE_SHARE = 0.5, 0.4
 #: Milliseconds for which a lane counts as refused after its latest refusal.
 REFUSED_FOR = 300_000

@@ -35,10 +35,10 @@ class Status(StateCounts, kw_only=True):
     at: datetime
     #: How long the oldest unpaused event has been due, or 0.
     oldest_overdue_seconds: float
-    #: "host:pid:token" of each worker process that has shown a sign of life lately.
+    #: "host:pid:token" of each worker process that has sent a recent heartbeat.
     workers: list[str]
     queues: list[QueueStatus]
-    #: How many there are, and the newest or the worst of them.
+    #: Each count is of all. Each list holds only the newest or the worst.
     open_incidents: int
     incidents: list[IncidentSummary]
     destination_count: int

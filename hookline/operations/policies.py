@@ -18,7 +18,7 @@ class Step(msgspec.Struct):
 
     attempt: int
     wait: tuple[float, float]
-    #: From when the event fell due. At the most, every earlier attempt timed out.
+    #: Counted from when the event fell due. The latest start assumes that every attempt timed out.
     starts: tuple[float, float]
 
 

@@ -19,7 +19,7 @@ from hookline.operations import audit
 from hookline.settings.paths import api_url_file
 from hookline.settings.values import NAME
 
-#: Seconds that a portal token lasts: unless its issuer says otherwise, and at most.
+#: The default and the maximum lifetime of a portal token, in seconds.
 PORTAL_LIFETIME, LONGEST_PORTAL_LIFETIME = 3600, 7 * 86400
 
 

@@ -1,4 +1,4 @@
-"""What holds a pending delivery back, in words."""
+"""Explaining why a pending delivery has not been attempted yet."""
 
 import math
 
@@ -13,7 +13,7 @@ from hookline.settings import Target
 _NO_ATTEMPTS = "It spends no attempts meanwhile."
 
 
-def what_holds(records: list[Record]) -> dict[str, str]:
+def next_actions(records: list[Record]) -> dict[str, str]:
     """By ref, the next action for each of these pending deliveries."""
     if not records:
         return {}
@@ -37,8 +37,8 @@ def _next_action(
         return "Unknown, since its settings are in the first shard, which does not answer."
     if target is None:
         return (
-            f"These settings do not have {record.lane}. It is held until a worker's do, and "
-            f"becomes a dead letter if none has for {UNKNOWN_GRACE / 60:g} minutes."
+            f"These settings do not have {record.lane}. It is held until a worker has its "
+            f"settings, and becomes a dead letter if none does for {UNKNOWN_GRACE / 60:g} minutes."
         )
     if lane.disabled:
         return "Its destination is disabled, so it becomes a dead letter unless it is in flight."
@@ -53,7 +53,7 @@ def _next_action(
         if until and until > max(now, due_at):
             return f"None yet: {who} asked us to wait until {_at(until)}. {_NO_ATTEMPTS}"
     if (last := record.last_attempt) and last.reason == SHORTAGE:
-        return f"Give the workers more room, as with `ulimit -n`: {last.error}. {_NO_ATTEMPTS}"
+        return f"Raise the workers' limits, as with `ulimit -n`: {last.error}. {_NO_ATTEMPTS}"
     if due_at > now:
         if due_at > record.started_at:
             return "None yet: it will be retried."

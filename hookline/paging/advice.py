@@ -180,7 +180,7 @@ _BY_REASON = {
     ),
     "protocol": _fix(EITHER, "The answer was not HTTP", "Check the URL's scheme and port"),
     "proxy": _fix(OURS, "The proxy did not pass the request on", "Check the proxy and its rules"),
-    "oauth2": _fix(EITHER, "No OAuth2 token could be had", "Check token_url and its server"),
+    "oauth2": _fix(EITHER, "No OAuth2 token could be fetched", "Check token_url and its server"),
 }
 
 # Failures on Hookline's side. The advice is the same for a webhook, a handler or an index.

@@ -85,9 +85,9 @@ def cannot_store(error: StoreUnavailable) -> None:
 
 
 def _next_occurrence() -> str:
-    """Names an outage by the period in which it began, since processes cannot ask each other.
+    """Identifies an outage by the period in which it began, since processes cannot share an id.
 
-    Two outages are a whole period apart, so the second is never mistaken for the first.
+    Two outages are at least a whole period apart, so they never get the same id.
     """
     global _period
     _period = max(int(time.time() // OUTAGE_PERIOD), _period + 1)
@@ -114,7 +114,8 @@ def watch_for_stall() -> None:
     now = current_ledger().now()
     stalled = [incident.lane for incident in open_conditions(STALLED) if incident.lane]
     for lane in random.sample(stalled, min(len(stalled), LANES_PER_RUN)):
-        # It must catch up by half, or a lane that hovers at its limit would page again and again.
+        # Resolve only once the lane's delay is under half of its deadline. Otherwise a lane that
+        # hovers at the deadline would page again and again.
         if not lateness.why_late(lane, now, share=0.5):
             set_condition(STALLED, None, lane=lane)
     for lane, why in _late_lanes(LANES_PER_RUN):
@@ -136,10 +137,13 @@ def _why_unserved() -> str | None:
 
 
 def _late_lanes(count: int) -> Iterator[tuple[LaneId, str]]:
-    """Leaves out queues that no worker serves: one page says that, for all of their lanes."""
+    """The late lanes, each with the reason.
+
+    Queues that no worker serves are left out, because a single page covers all their lanes.
+    """
     now, seen = current_ledger().now(), current_ledger().workers.last_served()
     for queue in EVENT_QUEUES:
         if now - seen.get(queue, now) <= WORKER_SILENCE:
-            for lane in lateness.suspects(queue, now - DEADLINE_GRACE, count):
+            for lane in lateness.possibly_late(queue, now - DEADLINE_GRACE, count):
                 if why := lateness.why_late(lane, now - DEADLINE_GRACE):
                     yield lane, why

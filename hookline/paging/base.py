@@ -39,7 +39,10 @@ class Pager(Protocol):
 
 
 def revealed(pager: str, secret: Secret) -> str:
-    """Read when a page is sent, so that one pager's unreadable secret stops no other pager."""
+    """The secret's text.
+
+    It is read at send time, so an unreadable secret fails only its own pager.
+    """
     try:
         text = secret.reveal().strip()
     except SettingsError as error:
@@ -58,7 +61,7 @@ class Service:
     ca_file: Path | None
 
     def call(self, url: str, body: bytes, headers: Mapping[str, str]) -> Response:
-        """Its answer, whatever the status. Raises `PagerError` if there is none."""
+        """Returns the response, whatever its status. Raises `PagerError` if there is none."""
         try:
             answer = request(
                 "POST",

@@ -12,7 +12,7 @@ from hookline.paging.conditions import condition_of
 from hookline.paging.owners import owner_of_incident
 from hookline.paging.page import Page
 from hookline.paging.storms import name_in_page, named_by
-from hookline.paging.wording import command_for, counted, met
+from hookline.paging.wording import command_for, counted, describe_outcome
 
 _ALARMS = {
     "store": Condition(
@@ -77,7 +77,7 @@ def _about_letters(page: partial[Page], incident: Incident, lane: LaneId) -> Pag
     advice = advise(incident.cause, last or incident.outcome, target)
     if letter and current_ledger().dead_letters.overtaken([letter]):
         advice = advice._replace(next_action=f"{advice.next_action} {SOME_OVERTAKEN}")
-    why = f": {met(last.status_class, last.status, last.reason)}" if last else ""
+    why = f": {describe_outcome(last.status_class, last.status, last.reason)}" if last else ""
     job = f" from {letter.job}" if letter and letter.job else ""
     return page(
         kind="incident",
@@ -98,7 +98,7 @@ def _about_letters(page: partial[Page], incident: Incident, lane: LaneId) -> Pag
 
 
 def _example(incident: Incident) -> Record | None:
-    """Its first letter that is still dead, else its latest."""
+    """The incident's first dead letter that is still open, or else its latest."""
     ledger = current_ledger()
     first = ledger.dead_letters.find(Group("incident", incident.id), 1)
     return ledger.deliveries.get(first[0][0] if first else incident.example or "")

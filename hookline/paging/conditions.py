@@ -11,7 +11,8 @@ __all__ = ["STALLED", "Condition", "condition_of", "open_conditions", "set_condi
 STALLED = Condition(
     name="stalled",
     headline="Deliveries are stalled",
-    next_action="Start or add workers with `hookline worker`, or raise the limit that binds.",
+    next_action="Start or add workers with `hookline worker`, or raise the limit that holds the "
+    "events back.",
 )
 
 
@@ -23,7 +24,7 @@ def set_condition(
     index: str | None = None,
     owner: str | None = None,
 ) -> Incident | None:
-    """Opens the condition's incident, or updates its words. With no detail, resolves it.
+    """Opens the condition's incident, or updates its detail. With no detail, resolves it.
 
     There is one incident for each lane or index, or for the deployment if neither is given. It
     pages once, to `owner` or else the owner of what it is about. Returns it while it is open.
@@ -38,5 +39,5 @@ def open_conditions(condition: Condition) -> list[Incident]:
 
 
 def condition_of(incident: Incident) -> Condition | None:
-    """None for dead letters or a storm. Format 1 had only the stall, and stored no words for it."""
+    """None for dead letters or a storm. Format 1 had only the stall, and stored no text for it."""
     return (incident.condition or STALLED) if incident.is_condition else None

@@ -1,4 +1,4 @@
-"""Finding lanes whose work is late. Lateness kills no event, so it has to page."""
+"""Finding lanes whose work is late. A late event never becomes a dead letter, so this pages."""
 
 import random
 
@@ -9,11 +9,11 @@ from hookline.ledger.lanes import WAITING_SETS
 from hookline.ledger.records import Queue
 from hookline.settings.values import format_duration
 
-#: Waiting events that are read at the front of each of a lane's sets. Their policies may differ.
+#: How many events are checked at the front of each waiting set, since their policies may differ.
 SAMPLE = 5
 
 
-def suspects(queue: Queue, due_by: int, count: int) -> list[LaneId]:
+def possibly_late(queue: Queue, due_by: int, count: int) -> list[LaneId]:
     """Up to `count` lanes that may be late. If there are more, each call takes a random part."""
     shortest = min(policy.max_elapsed for policy in settings.current().policies.values())
     lanes = current_ledger().lanes
@@ -24,7 +24,10 @@ def suspects(queue: Queue, due_by: int, count: int) -> list[LaneId]:
 
 
 def why_late(id: LaneId, now: int, share: float = 1) -> str | None:
-    """The reason, if at `now` an event had been due for this share of its `max_elapsed`."""
+    """Why the lane is late, or None.
+
+    It is late if an event has been due for longer than `share` times its `max_elapsed`.
+    """
     ledger = current_ledger()
     if (lane := ledger.lanes.get(id)) is None or lane.oldest is None:
         return None

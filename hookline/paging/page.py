@@ -21,7 +21,7 @@ class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     next_action: str
     #: Already quoted for a shell.
     command: str
-    #: Whose problem it is.
+    #: Whose problem it is, such as "ours" or "the receiver's".
     whose: str | None = None
     destination: str | None = None
     source_job: str | None = None

@@ -13,7 +13,7 @@ def name_in_page(incident: Incident) -> str:
 
 
 def named_by(storm: Incident) -> list[Incident]:
-    """The storm's incidents. What the settings name comes before customers' own destinations."""
+    """The storm's incidents. Those of run-time destinations and call-time URLs come last."""
     in_settings = settings.current().destinations
 
     def is_a_customers(incident: Incident) -> bool:
@@ -29,12 +29,12 @@ def named_by(storm: Incident) -> list[Incident]:
 
 def trim_to_one_page(storm: Incident, owner: str) -> None:
     """Drops the incidents that are over, and leaves those that do not fit to the follow-up."""
-    room, unnamed = MAX_NAMES_LENGTH, []
+    space, unnamed = MAX_NAMES_LENGTH, []
     for incident in named_by(storm):
         if incident.resolved_at:
             current_ledger().incidents.leave_storm(incident.id)  # its notice may not have come yet
         else:
-            room -= len(name_in_page(incident))
-        if incident.resolved_at or room < 0:
+            space -= len(name_in_page(incident))
+        if incident.resolved_at or space < 0:
             unnamed.append(incident.id)
     current_ledger().incidents.defer(storm.id, owner, unnamed)

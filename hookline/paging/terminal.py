@@ -27,16 +27,16 @@ def terminal_hook(subject: Incident | Alarm, *, resolve: bool = False) -> list[s
     """Pages about `subject`, or says that it is over. Returns the pagers that accepted just now."""
     refuse_if_isolated("a pager")
     if isinstance(subject, Alarm):
-        told = _told(subject, resolve)
+        told = _pagers_that_accepted(subject, resolve)
         return _send(compose(subject), resolve, told, told.add)
 
-    accepted = _tell_of(subject, resolve)
+    accepted = _page_incident(subject, resolve)
     if resolve:
         current_ledger().incidents.leave_storm(subject.id)
     return accepted
 
 
-def _tell_of(subject: Incident, resolve: bool) -> list[str]:
+def _page_incident(subject: Incident, resolve: bool) -> list[str]:
     incidents = current_ledger().incidents
     if resolve:
         incidents.expire_page(subject.id)
@@ -45,20 +45,20 @@ def _tell_of(subject: Incident, resolve: bool) -> list[str]:
         return []  # it was over before anyone had been told
     if stored.page and (resolve or stored.paged or stored.resolved):
         page = msgspec.json.decode(stored.page, type=Page)
-    elif due := _due_a_page(subject, is_first_try=stored.page is None):
+    elif due := _incident_to_page(subject, is_first_try=stored.page is None):
         # Until a pager accepts the page, it is composed again from the incident's latest state.
         page = compose(due)
         incidents.save_page(subject.id, msgspec.json.encode(page))
     else:
         return []
     if resolve and page.id != subject.id and _has_come_back(subject):
-        return []  # under the key that they share, this would resolve the later page
+        return []  # both pages have one key, so this would resolve the later page too
     remember = partial(incidents.mark_page_accepted, subject.id, resolve=resolve)
     return _send(page, resolve, stored.resolved if resolve else stored.paged, remember)
 
 
-def _due_a_page(incident: Incident, *, is_first_try: bool) -> Incident | None:
-    """The incident as its page is to describe it, or None if a storm's page stands for it."""
+def _incident_to_page(incident: Incident, *, is_first_try: bool) -> Incident | None:
+    """The incident as its page is to describe it, or None if a storm's page covers it."""
     incidents, owner = current_ledger().incidents, owner_of_incident(incident)
     if incident.is_storm:
         if wait := incidents.seal(incident.id, owner):
@@ -82,7 +82,7 @@ def _has_come_back(condition: Incident) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _told(alarm: Alarm, resolve: bool) -> set[str]:
+def _pagers_that_accepted(alarm: Alarm, resolve: bool) -> set[str]:
     """The pagers that have accepted the latest alarm, kept in memory as Redis may be down."""
     return set()
 

@@ -7,12 +7,15 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def met(status_class: str, status: int | None, reason: str | None) -> str:
-    """Such as "server 503" or "transport timeout"."""
+def describe_outcome(status_class: str, status: int | None, reason: str | None) -> str:
+    """A status class with its status or reason, such as "server 503" or "transport timeout"."""
     return f"{status_class} {status or reason or ''}".rstrip()
 
 
 def command_for(cause: str | None, *letters: str) -> str:
-    """What to run about an incident or dead letter. `letters` are the options that choose them."""
+    """The command that deals with an incident or dead letter.
+
+    `letters` are the arguments that select the dead letters.
+    """
     own = {"review": "review", "storm": "status"}.get(cause or "")
     return shlex.join(["hookline", own] if own else ["hookline", "dlq", "replay", *letters])

@@ -16,7 +16,11 @@ def classify(
     retry_statuses: Container[int] = (),
     dead_statuses: Container[int] = (),
 ) -> StatusClass:
-    """`has_retry_after` is for any request to wait. The rest are a destination's overrides."""
+    """The class of a status.
+
+    `has_retry_after` is true if any header asks for a wait. The lists of statuses are a
+    destination's overrides.
+    """
     if status in success_statuses:
         return StatusClass.SUCCESS
     if status in dead_statuses:

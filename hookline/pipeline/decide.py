@@ -121,7 +121,7 @@ def hinted_wait(policy: Policy, retry_after: float, chance: float) -> float:
 
 
 def schedule(policy: Policy) -> list[tuple[float, float]]:
-    """The shortest and longest wait after each attempt but the last, before the deadline's cut."""
+    """The shortest and longest wait after each attempt but the last, ignoring the deadline."""
     return [backoff_range(policy, attempt) for attempt in range(1, policy.max_attempts)]
 
 

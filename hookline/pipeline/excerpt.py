@@ -10,7 +10,8 @@ MAX_CHARACTERS = 500
 #: Enough for an excerpt, and for a secret that straddles its end to be recognised.
 SOURCE_BYTES = 2048
 HIDDEN = "***"
-_SEARCHED_BYTES = 262144  # Of the payload. An echo starts at its start, and searching costs time.
+#: How much of the payload is searched for echoed words. A receiver echoes it from the start.
+_SEARCHED_BYTES = 262144
 _WORD = re.compile(r"\w{4,}")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _ACKNOWLEDGEMENT = re.compile(
@@ -24,9 +25,10 @@ def acknowledgement(response: bytes) -> str | None:
 
 
 def excerpt(response: bytes, payload: bytes, secrets: Iterable[str]) -> str | None:
-    """Hide the secrets and the payload, then each word of them, as an echo may be reformatted.
+    """The start of a response, with the secrets and the payload replaced by asterisks.
 
-    The payload's JSON keys stay readable: "amount is required" is what the reader came for.
+    Their single words are hidden too, because a receiver may reformat what it echoes. The payload's
+    JSON keys stay readable, so that a message such as "amount is required" is still of use.
     """
     text = response[:SOURCE_BYTES].decode(errors="replace")
     text = unquote(_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text))

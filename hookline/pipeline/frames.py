@@ -14,7 +14,7 @@ Column = tuple[object, list[Any]]
 
 
 def columns_of(frame: Any) -> list[Column]:
-    """Each with its label. Labels may repeat."""
+    """A frame's columns, each with its label. Labels may repeat."""
     columns = [(_label(name), values_of(column)) for name, column in frame.items()]
     if is_positional(index := frame.index):
         return columns

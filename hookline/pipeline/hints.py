@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 #: Longer than any policy obeys. It keeps a number of any length finite.
 _LONGEST = 10 * 365 * 86400.0
-#: A reset from this number up is a Unix time in seconds, and from a thousand times it, in ms.
+#: A reset of at least this is a Unix time in seconds. From 1,000 times this, it is in milliseconds.
 _UNIX_TIME = 1e9
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -31,7 +31,7 @@ class Hint(NamedTuple):
     text: str
     #: None if it names no time in the future.
     seconds: float | None
-    #: False for a Retry-After that is of no use. Only the history shows that one.
+    #: False for an invalid or past Retry-After, which is shown in the history but not obeyed.
     is_request: bool
 
 
@@ -49,17 +49,17 @@ def _hints_in(name: str, status: int, headers: Mapping[str, str], now: float) ->
     elif name == "ratelimit":
         for quota in _NEXT_QUOTA.split(value):
             left, reset = _QUOTA_LEFT.search(quota), _QUOTA_RESET.search(quota)
-            if reset and _is_spent(left[1] if left else None, status):
+            if reset and _is_quota_used_up(left[1] if left else None, status):
                 yield Hint(value, _parse_reset(reset[1], now, 1), True)
     elif _RESET.fullmatch(name):
         remaining = headers.get(_RESET_WORDS.sub("remaining", name))
         unit = 0.001 if name.endswith("-ms") else 1
-        if _is_spent(remaining, status):
+        if _is_quota_used_up(remaining, status):
             for part in _SEPARATOR.split(value):
                 yield Hint(value, _parse_reset(part.strip(), now, unit), True)
 
 
-def _is_spent(remaining: str | None, status: int) -> bool:
+def _is_quota_used_up(remaining: str | None, status: int) -> bool:
     """Many servers name a reset time in every response. It counts once the quota is used up."""
     if remaining is None:
         return status == 429

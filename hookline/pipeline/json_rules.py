@@ -90,7 +90,7 @@ def _plain(value: Any, parents: tuple[int, ...]) -> Any:
         return _container(frames.values_of(value), _inside_pandas(value, parents))
     if _is_missing(value):
         return _missing(_MISSING, parents)
-    return _plain(_stand_in(value), parents)
+    return _plain(_simplify(value), parents)
 
 
 def _is_missing(value: Any) -> bool:
@@ -190,7 +190,7 @@ def _fields(value: Any) -> dict[str, Any] | None:
     return None
 
 
-def _stand_in(value: Any) -> Any:
+def _simplify(value: Any) -> Any:
     """A simpler value that means the same."""
     if _is_a(value, "pandas", "Period") or _is_a(value, "pandas", "Interval"):
         return str(value)

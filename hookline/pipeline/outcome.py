@@ -1,10 +1,10 @@
-"""What one attempt met. Webhooks, handlers, index writes and pages all report in these terms."""
+"""The outcome of one attempt at a webhook, a handler, an index write or a page."""
 
 from enum import StrEnum
 
 import msgspec
 
-#: The `reason` of an attempt for which the worker lacked files, threads or memory. It is not spent.
+#: The `reason` when the worker ran out of files, threads or memory. The attempt does not count.
 SHORTAGE = "shortage"
 
 

@@ -1,4 +1,4 @@
-"""Each scheme that has a name, as data. A new provider is one more entry of PROVIDERS."""
+"""The built-in providers' schemes, as data. To add a provider, add an entry to PROVIDERS."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -37,7 +37,8 @@ class Provider(msgspec.Struct, frozen=True):
     signatures: tuple[Signature, ...]
     id_headers: tuple[str, ...] = ()
     id_paths: tuple[str, ...] = ()
-    #: For a provider that gives no id, but dates each body and repeats it unchanged.
+    #: True if the body's digest serves as the id. This suits a provider that sends no id, but puts
+    #: a time in each body and redelivers it unchanged.
     body_is_id: bool = False
     type_headers: tuple[str, ...] = ()
     type_paths: tuple[str, ...] = ()
@@ -49,7 +50,8 @@ class Provider(msgspec.Struct, frozen=True):
     handshakes: tuple[Handshake, ...] = ()
     #: Whether it tests the endpoint with a GET that has `hub.challenge`.
     subscribes: bool = False
-    #: The first that fits answers every event. With none: 202, or 200 if nothing was stored.
+    #: The first whose `when` matches is the response. Without one: 202, or 200 if nothing was
+    #: stored.
     answers: tuple[Answer, ...] = ()
 
 
@@ -226,7 +228,7 @@ PROVIDERS: dict[str, Provider] = {
             Handshake(body='{"type":1}', when={"type": 1, "event": None}),
         ),
         answers=(
-            # A command or a modal is told that a message will follow; a component, an update.
+            # Type 5 defers the reply to a command or modal. Type 6 defers a component's update.
             Answer(body='{"type":5}', when={"type": 2}),
             Answer(body='{"type":5}', when={"type": 5}),
             Answer(body='{"type":6}', when={"type": 3}),
@@ -236,7 +238,7 @@ PROVIDERS: dict[str, Provider] = {
     ),
 }
 
-#: The schemes that a sender's own settings complete.
+#: The schemes whose details come from a sender's own settings.
 GENERIC: dict[str, Provider] = {
     "hmac": Provider(()),
     "public_key": Provider(()),

@@ -26,7 +26,7 @@ from hookline.pipeline.signing_keys import (
 Headers = Mapping[str, str]
 Encoding = Literal["hex", "base64", "base64url", "text"]
 
-#: In one header. The rest are not looked at, so that a refusal stays quick.
+#: The most signatures that are checked in one header, so that refusing a request stays quick.
 MAX_SIGNATURES = 32
 
 _CODECS: dict[Encoding, tuple[Callable[[bytes], str], Callable[[str], bytes]]] = {
@@ -47,12 +47,12 @@ class Signature:
     header: str
     algorithm: Algorithm = "sha256"
     encoding: Encoding = "hex"
-    #: What stands before each signature in the header, such as "v1=".
+    #: The text before each signature in the header, such as "v1=".
     prefix: str = ""
     #: Text with any of {body}, {timestamp}, {id}, {url} and {form}.
     signed: str = "{body}"
     timestamp_header: str | None = None
-    #: What stands before the time, if that is in the signature's own header, such as "t=".
+    #: The text before the time, if that is in the signature's own header, such as "t=".
     timestamp_prefix: str | None = None
     id_header: str | None = None
     #: As in Standard Webhooks: a shared secret is base64, and a prefix marks half of a key pair.
@@ -122,7 +122,7 @@ class Signature:
             for spelling in spellings(url) if url else ("",):
                 content = self._content(payload, time_text or "", id, spelling)
                 for key in keys:
-                    if key.made_any(signatures, content):
+                    if key.verifies_any(signatures, content):
                         return key, timestamp
         return None
 

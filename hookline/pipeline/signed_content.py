@@ -6,13 +6,13 @@ from datetime import datetime
 from urllib.parse import parse_qsl, urlsplit
 
 from hookline.errors import HooklineError
+from hookline.pipeline.urls import DEFAULT_PORTS
 
-#: A form is parsed before anything is known of who sent it.
+#: A form must be parsed before its signature can be checked, so its size is limited.
 MAX_SIGNED_FORM, MAX_SIGNED_FIELDS = 2**20, 1000
 
 _UNIX_TIME = re.compile(r"[0-9]{1,13}(\.[0-9]{1,9})?")
 _BODY_HASH = re.compile(r"[?&]bodySHA256=([^&]*)")
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class Refused(HooklineError):
@@ -41,7 +41,7 @@ def spellings(url: str) -> list[str]:
     if parts.port:
         other = parts.netloc.rpartition(":")[0]
     else:
-        other = f"{parts.netloc}:{_DEFAULT_PORTS.get(parts.scheme)}"
+        other = f"{parts.netloc}:{DEFAULT_PORTS.get(parts.scheme)}"
     return [url, url.replace(parts.netloc, other, 1)]
 
 

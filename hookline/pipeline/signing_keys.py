@@ -29,7 +29,7 @@ class SharedKey:
             mac.update(piece)
         return mac.digest()
 
-    def made_any(self, signatures: list[bytes], content: Content) -> bool:
+    def verifies_any(self, signatures: list[bytes], content: Content) -> bool:
         expected = self.sign(content)
         for signature in signatures:  # noqa: SIM110 (a generator costs as much as the comparison)
             if hmac.compare_digest(signature, expected):
@@ -78,7 +78,7 @@ class KeyPair:
             raise SettingsError("a public key cannot sign; the private key is needed")
         return bytes(self._private.sign(b"".join(content), *self._options))
 
-    def made_any(self, signatures: list[bytes], content: Content) -> bool:
+    def verifies_any(self, signatures: list[bytes], content: Content) -> bool:
         from cryptography.exceptions import InvalidSignature
 
         whole = b"".join(content)
@@ -95,7 +95,7 @@ Key = SharedKey | KeyPair
 
 
 def is_key_pair(secret: str) -> bool:
-    """Whether its text says that it is half of a key pair, and so no shared secret."""
+    """Whether the secret's prefix marks it as a public or private key."""
     return secret.startswith(("whpk_", "whsk_", "-----BEGIN"))
 
 

@@ -1,9 +1,9 @@
-"""Finding the name that a misspelt one stands for. No suggestion is better than a wrong one."""
+"""Suggesting the name that a misspelt one stands for. When in doubt, it suggests nothing."""
 
 import re
 from collections.abc import Iterable
 
-#: Letters that the differing words need, for one typing error to be assumed and for two.
+#: How many letters the differing words must have before one, or two, typing errors are assumed.
 _LETTERS_FOR_ERRORS = (3, 8)
 
 
@@ -27,7 +27,7 @@ def _words(name: str) -> list[str]:
 
 
 def _is_misspelling(one: list[str], other: list[str], errors: int) -> bool:
-    # Shared words are no evidence: "min_delay" is no more like "max_delay" than "min" is "max".
+    # Count only the words that differ, so that "min_delay" is not taken for "max_delay".
     shared = set(one) & set(other)
     letters = max(sum(len(word) for word in words if word not in shared) for words in (one, other))
     if errors and letters < _LETTERS_FOR_ERRORS[errors - 1]:

@@ -9,7 +9,7 @@ MAX_ID_LENGTH = 200
 
 
 def printable(text: str) -> str:
-    """One line with no control characters, which a terminal would obey."""
+    """The text on one line, without the control characters that a terminal would obey."""
     if not text.isprintable():
         text = "".join(character if character.isprintable() else " " for character in text)
     return " ".join(text.split())

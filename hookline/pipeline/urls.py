@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 from hookline.errors import InvalidDestination
 
 MAX_LENGTH = 8192
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"(?=.{1,254}$)([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _KEPT_IN_TARGET = "%/?:@!$&'()*+,;=[]"
@@ -21,7 +21,7 @@ _KEPT_IN_TARGET = "%/?:@!$&'()*+,;=[]"
 class Url:
     #: "https://host[:port]": the only part that may be shown.
     origin: str
-    #: Tells this URL from others without giving it away.
+    #: Identifies the URL without revealing it.
     digest: str
     scheme: str = field(repr=False)
     #: In ASCII and lower case. An IPv6 address has no brackets.
@@ -53,15 +53,15 @@ def parse_url(text: str) -> Url:
             "the URL's host or port is malformed; a port is from 1 to 65535, "
             "and any / ? # [ or ] in a password must be percent-encoded"
         ) from None
-    if parts.scheme not in _DEFAULT_PORTS:
+    if parts.scheme not in DEFAULT_PORTS:
         raise InvalidDestination("the URL must start with https:// or http://")
     if given_port == 0:
         raise InvalidDestination("the URL's port is 0; a port is from 1 to 65535")
 
     host = _ascii_host(parts.hostname or "")
-    port = given_port or _DEFAULT_PORTS[parts.scheme]
+    port = given_port or DEFAULT_PORTS[parts.scheme]
     authority = f"[{host}]" if ":" in host else host
-    if port != _DEFAULT_PORTS[parts.scheme]:
+    if port != DEFAULT_PORTS[parts.scheme]:
         authority += f":{port}"
     origin = f"{parts.scheme}://{authority}"
     target = quote_target((parts.path or "/") + (parts.query and f"?{parts.query}"))

@@ -105,7 +105,11 @@ def _check_text(entry: SecretOrPath, text: str) -> None:
 
 
 def _check_placeholders(destination: Destination, url: str) -> None:
-    """A process that enqueues may be unable to read the URL, and the body may lose the values."""
+    """Requires `url_fields` when the URL is a reference and the body is reshaped.
+
+    A process that enqueues may be unable to read such a URL. It must still store the values of the
+    placeholders, because the reshaped body may no longer hold them.
+    """
     fields = parse_template(url).fields
     is_hidden = destination.url.is_reference and destination.reshapes
     if is_hidden and not set(fields) <= set(destination.url_fields):
@@ -117,7 +121,7 @@ def _check_placeholders(destination: Destination, url: str) -> None:
 
 
 def _check_file(entry: SecretOrPath, path: Path) -> None:
-    import ssl  # Here: a process that only enqueues has no use for it.
+    import ssl  # imported late, since a process that only enqueues does not need it
 
     table, context = entry.table, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:

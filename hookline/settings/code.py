@@ -78,11 +78,14 @@ def _check_call(name: str, arguments: list[Any]) -> None:
 
 
 def check_comparisons(text: str) -> str:
-    """To JMESPath `"paid"` and `true` are fields, so such a filter would leave out every event."""
+    """Refuses a comparison with `"paid"` or `true`, which JMESPath reads as a field.
+
+    Such a filter would silently leave out every event.
+    """
     for node in _nodes(text):
         if node["type"] == "comparator" and node["value"] in ("eq", "ne"):
             left, right = node["children"]
-            # A field called null is missing, and so is null as its author meant.
+            # A bare `null` is read as a missing field. That is null too, so it works as intended.
             if right["type"] == "field" and right["value"] != "null" and left["type"] != "literal":
                 name = right["value"]
                 is_constant = name.lower() in ("true", "false", "null")
@@ -95,7 +98,7 @@ def check_comparisons(text: str) -> str:
 
 
 def check_bounded(text: str) -> str:
-    """For a condition that a customer writes, and that runs in the operator's processes."""
+    """Limits the cost of a customer's condition, which runs in the operator's processes."""
     if len(text) > MAX_CONDITION:
         raise ValueError(f"is over {MAX_CONDITION} characters")
     try:
@@ -115,7 +118,7 @@ def check_bounded(text: str) -> str:
 
 
 def without_calls(*names: str) -> AfterValidator:
-    """Refuses those of the request's functions that mean nothing where an expression is used."""
+    """A validator that refuses these functions, for settings where they have no meaning."""
 
     def check(text: str) -> str:
         if found := [name for name, _ in calls_in(text) if name in names]:

@@ -41,7 +41,7 @@ def key_text(key: Key) -> str:
 
 
 def report(problems: list[tuple[Key, str]], source: str, document: Mapping[str, Any]) -> str:
-    """A line for each problem, led by the variable that set its key, or else by `source`."""
+    """One line for each problem. It starts with the variable that set the key, or with `source`."""
     variables = variable_keys(Settings, document)
     lines = []
     for key, cause in problems[:_MAX_LINES]:

@@ -11,20 +11,21 @@ from hookline.errors import SettingsError
 from hookline.settings.check import check_secrets, problems
 from hookline.settings.explain import key_text
 from hookline.settings.model import Settings
-from hookline.settings.outline import Sign, outline, sign_of_a_cut
+from hookline.settings.outline import Sign, outline, sign_of_truncation
 from hookline.settings.paths import settings_path
 from hookline.settings.read import FileState, LoadedSettings, file_state, read
 from hookline.settings.values import Secret
 
 #: Seconds for which a changed file must stay the same before it is used.
 _DEBOUNCE = 0.1
-#: The same, for a file that may have been cut short. A weak sign of that waits a third as long.
+#: Seconds for which a file that looks truncated must stay the same. If the sign of truncation is
+#: weak, the wait is a third of this.
 STEADY_TIME = 15.0
 #: Seconds after which a change that a guard refused is offered to it again.
 _ASK_AGAIN = 5.0
 
-#: Each is called with the settings in use and their successors, and returns any objection to the
-#: change. The layers above add them, since only they know what is in Redis.
+#: Each guard is called with the old and the new settings, and returns a reason to refuse the change
+#: or None. Higher layers add the guards, since only they know what is in Redis.
 guards: list[Callable[[Settings, Settings], str | None]] = []
 
 
@@ -41,12 +42,12 @@ class _Source(msgspec.Struct):
 
     path: Path
     loaded: LoadedSettings
-    #: As they were when `loaded` was made.
+    #: The files' states when `loaded` was read.
     states: dict[Path, FileState | None]
-    #: As they were when last looked at, and what was wrong with them then.
+    #: The files' states at the last check, and the error that was found then.
     seen: dict[Path, FileState | None]
     fault: str | None = None
-    #: When they were first seen so, and when to try them again, on the monotonic clock.
+    #: When those states were first seen, and when to read the files again. Both are monotonic.
     seen_at: float = 0.0
     retry_at: float = math.inf
 
@@ -73,11 +74,11 @@ def current() -> Settings:
 
 
 def refresh(sections: Iterable[str] = ()) -> bool:
-    """Read the settings again if their file, or a secret's, changed. True if they were replaced.
+    """Reads the settings again if their file or a secret's has changed. True if it replaced them.
 
-    While the files are unusable, each call raises SettingsError and the old settings stay. So it
-    does for any fault that `check_secrets` finds in `sections`, while a guard objects, and until a
-    file that may have been cut short has been steady.
+    While the files are unusable, each call raises SettingsError and the old settings stay in use.
+    That includes any problem that `check_secrets` finds in `sections`, a change that a guard
+    refuses, and a file that looks truncated and has not yet stayed the same for long enough.
     """
     global _current, _source
     if (old := _source) is None:
@@ -109,14 +110,18 @@ def _steady_time(sign: Sign | None) -> float:
 
 
 def time_until_steady(path: Path, watched_since: float, sign: Sign | None = None) -> float:
-    """Seconds. `watched_since`, on the monotonic clock, bounds it if the file's clock is ahead."""
+    """Seconds until the file will have stayed the same for long enough to be used.
+
+    `watched_since` is a monotonic time. It limits the wait if the file's timestamp is in the
+    future.
+    """
     state = file_state(path)
     age = time.time() - state.changed_ns / 1e9 if state else math.inf
     return max(_steady_time(sign) - max(age, time.monotonic() - watched_since), 0)
 
 
 def refused_change() -> str | None:
-    """Why the files as they were last seen are not in use, if they are not."""
+    """Why the latest change to the settings files was refused, or None."""
     return _source.fault if _source else None
 
 
@@ -164,7 +169,7 @@ def _read_again(
         if file_state(file) != now:
             raise SettingsError(f"{file}: is still being written")
     outlines = outline(old.loaded.settings), outline(loaded.settings)
-    sign = sign_of_a_cut(*outlines, sends="destinations" in sections)
+    sign = sign_of_truncation(*outlines, sends="destinations" in sections)
     if sign and (wait := time_until_steady(old.path, old.seen_at, sign)):
         raise _NotYet(
             f"{old.path}: {sign.why}, so it may be only partly written; "

@@ -58,7 +58,7 @@ class Outcomes(Target):
         return tuple(type for type in TYPES if any(fnmatchcase(type, p) for p in patterns))
 
     @model_validator(mode="after")
-    def _check_end(self) -> Self:
+    def _check_target(self) -> Self:
         if bool(self.handler) == bool(self.destination):
             raise ValueError(
                 "set either handler or destination, to say where its events go; "

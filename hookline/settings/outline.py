@@ -26,12 +26,12 @@ class Sign(NamedTuple):
     """A reason to think that a file has not been written to its end."""
 
     why: str
-    #: True if whole files often look like this too.
+    #: True if complete files often look like this too.
     is_weak: bool = False
 
 
-def sign_of_a_cut(before: Set[KeyPath], after: Set[KeyPath], *, sends: bool) -> Sign | None:
-    """A cut file is valid TOML, so only what it lacks can give it away.
+def sign_of_truncation(before: Set[KeyPath], after: Set[KeyPath], *, sends: bool) -> Sign | None:
+    """Why the new file may be truncated, or None. Such a file can still be valid TOML.
 
     `sends` is true for a process that would send a new destination's requests unsigned.
     """

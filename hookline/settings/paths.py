@@ -41,7 +41,10 @@ def private_folder() -> Path:
 
 
 def why_no_private_redis() -> str:
-    """A process that has found no settings is more likely in the wrong folder than new."""
+    """The error to show when the private Redis does not answer.
+
+    If no settings were found either, the process is probably running in the wrong folder.
+    """
     if (path := settings_path()).exists() or django_in_use() or private_folder().exists():
         return f"no Redis is running for {settings_folder()}: start `hookline up`, or set redis_url"
     return (
@@ -60,7 +63,10 @@ def is_disk_full(folder: Path) -> bool:
 
 
 def socket_path(folder: Path) -> Path:
-    """The socket of the Redis whose data is in `folder`: there too, if a socket can be."""
+    """The socket of the Redis whose data is in `folder`.
+
+    It is in that folder too, unless the path is too long for a socket or is not ASCII.
+    """
     inside = folder.resolve() / "redis.sock"
     name = os.fsencode(inside)
     if len(name) <= _LONGEST_SOCKET_PATH and name.isascii():

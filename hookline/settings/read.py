@@ -1,4 +1,4 @@
-"""LoadedSettings and validating the settings file and the variables."""
+"""Reading and validating the settings file and the variables."""
 
 import io
 import os

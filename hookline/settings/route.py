@@ -8,7 +8,7 @@ from hookline.settings.code import Expression, FunctionName
 from hookline.settings.destination import Target
 from hookline.settings.values import Name
 
-_ENDS = ("handler", "index", "destination")
+_TARGET_KEYS = ("handler", "index", "destination")
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "index": {"policy": "search_sync", "concurrency": 2000},
     # Forwarding only queues the event at its destination, so its retries are quick too.
@@ -51,7 +51,9 @@ class Feed(Target):
     def feeds(self) -> str | None:
         """Where its events go, such as "index products". None for a sender that only has routes."""
         by = f" by {self.entity}" if self.entity else ""
-        return next((f"{end} {name}{by}" for end in _ENDS if (name := getattr(self, end))), None)
+        return next(
+            (f"{kind} {name}{by}" for kind in _TARGET_KEYS if (name := getattr(self, kind))), None
+        )
 
     @field_validator("types")
     @classmethod
@@ -61,13 +63,13 @@ class Feed(Target):
         return types
 
     def _check_feed(self, *, is_required: bool) -> None:
-        ends = [end for end in _ENDS if getattr(self, end)]
-        if len(ends) > 1 or (is_required and not ends):
+        chosen = [kind for kind in _TARGET_KEYS if getattr(self, kind)]
+        if len(chosen) > 1 or (is_required and not chosen):
             raise ValueError(
                 "set exactly one of handler and index, or a destination, to say where its events "
                 "go; for several, give the sender a [[senders.NAME.routes]] table for each"
             )
-        if not ends and (self.types or self.filter):
+        if not chosen and (self.types or self.filter):
             raise ValueError("types and filter choose the events of one route; set them on each")
         if not self.handler and (self.entity or self.version or self.version_unit):
             raise ValueError(
@@ -79,8 +81,8 @@ class Feed(Target):
 
 
 def with_defaults(own: dict[str, Any]) -> dict[str, Any]:
-    """A sender's or route's table, over the defaults for what it feeds."""
-    return next((keys | own for end, keys in _DEFAULTS.items() if own.get(end)), own)
+    """A sender's or route's table, with the defaults for an index or a destination filled in."""
+    return next((keys | own for kind, keys in _DEFAULTS.items() if own.get(kind)), own)
 
 
 def with_inherited(sender: dict[str, Any]) -> dict[str, Any]:
@@ -88,8 +90,9 @@ def with_inherited(sender: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(routes := sender.get("routes"), list | tuple):
         return sender
     inherited = {key: sender[key] for key in Target.model_fields if key in sender}
-    if any(sender.get(end) for end in _ENDS):
-        # It was chosen for the sender's own route. 2,000 writes must not become 2,000 processes.
+    if any(sender.get(kind) for kind in _TARGET_KEYS):
+        # The sender's concurrency is meant for its own route. If a handler inherited an index's
+        # 2,000, it would start 2,000 processes.
         inherited.pop("concurrency", None)
     return sender | {"routes": [inherited | r if isinstance(r, dict) else r for r in routes]}
 

@@ -18,12 +18,12 @@ _SHELL_STYLE = re.compile(r"\$\{\w+(:?-[^}]*)?\}|^\$[A-Z]+(_[A-Z0-9]+)+$")
 class Secret:
     """Text written as it is, as "env:NAME" or as "file:PATH". It is read only when it is used."""
 
-    __slots__ = ("_kept", "_watched", "written")
+    __slots__ = ("_cached", "_watched", "written")
 
     def __init__(self, written: str) -> None:
         self.written = written
         self._watched = False
-        self._kept: str | None = None
+        self._cached: str | None = None
 
     @property
     def is_reference(self) -> bool:
@@ -36,7 +36,7 @@ class Secret:
     @property
     def in_use(self) -> bool:
         """Whether this process has read the watched file."""
-        return self._kept is not None
+        return self._cached is not None
 
     def watch(self, file: Path) -> None:
         """Read `file` once and keep the text: `refresh()` replaces the settings if it changes."""
@@ -46,11 +46,11 @@ class Secret:
     def reveal(self) -> str:
         if not self.is_reference:
             return self.written
-        if self._kept is not None:
-            return self._kept
+        if self._cached is not None:
+            return self._cached
         text = self._read().strip()
         if self._watched and text:
-            self._kept = text
+            self._cached = text
         return text
 
     def _read(self) -> str:

@@ -19,8 +19,8 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_people_write_it(cls, own: Any) -> Any:
-        """One value serves as a list of one, and `true` is not the number 1."""
+    def _normalize(cls, own: Any) -> Any:
+        """Accepts a single value where a list is expected, and refuses `true` as a number."""
         if not isinstance(own, dict):
             return own
         lists, numbers = _lists_and_numbers(cls)

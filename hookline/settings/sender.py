@@ -110,7 +110,7 @@ class Sender(Feed):
 
     @cached_property
     def provider(self) -> Provider:
-        """Its scheme, as its own settings complete and change it."""
+        """The provider for its scheme, with the sender's own settings applied."""
         found = _SCHEMES[self.scheme]
         if table := self.hmac or self.public_key:
             found = replace(found, signatures=(table.described,))

@@ -1,4 +1,4 @@
-"""Questions about the model's fields, so that nothing else has to list the sections."""
+"""Inspecting the settings model's types, so that no other code has to list its sections."""
 
 from collections.abc import Iterator
 from types import NoneType, UnionType

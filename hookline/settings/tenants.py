@@ -5,7 +5,7 @@ from pydantic import ByteSize, Field
 from hookline.settings.values import Network, Rate, Section
 
 #: One script stores a message for all of a tenant's destinations, and Redis waits meanwhile.
-MOST_DESTINATIONS = 1000
+MAX_DESTINATIONS = 1000
 
 
 class Tenants(Section):
@@ -17,7 +17,7 @@ class Tenants(Section):
     max_destinations: int = Field(
         50,
         ge=0,
-        le=MOST_DESTINATIONS,
+        le=MAX_DESTINATIONS,
         description="Destinations that a tenant may have, unless it has a limit of its own.",
     )
     max_slots: int = Field(

@@ -31,6 +31,7 @@ _SPAN = re.compile(rf"({_NUMBER})\s*([A-Za-z]+)\s*")
 _SPANS = re.compile(rf"(?:{_SPAN.pattern})+")
 _LONGEST = 100 * 365 * 86400  # seconds; any longer, and dates and Redis's expiry overflow
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+NAME_RULE = "a name is up to 100 letters, digits and _ . -, and starts with a letter or digit"
 
 
 def parse_duration(value: object) -> float:
@@ -94,9 +95,7 @@ def parse_network(value: Any) -> IPv4Network | IPv6Network:
 
 def _check_name(name: str) -> str:
     if not NAME.fullmatch(name):
-        raise ValueError(
-            "a name is up to 100 letters, digits and _ . -, and starts with a letter or digit"
-        )
+        raise ValueError(NAME_RULE)
     return name
 
 

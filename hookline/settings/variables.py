@@ -18,7 +18,8 @@ _SERVICE_LINK = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP
 def variable_keys(model: type, document: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
     """The key that each variable sets, with names spelled as they are in `document`.
 
-    A variable that names no key is included, to be refused, unless it is there for another reason.
+    A variable that names no key is included, so that validation reports it. It is left out if an
+    "env:" reference names it, or if Kubernetes set it for a Service.
     """
     given = sorted(k for k, value in os.environ.items() if k.startswith(PREFIX) and value.strip())
     keys = {name: _key(name, model, document) for name in given if name != CONFIG}

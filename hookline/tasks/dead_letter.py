@@ -15,7 +15,7 @@ LONGEST_WAIT = 60
 
 
 def _run(self: LedgerTask, *shown: object) -> str:
-    """A page has no budget: it is sent again until every pager has accepted it."""
+    """Sends one page. It is retried without limit, until every pager has accepted it."""
     reread_settings()
     record = self.lease.record
     notice = Notice.of(record)

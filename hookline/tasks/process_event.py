@@ -35,7 +35,10 @@ def _follow_route(record: Record, route: Sender, body: bytes) -> Outcome:
 
 
 def _match_again(record: Record, route: Sender, body: bytes) -> Outcome | None:
-    """For an event that its route could not judge when it came. None if the route takes it now."""
+    """Applies the route's filter again, since it failed when the event arrived.
+
+    Returns None if the route takes the event, and otherwise the attempt's outcome.
+    """
     try:
         if Matcher(record.lane.name, route).takes(*read_request(record, route, body)):
             return None

@@ -8,7 +8,7 @@ from celery.local import PromiseProxy
 from hookline.sending.calls import Calls
 
 _TASK = "hookline.tasks.send_webhook:send_webhook"
-#: What takes the calls: a stand-in at first, and the task once anything else of it has been used.
+#: The object that enqueues. The real task replaces it once any other attribute has been used.
 _callee: Any = Calls()
 
 

@@ -21,7 +21,7 @@ from hookline.tasks.app import App
 
 #: Seconds between a step's tries, at most.
 _LONGEST_WAIT = 60
-#: The options of `delay` that can be `.set()` on a step. The other two mean something to Celery.
+#: The options of `delay` that can be `.set()` on a step. Celery uses the other two names itself.
 _SETTABLE = Options.__annotations__.keys() - {"headers", "content_type"}
 _ARGUMENTS = ("destination", "payload")
 
@@ -63,11 +63,14 @@ def _store(self: Task, *args: object, **kwargs: Any) -> str:
         if request.is_eager:  # Celery would retry at once, and for ever
             raise
         wait = get_exponential_backoff_interval(1, min(request.retries, 10), _LONGEST_WAIT)
-        raise self.retry(args, given | kwargs, error, countdown=wait, **_shown(call)) from None
+        raise self.retry(args, given | kwargs, error, countdown=wait, **_safe_reprs(call)) from None
 
 
 def signature_of(standalone: Signature) -> Signature:
-    """The step for a signature of Hookline's own task. Without `register`, it can be no step."""
+    """Turns a signature of Hookline's own task into a step of the registered app.
+
+    If no app is registered, the signature can only be called directly.
+    """
     args, kwargs = list(standalone.args), dict(standalone.kwargs)
     if len(args) == 1 and isinstance(args[0], str) and "destination" not in kwargs:
         # Celery puts the previous step's result first, where it has to mean the payload.
@@ -88,7 +91,7 @@ def signature_of(standalone: Signature) -> Signature:
             call["payload"], call.get("content_type"), limit
         )
     app = next((app for app in _steps if app == current_app), [*_steps][-1])
-    options = _shown(call) | standalone.options
+    options = _safe_reprs(call) | standalone.options
     return _steps[app].signature((), call, options, immutable=standalone.immutable)
 
 
@@ -102,7 +105,7 @@ def _by_name(args: Sequence[object], kwargs: Mapping[str, Any]) -> dict[str, Any
     return dict(zip(names, args, strict=False)) | dict(kwargs)
 
 
-def _shown(call: Mapping[str, Any]) -> dict[str, str]:
+def _safe_reprs(call: Mapping[str, Any]) -> dict[str, str]:
     """What Celery's logs and events show in place of the arguments: no payload, URL or header."""
     to = call.get("destination")
     is_name = isinstance(to, str) and NAME.fullmatch(to)

@@ -52,7 +52,10 @@ class _Handler(logging.Handler):
 
 
 def log_as_json() -> None:
-    """Whatever else is printed, as by a user's handler, goes to standard error."""
+    """Sends logs to standard output as JSON.
+
+    Anything else that is printed, as by a user's handler, goes to standard error.
+    """
     sys.stdout = sys.stderr
     logging.captureWarnings(True)
     handler = _Handler()
@@ -64,8 +67,8 @@ def log_as_json() -> None:
 class TransitionWriter:
     """Writes transitions in batches, since a `logging` record costs a tenth of a delivery.
 
-    Any thread may announce one, and the event loop behind `call_soon` writes it. A thread that
-    wrote would give up the GIL each time, while requests wait for its answers.
+    Any thread may add a transition, and the event loop behind `call_soon` writes it. If the threads
+    did the writing, each write would give up the GIL while requests wait for those threads.
     """
 
     def __init__(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
@@ -80,7 +83,7 @@ class TransitionWriter:
             self._call_soon(self.flush)
 
     def flush(self) -> None:
-        self._is_due = False  # first, so that no transition is left without a call to come
+        self._is_due = False  # first, so that a transition added from now on schedules a flush
         waiting, start = self._waiting, 0
         lines = _encoder.encode_lines([waiting.popleft() for _ in range(len(waiting))])
         while start < len(lines):

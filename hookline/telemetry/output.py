@@ -19,7 +19,7 @@ DRAIN_TIME = 2.0
 
 
 def _unpatched(module: ModuleType, name: str) -> Any:
-    """gevent's threads share one real thread, which a blocked write would stop."""
+    """The standard function, even under gevent, where a blocked write would stop every greenlet."""
     monkey = sys.modules.get("gevent.monkey")
     return monkey.get_original(module.__name__, name) if monkey else getattr(module, name)
 

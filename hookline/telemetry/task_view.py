@@ -1,4 +1,4 @@
-"""How Celery and Flower show an attempt: its task name, id and arguments. None is private."""
+"""How Celery and Flower show an attempt: its task name, id and arguments. They hold no secrets."""
 
 from hookline.ledger.leases import Lease
 from hookline.ledger.records import Queue, ref_of

@@ -39,7 +39,7 @@ from hookline.tenants.rules import UID, TenantKeys, checked
 
 class TenantInfo(msgspec.Struct, frozen=True):
     id: str
-    #: It tells this tenant from others that have had its id.
+    #: Distinguishes this tenant from earlier ones with the same id.
     generation: int
     name: str
     uid: str | None
@@ -110,7 +110,7 @@ def create(id: str, keys: Mapping[str, Any], actor: str | None) -> TenantState:
 
 
 def change(account: Account, keys: Mapping[str, Any]) -> TenantState:
-    while True:  # until no one else has changed it in between
+    while True:  # compare and swap: start again if another process changed it first
         old = account.read(to_write=True)
         stored = replace(_with_keys(old.stored, keys), updated_at=current_ledger().now())
         if state := save(old, stored):

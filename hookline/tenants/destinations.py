@@ -96,17 +96,17 @@ class Destinations:
         def create(state: TenantState) -> tuple[str, StoredTenantDestination]:
             if state.name_of(name):
                 raise AlreadyExists(f"there is already a destination {name!r}")
-            most = state.stored.limits.max_destinations
-            most = settings.current().tenants.max_destinations if most is None else most
-            if len(state.destinations) >= most:
-                raise LimitReached(f"the limit is {most:,} destinations; remove one first")
+            limit = state.stored.limits.max_destinations
+            limit = settings.current().tenants.max_destinations if limit is None else limit
+            if len(state.destinations) >= limit:
+                raise LimitReached(f"the limit is {limit:,} destinations; remove one first")
             return name, added
 
         self._update("add", create, disabled, origin=parse_url(url).origin)
         return secret
 
     def change(self, name: str, **keys: Any) -> TenantDestination:
-        """Sets these keys. None puts one back to its default. Pending deliveries follow."""
+        """Sets these keys, or resets those given as None. Pending deliveries use the new values."""
         changed, disabled = ", ".join(sorted(keys)), _pop_disabled(keys)
 
         def merge(state: TenantState) -> tuple[str, StoredTenantDestination]:
@@ -133,7 +133,7 @@ class Destinations:
     def rotate_secret(
         self, name: str, secret: str | None = None, *, overlap: float | str | timedelta = "24h"
     ) -> str:
-        """Returns the new secret. Earlier ones sign beside it for `overlap` at most."""
+        """Returns the new secret. Earlier secrets keep signing too, for at most `overlap` more."""
         new = new_secret() if secret is None else secret
 
         def rotate(state: TenantState) -> tuple[str, StoredTenantDestination]:
@@ -238,7 +238,7 @@ class Destinations:
         self, action: str, edit: _Edit, disabled: bool | None = None, **details: Any
     ) -> tuple[TenantState, str]:
         ledger, saved = current_ledger(), None
-        while saved is None:  # until no one else has changed the tenant in between
+        while saved is None:  # compare and swap: start again if the tenant changed first
             state = self._account.read(to_write=action == "add")
             name, new = edit(state)
             old, stored = state.destinations.get(name), state.stored

@@ -121,7 +121,7 @@ def _entry(name: str, keys: Mapping[str, Any], old: EventType | None) -> EventTy
 def _update(
     action: str, name: str, edit: Callable[[EventType | None], EventType | None], actor: str | None
 ) -> EventType | None:
-    while True:  # until no one else has changed it in between
+    while True:  # compare and swap: start again if another process changed it first
         old = _read(name)
         new = edit(_decode(old) if old else None)
         try:

@@ -109,7 +109,10 @@ def envelope_of(state: TenantState, message: Record) -> Envelope | None:
 
 
 def delivery_records(state: TenantState, of: Record, lanes: Collection[LaneId]) -> list[Record]:
-    """Redis is read first, since a record leaves it only once the archive has it."""
+    """A message's deliveries.
+
+    Redis is read first, so a record that moves to the archive meanwhile is still found.
+    """
     live = current_ledger().deliveries.get_many(ref_of(lane.text, of.event_id) for lane in lanes)
     try:
         archived = _archived(state, of.event_id, lanes)

@@ -43,7 +43,7 @@ def _exact_name(record: Entry) -> TenantName:
 
 
 def erase_messages(state: TenantState) -> None:
-    """Erases all that wait for the tenant. They could otherwise reach a later one of its id."""
+    """Erases the tenant's outbox rows, which could otherwise reach a later tenant with its id."""
     for name in filter(None, (state.stored.id, state.stored.uid)):
         WaitingRows("name", name, partial(_is_for, state)).erase()
 

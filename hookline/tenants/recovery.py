@@ -64,7 +64,7 @@ def resend(state: TenantState, name: str, message_id: str) -> None:
 
 @contextmanager
 def one_at_a_time(state: TenantState) -> Iterator[None]:
-    """A recovery may take minutes, so a customer who repeated it could hold every thread."""
+    """A recovery may take minutes, so a customer who repeated it could use every thread."""
     claim = object()
     if _recovering.setdefault(state.scope, claim) is not claim:
         raise BacklogFull("a recovery is still running; try again once it has ended")

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, Val
 from hookline.destinations.stored import causes_of
 from hookline.errors import HooklineError
 from hookline.settings.code import MAX_CONDITION, check_bounded
-from hookline.settings.tenants import MOST_DESTINATIONS
+from hookline.settings.tenants import MAX_DESTINATIONS
 from hookline.settings.values import Duration, Rate
 
 UID = re.compile(r"[A-Za-z0-9_.-]{1,256}")
@@ -56,7 +56,7 @@ class TenantKeys(Keys):
     uid: _Uid | None = None
     metadata: _Metadata = {}
     rate_limit: _Rate | None = None
-    max_destinations: int | None = Field(None, ge=0, le=MOST_DESTINATIONS)
+    max_destinations: int | None = Field(None, ge=0, le=MAX_DESTINATIONS)
     max_slots: int | None = Field(None, ge=1, le=10**6)
     max_bytes: ByteSize | None = Field(None, ge=10**4, le=10**15)
 

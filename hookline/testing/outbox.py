@@ -26,7 +26,7 @@ class Outbox(Sequence[SentEvent]):
 
     def __enter__(self) -> Self:
         stand_in: Any = self._ledger
-        # Whatever a process caches of its ledger, it keeps only for one settings object.
+        # Caches of the ledger's data are kept per settings object, so renewing it clears them.
         self._exits.callback(renew)
         self._exits.enter_context(isolated())
         self._exits.enter_context(using_ledger(stand_in))

@@ -36,7 +36,7 @@ class Reply:
     close: bool = False
 
 
-#: These two act on the event, and the client never learns it.
+#: With these two, the receiver acts on the event but the client gets no response.
 HANG = Reply(None, delay=None)
 HANG_UP = Reply(None)
 

@@ -79,7 +79,7 @@ def test_an_attempt_that_ends_during_shutdown_is_still_shown(celery_setup, recei
 
 
 def test_events_do_not_pile_up_while_redis_is_away(configure, tmp_path, monkeypatch):
-    monkeypatch.setattr(feed, "MOST_WAITING", 5)
+    monkeypatch.setattr(feed, "MAX_WAITING", 5)
     monkeypatch.setattr(feed, "FLUSH_EVERY", 1e6)
     with RedisServer(tmp_path) as server:
         configure(f'redis_url = "{server.url}"')

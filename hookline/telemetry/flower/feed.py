@@ -23,20 +23,20 @@ from hookline.telemetry.task_view import shown_call, task_id
 logger = logging.getLogger("hookline.worker")
 
 FLUSH_EVERY = 0.25
-#: Events that wait for Redis. Past this, the oldest are dropped.
-MOST_WAITING = 10_000
+#: How many events may wait to be sent to Redis. Past this, the oldest are dropped.
+MAX_WAITING = 10_000
 
 
 class RateLimiter:
     """Allows `burst` at once, and then `rate` a second."""
 
     def __init__(self, burst: int, rate: int) -> None:
-        self._step, self._memory = 1 / rate, burst / rate
+        self._step, self._window = 1 / rate, burst / rate
         self._spent_until = -float("inf")
 
     def take(self) -> bool:
         now = time.monotonic()
-        spent_until = max(self._spent_until, now - self._memory) + self._step
+        spent_until = max(self._spent_until, now - self._window) + self._step
         if spent_until > now:
             return False
         self._spent_until = spent_until
@@ -46,12 +46,12 @@ class RateLimiter:
 class Feed:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
-        self._firsts, self._retries, self._deaths = (
+        self._first_attempts, self._retries, self._deaths = (
             RateLimiter(250, 25),
             RateLimiter(1000, 25),
             RateLimiter(1000, 25),
         )
-        self._waiting: deque[dict[str, Any]] = deque(maxlen=MOST_WAITING)
+        self._waiting: deque[dict[str, Any]] = deque(maxlen=MAX_WAITING)
         self._producer: Producer | None = None
         self._flushing = threading.Lock()
         threading.Thread(target=self._keep_flushing, name="hookline-feed", daemon=True).start()
@@ -65,8 +65,8 @@ class Feed:
 
     def begin(self, lease: Lease) -> bool:
         """True if the attempt is shown from its start."""
-        if shown := (self._retries if lease.record.tries else self._firsts).take():
-            self._introduce(lease, time.time())
+        if shown := (self._retries if lease.record.tries else self._first_attempts).take():
+            self._add_start(lease, time.time())
         return shown
 
     def end(self, lease: Lease, started_at: float, shown: bool, ending: object) -> None:
@@ -75,7 +75,7 @@ class Feed:
             limiter = self._retries if isinstance(ending, Retry) else self._deaths
             if not (isinstance(ending, Exception) and limiter.take()):
                 return
-            self._introduce(lease, started_at)
+            self._add_start(lease, started_at)
         if isinstance(ending, Retry):
             self._add("task-retried", lease, exception=repr(ending.exc), traceback=None)
         elif isinstance(ending, Exception):
@@ -85,7 +85,7 @@ class Feed:
                 "task-succeeded", lease, result=repr(ending), runtime=time.time() - started_at
             )
 
-    def _introduce(self, lease: Lease, at: float) -> None:
+    def _add_start(self, lease: Lease, at: float) -> None:
         call = shown_call(lease)
         self._add("task-received", lease, timestamp=at, retries=lease.record.tries, **call)
         self._add("task-started", lease, timestamp=at)
@@ -110,7 +110,7 @@ class Feed:
                 self._publish(batch)
             except Exception as error:
                 logger.debug("could not send task events: %s", error)
-                self._waiting = deque([*batch, *self._waiting], maxlen=MOST_WAITING)
+                self._waiting = deque([*batch, *self._waiting], maxlen=MAX_WAITING)
 
     def _publish(self, batch: list[dict[str, Any]]) -> None:
         if self._producer is None:

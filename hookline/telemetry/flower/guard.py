@@ -17,5 +17,5 @@ def refusal(request: HTTPServerRequest, *, has_login: bool, prefix: str) -> str 
         return "Another site may not act here."
     # The rest of Flower's API would send signed webhooks, or stop workers from serving queues.
     if not request.path.startswith((f"{prefix}/api/task/revoke/", f"{prefix}/tasks/datatable")):
-        return "Here Flower can only look and revoke. Use `hookline pause`, `send` or `dlq`."
+        return "Here Flower can only show and revoke tasks. Use `hookline pause`, `send` or `dlq`."
     return None

@@ -37,7 +37,7 @@ def _counters(
     )
     yield counter(
         "attempts",
-        "Attempts, by what they met.",
+        "Attempts, by status class.",
         ["queue", "status_class"],
         [(q, c, stats[q].tally[c]) for q in EVENT_QUEUES for c in StatusClass],
     )
@@ -63,7 +63,7 @@ def _histograms(stats: Mapping[str, QueueStats]) -> Iterator[Metric]:
         "retry_depth",
         "Attempts that a delivery had used when it was delivered or died.",
         _DEPTHS,
-        {q: (met, sum(depth * n for depth, n in met.items())) for q, met in depths.items()},
+        {q: (seen, sum(depth * n for depth, n in seen.items())) for q, seen in depths.items()},
     )
 
 

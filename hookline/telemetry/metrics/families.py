@@ -32,7 +32,7 @@ def histogram(
     bounds: Sequence[float],
     by_queue: Mapping[str, tuple[Mapping[float, int], float]],
 ) -> Metric:
-    """`by_queue` holds how often each value was met, and the sum of the values."""
+    """`by_queue` holds how often each value occurred, and the sum of the values."""
     family = HistogramMetricFamily(f"hookline_{name}", help, labels=["queue"])
     for queue, (counts, total) in by_queue.items():
         buckets = [

@@ -127,7 +127,7 @@ def _numbers(lane: Lane, now: int) -> dict[str, float]:
 def _shared(label: str, lanes: Mapping[str, Lane], now: int) -> Iterator[Metric]:
     yield counter(
         f"{label}_attempts",
-        "Attempts, by what they met.",
+        "Attempts, by status class.",
         [label, "status_class"],
         [(name, c, lane.tally.get(c, 0)) for name, lane in lanes.items() for c in StatusClass],
     )
