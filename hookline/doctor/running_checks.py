@@ -59,7 +59,7 @@ def _writable(node: Node) -> Iterator[Finding]:
     if info.get("role") == "slave":
         yield Finding("redis", "problem", f"{it} is a replica", "Point redis_url at the primary.")
     wanted, replicas = settings.current().wait_for_replicas, info.get("connected_slaves", 0)
-    if replicas < wanted:
+    if wanted and replicas < wanted:
         summary = (
             f"wait_for_replicas is {wanted} and {replicas} are connected{of}, so sending fails"
         )

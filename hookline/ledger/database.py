@@ -20,6 +20,7 @@ from hookline.errors import AccessDenied, StoreUnavailable
 from hookline.ledger.cluster import SlotMoving, slot_of, untagged
 from hookline.ledger.keys import KEYS
 from hookline.ledger.records import pack
+from hookline.ledger.replicas import PATIENCE, Replicas, Unconfirmed, wait_for_exactly
 from hookline.ledger.script_source import source_of
 from hookline.settings.paths import is_disk_full, private_folder, why_no_private_redis
 
@@ -109,7 +110,7 @@ class Script:
         return hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 
-_TRANSACTION = Script("transaction")
+_TRANSACTION, _REPLICAS = Script("transaction"), Script("replicas")
 
 
 class Database:
@@ -126,6 +127,7 @@ class Database:
         # While a slot is moving, a script would stop half-way at the first key that had gone. But a
         # node refuses to start one there if a declared key is missing, and this one always is.
         self._declared: Command = (1, self.key("slot_guard")) if self._slot else (0,)
+        self._replicas = Replicas(are_possible=not is_private)
         _databases.add(self)
 
     @property
@@ -251,23 +253,21 @@ class Database:
         script: Script,
         *args: str | bytes | int | float,
         before: Sequence[Command] = (),
-        replicas: int = 0,
+        replicas: int | None = 0,
         retry_for: float = 2.0,
         meanwhile: Callable[[], object] | None = None,
     ) -> Any:
         """The script's reply, from one round trip that first runs the `before` commands.
 
+        So many `replicas` must then confirm it. None stands for one, if the primary has any.
         `meanwhile` is called while Redis works, once for each try.
         Raises StoreUnavailable if Redis stays away for `retry_for` seconds.
         """
         commands = [*before, ("EVALSHA", script.sha, *self._declared, *args)]
-        if replicas:
-            commands.append(("WAIT", replicas, 2000))
         began, pause = time.monotonic(), 0.0
         while True:
             try:
-                replies = self._exchange(commands, meanwhile)
-                break
+                return self._exchange(commands, meanwhile, replicas)[len(before)]
             except NoScriptError:
                 commands[len(before)] = ("EVAL", script.source, *self._declared, *args)
             except redis.RedisError as error:
@@ -278,6 +278,8 @@ class Database:
                 give_up = began + retry_for
                 if isinstance(error, SlotMoving):
                     give_up = began + retry_for * _MOVE_PATIENCE
+                elif isinstance(error, Unconfirmed):
+                    give_up = began + PATIENCE
                 elif self._slot and pause:  # each call does not wait anew for a node that is down
                     give_up = min(give_up, self._slot.failing_since() + retry_for)
                 elif self._slot and retry_for:  # after a timeout, a replica may be in charge by now
@@ -286,20 +288,31 @@ class Database:
                     raise self.unavailable(error) from None
                 time.sleep(pause)
                 pause = min(pause * 2 + 0.02, 0.5)
-        if replicas and replies[-1] < replicas:
-            raise StoreUnavailable(
-                f"only {replies[-1]} of {replicas} replicas (wait_for_replicas) confirmed the write"
-            )
-        return replies[len(before)]
+
+    def note_replicas(self) -> None:
+        """Leaves word of any replica for callers that ask too seldom, or may not use INFO."""
+        self.command(*self._about_replicas)
+
+    @cached_property
+    def _about_replicas(self) -> Command:
+        return "EVAL", _REPLICAS.source, *self._declared, self.key("lock", "replica")
 
     def _exchange(
-        self, commands: Sequence[Command], meanwhile: Callable[[], object] | None
+        self,
+        commands: Sequence[Command],
+        meanwhile: Callable[[], object] | None,
+        replicas: int | None,
     ) -> list[Any]:
         try:
             connection, is_connected = self._idle.pop()
         except IndexError:
             pool = self._client.connection_pool
             connection, is_connected = pool.connection_class(**pool.connection_kwargs), False
+        known = self._replicas
+        had_replica = is_connected and known.were_seen
+        # The question shares the round trip. A new connection may lead to another primary.
+        if asks := replicas or (replicas is None and known.are_in_doubt(is_new=not is_connected)):
+            commands = [*commands, self._about_replicas]
         try:
             if not is_connected:
                 connection.connect()
@@ -308,7 +321,12 @@ class Database:
             connection.send_packed_command(packed, check_health=False)
             if meanwhile:
                 meanwhile()
-            return [connection.read_response() for _ in commands]
+            replies = [connection.read_response() for _ in commands]
+            if replicas:
+                wait_for_exactly(connection, replicas)
+            elif asks:
+                known.wait_for_one(connection, has_replica=replies[-1], had_replica=had_replica)
+            return replies
         except BaseException as error:
             is_connected = False
             connection.disconnect()

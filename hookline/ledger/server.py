@@ -134,6 +134,9 @@ class Server(Subject):
         replies = self._shards.try_each(lambda db: db.run(_NOW, {}, retry_for=0))
         return [str(reply) for reply in replies if isinstance(reply, StoreUnavailable)]
 
+    def note_replicas(self) -> None:
+        self._shards.each_up(Database.note_replicas)
+
     def check_writable(self, replicas: int) -> None:
         """Raises StoreUnavailable if a new event would be refused, as when Redis is full."""
 

@@ -32,7 +32,9 @@ class Settings(Section):
         None, description="redis://, rediss://, unix:// or sentinel://. Unset: `hookline up`'s own."
     )
     key_prefix: str = Field("hookline:", min_length=1, description="The start of every Redis key.")
-    wait_for_replicas: int = Field(0, ge=0, description="Replicas that must hold a new event.")
+    wait_for_replicas: int | None = Field(
+        None, ge=0, description="Replicas that must hold a new event. Unset: one, if there is any."
+    )
     accept_risks: frozenset[Literal["eviction", "no_persistence"]] = Field(
         frozenset(), description="Ways to lose events that workers should start in spite of."
     )

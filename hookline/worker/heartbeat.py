@@ -35,7 +35,7 @@ def ping() -> None:
 
 def _trouble() -> str | None:
     try:
-        current_ledger().server.check_writable(settings.current().wait_for_replicas)
+        current_ledger().server.check_writable(settings.current().wait_for_replicas or 0)
         return stall_reason()
     except StoreUnavailable as error:
         return str(error)

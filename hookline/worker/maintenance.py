@@ -85,6 +85,7 @@ class Maintenance:
             Job(relay.keep_relay, 0.5, shared=False),
             Job(relay.watch_for_relay, 1, shared=False),
             *([Job(pass_on_outcomes, 0.5)] if is_sharded else []),
+            Job(note_replicas, 0.5),
             Job(expire, 1),
             Job(purge_deleted_tenants, 1),
             Job(memory_watch.shed_history, 0.5),
@@ -199,6 +200,11 @@ def watch_redis() -> None:
         current_ledger().server.check_reachable()
     except StoreUnavailable as error:
         alarms.cannot_store(error)
+
+
+def note_replicas() -> None:
+    if (now := settings.current()).redis_url and now.wait_for_replicas is None:
+        current_ledger().server.note_replicas()
 
 
 def reclaim_leases() -> bool:

@@ -1,0 +1,74 @@
+"""Waiting until a primary's replicas hold a write, so that a failover does not lose it."""
+
+import logging
+import time
+from typing import Any
+
+import redis
+
+from hookline.errors import StoreUnavailable
+
+logger = logging.getLogger("hookline.ledger")
+
+#: Seconds for which a write is tried again. It outlasts GRACE in lua/replicas.lua, so a replica
+#: that shuts down fails no call.
+PATIENCE = 3.5
+#: Seconds until a primary is asked again, if it had no replica or if it refused to wait for one.
+_ASK_AFTER, _ASK_AFTER_REFUSAL = 1, 60
+
+
+class Unconfirmed(redis.ConnectionError):
+    """A replica may have taken over, so the write must be made again on a new connection."""
+
+
+class Replicas:
+    """What one process knows of one primary's replicas."""
+
+    def __init__(self, *, are_possible: bool) -> None:
+        self._are_possible = are_possible
+        #: Until then, on the monotonic clock, a write by default has nothing to wait for.
+        self._none_until = 0.0
+        self.were_seen = False
+
+    def are_in_doubt(self, *, is_new: bool) -> bool:
+        """Whether to ask about them. `is_new` is true of a connection that has yet to be made."""
+        return self._are_possible and (is_new or time.monotonic() > self._none_until)
+
+    def wait_for_one(self, connection: Any, *, has_replica: bool, had_replica: bool) -> None:
+        """Follows a write on this connection. Raises Unconfirmed if it may be lost.
+
+        `had_replica` is whether the primary had one when this connection was last used.
+        """
+        self.were_seen = has_replica
+        if not has_replica:
+            if had_replica:
+                raise Unconfirmed("its replica has left")
+            self._none_until = time.monotonic() + _ASK_AFTER
+            return
+        self._none_until = 0.0
+        try:
+            is_confirmed = _wait(connection, 1, 1000) > 0
+        except redis.ResponseError as error:
+            logger.warning("a failover may lose events, because Redis refuses WAIT: %s", error)
+            self._none_until = time.monotonic() + _ASK_AFTER_REFUSAL
+            return
+        if not is_confirmed:
+            raise Unconfirmed("no replica confirmed the write, so a failover could lose it")
+
+
+def wait_for_exactly(connection: Any, count: int) -> None:
+    """Follows a write on this connection. Raises StoreUnavailable unless so many confirm it."""
+    if (confirmed := _wait(connection, count, 2000)) < count:
+        raise StoreUnavailable(
+            f"only {confirmed} of {count} replicas (wait_for_replicas) confirmed the write"
+        )
+
+
+def _wait(connection: Any, count: int, milliseconds: int) -> int:
+    connection.send_command("WAIT", count, milliseconds, check_health=False)
+    try:
+        return int(connection.read_response())
+    except redis.ResponseError as error:
+        if str(error).startswith(("UNBLOCKED", "WAIT cannot be used with replica")):
+            raise Unconfirmed("the primary has become a replica") from None
+        raise

@@ -1,0 +1,151 @@
+"""With default settings, an event is accepted only once a replica has it, if there is one."""
+
+import signal
+from contextlib import contextmanager, suppress
+
+import pytest
+import redis
+
+from hookline import StoreUnavailable, send_webhook, settings
+from hookline.ledger import current_ledger, database
+from hookline.ledger.database import Script
+from tests.support.ledger import key
+from tests.support.redis_cluster import RedisCluster
+from tests.support.sentinel import SERVICE, replicating, sentinel_group
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def pair(own_redis):
+    primary = own_redis()
+    replica = replicating(own_redis(replica_of=primary))
+    eventually(lambda: primary.client().wait(1, 100))
+    return primary, replica
+
+
+@contextmanager
+def frozen(server):
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def send(id):
+    return send_webhook.delay("shop", 1, event_id=id).id
+
+
+def calls(server, command):
+    return server.client().info("commandstats").get(f"cmdstat_{command}", {}).get("calls", 0)
+
+
+def url_of_user(server, *rules):
+    server.client().execute_command("ACL", "SETUSER", "job", "on", ">pw", "~*", "&*", *rules)
+    return server.url.replace("//", "//job:pw@")
+
+
+def test_an_event_that_the_replica_lacks_is_not_accepted(deploy, pair):
+    primary, replica = pair
+    deploy(primary.url)
+    assert replica.client().exists(key("event", send("first")))
+    with frozen(replica), pytest.raises(StoreUnavailable, match="no replica confirmed"):
+        send("second")
+    assert replica.client().exists(key("event", send("second")))
+
+
+def test_zero_waits_for_no_replica(deploy, pair):
+    primary, replica = pair
+    deploy(primary.url, top="wait_for_replicas = 0")
+    with frozen(replica):
+        assert send("first") == "first"
+
+
+def test_a_single_redis_is_seldom_asked_and_never_waited_for(deploy, own_redis):
+    deploy((server := own_redis()).url)
+    for n in range(300):
+        send(f"e{n}")
+    assert calls(server, "wait") == 0 and calls(server, "eval") < 30
+
+    replica = replicating(own_redis(replica_of=server))
+    eventually(lambda: send("again") and calls(server, "wait"))
+    assert replica.client().exists(key("event", send("last")))
+
+
+def test_no_call_fails_when_the_replica_stops(deploy, pair):
+    primary, replica = pair
+    deploy(primary.url)
+    send("first")
+    replica.kill()
+    assert send("second") == "second"
+
+
+def test_sending_goes_on_without_a_replica_that_stays_silent(deploy, pair, monkeypatch):
+    primary, replica = pair
+    impatient = Script("replicas")
+    impatient.source = impatient.source.replace("LONGEST_SILENCE = 45", "LONGEST_SILENCE = 2")
+    monkeypatch.setattr(database, "_REPLICAS", impatient)
+    deploy(primary.url)
+    send("first")
+
+    def is_accepted():
+        with suppress(StoreUnavailable):
+            return send("second")
+
+    with frozen(replica):
+        eventually(is_accepted, 30)
+        assert primary.client().info("replication")["connected_slaves"] == 1
+
+
+def test_a_promoted_replica_accepts_without_waiting(deploy, pair):
+    primary, replica = pair
+    deploy(primary.url)
+    send("first")
+    replica.client().replicaof("NO", "ONE")
+    deploy(replica.url)
+    assert send("second") == "second" and calls(replica, "wait") == 0
+
+
+def test_a_planned_failover_under_load_loses_and_refuses_nothing(deploy, redis_server, tmp_path):
+    """The old primary goes on taking writes for some seconds, and then forgets them."""
+    with sentinel_group(tmp_path) as group:
+        deploy(group.url)
+        ids = [send("first")]
+        port = int(group.url.partition(f"/{SERVICE}")[0].rpartition(":")[2])
+        with redis.Redis("127.0.0.1", port, password="watch") as sentinel:
+            sentinel.execute_command("SENTINEL", "FAILOVER", SERVICE)
+            while sentinel.sentinel_master(SERVICE)["port"] != group.replica.port:
+                ids.append(send(f"e{len(ids)}"))
+        ids.append(send("last"))
+        assert group.replica.client().exists(*(key("event", id) for id in ids)) == len(ids)
+
+
+def test_a_job_that_may_not_use_info_goes_by_what_workers_have_seen(
+    deploy, pair, start_worker, monkeypatch
+):
+    primary, replica = pair
+    deploy(primary.url)
+    start_worker()
+    eventually(lambda: primary.client().exists(key("lock", "replica")))
+    monkeypatch.setenv("HOOKLINE_REDIS_URL", url_of_user(primary, "+@all", "-@dangerous"))
+    settings.use(None)
+    with frozen(replica), pytest.raises(StoreUnavailable, match="no replica confirmed"):
+        send("first")
+    assert "job" in {entry["username"] for entry in primary.client().acl_log()}
+
+
+@pytest.mark.parametrize("denied", ["-@dangerous", "-wait"])
+def test_a_redis_that_will_not_say_or_wait_still_accepts(deploy, pair, denied):
+    deploy(url_of_user(pair[0], "+@all", denied))
+    assert [send("first"), send("second")] == ["first", "second"]
+
+
+def test_a_cluster_waits_for_the_replica_and_goes_on_after_a_crash(deploy, redis_server, tmp_path):
+    with RedisCluster(tmp_path, replicas=1) as cluster:
+        deploy(cluster.url)
+        send("first")
+        [primary] = [node for node in cluster.nodes[:3] if calls(node, "wait")]
+        cluster.crash(primary)
+        eventually(lambda: not current_ledger().server.unreachable_shards())
+        send("second")
+        assert len(current_ledger().deliveries.get_many(["shop|first", "shop|second"])) == 2
