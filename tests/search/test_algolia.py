@@ -6,6 +6,7 @@ import pytest
 from algoliasearch.http.hosts import Host
 
 from hookline.pipeline.outcome import StatusClass
+from hookline.search.change import Change
 from hookline.search.engines import algolia_client
 from hookline.search.engines.base import IncompleteScan
 from tests.support.changes import delete, name_of, reasons, stored, update
@@ -17,6 +18,24 @@ def test_a_write_is_done_only_when_its_task_is_published(algolia):
     algolia.server.publishing = True
     assert algolia.writer().write([update(1)])[0].status_class is StatusClass.SUCCESS
     assert name_of(algolia.writer()) == "v1"
+
+
+@pytest.mark.parametrize("version", [2**63 - 1, {"eu": 4}])
+def test_a_query_can_match_only_the_documents_own_words(algolia, version):
+    writer = algolia.writer(ties="last")
+    reasons(writer, Change("a", version, {"name": "Red kettle"}, False, "shop", "évt-1"))
+    assert algolia.server.words(algolia.name, "a") == {"red", "kettle"}
+    found = stored(writer)
+    assert (found.version, found.sender, found.delivery_id) == (version, "shop", "évt-1")
+    assert found.document == {"name": "Red kettle"}
+
+
+def test_a_stamp_that_is_a_plain_object_still_guards_its_record(algolia):
+    stamp = {"sender": "shop", "delivery_id": "e", "version": "5", "write": "0"}
+    algolia.seed("a", {"name": "v5", "_hookline": stamp})
+    assert reasons(algolia.writer(), update(4)) == ["stale"]
+    assert reasons(algolia.writer(), update(6)) == ["applied"]
+    assert algolia.server.words(algolia.name, "a") == {"v6"}
 
 
 def test_a_delete_spares_a_record_rewritten_after_it_was_marked(algolia):

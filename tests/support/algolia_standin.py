@@ -2,7 +2,8 @@
 
 It has batch, deleteByQuery, getObjects, browse and getTask. A write takes effect only when its
 task is published, which is on the second poll for it. While `publishing` is off, tasks queue
-until `publish` is called, and deletes by filter are refused past `max_pending_deletes`.
+until `publish` is called, and deletes by filter are refused past `max_pending_deletes`. `words`
+gives what a query can match under the default settings: the letters and digits of every text.
 
 Where the specification is silent, it assumes that a record without the attribute of a conditional
 increment counts as 0, and that one failed condition voids the whole update.
@@ -53,6 +54,9 @@ class AlgoliaStandIn(JsonServer):
             for task in self._tasks[self._published :]:
                 task()
             self._published = len(self._tasks)
+
+    def words(self, index, id):
+        return set(_words(self.indexes[index][id] | {"objectID": None}))
 
     def _post_batch(self, index, body):
         for position, request in enumerate(body["requests"]):
@@ -109,6 +113,14 @@ class AlgoliaStandIn(JsonServer):
     def _queue(self, work):
         self._tasks.append(work)
         return len(self._tasks)
+
+
+def _words(value):
+    if isinstance(value, str):
+        yield from re.findall(r"[^\W_]+", value.lower())
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _words(part)
 
 
 def _apply(records, action, body):

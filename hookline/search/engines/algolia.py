@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import Document, InvalidChange
-from hookline.search.content import STAMP, digest, encode
+from hookline.search.content import STAMP, decode, digest, encode
 from hookline.search.engines.algolia_client import AlgoliaClient
 from hookline.search.engines.base import (
     CONFLICT,
@@ -36,6 +36,10 @@ _WRITES, _RANK, _MARK = f"{STAMP}_writes", f"{STAMP}_rank", f"{STAMP}_deleted"
 _OWN = ("objectID", _WRITES, _RANK, _MARK)
 _MAX_RANK = 2**52  # still exact as a double; above it the counter guards alone
 _PAGE = 1000
+#: By default Algolia searches every text in a record, but indexes no punctuation. So a stamp is
+#: stored as hexadecimal, with these marks for digits.
+_DIGITS, _MARKS = "0123456789abcdef", "()[]{}!?:;^|~*_,"
+_TO_MARKS, _TO_DIGITS = str.maketrans(_DIGITS, _MARKS), str.maketrans(_MARKS, _DIGITS)
 _NOT_DELETED = Outcome(
     StatusClass.CONTRACT,
     reason="delete",
@@ -111,7 +115,7 @@ class Algolia:
             record = records.get(change.id)
             if record is None:
                 answers[change.id] = WRITTEN if change.deleted else CONFLICT
-            elif isinstance(record.get(STAMP), dict) and record[STAMP].get("write") == token:
+            elif _stamp_in(record).get("write") == token:
                 answers[change.id] = failure if change.deleted else WRITTEN
             else:
                 answers[change.id] = CONFLICT
@@ -200,7 +204,7 @@ def _request(write: Write, token: str) -> dict[str, Any]:
     stamp = stamp_of(seen if change.deleted and seen else change)
     body |= {
         "objectID": change.id,
-        STAMP: stamp | {"write": token},
+        STAMP: encode(stamp | {"write": token}).hex().translate(_TO_MARKS),
         _MARK: int(change.deleted),
         _WRITES: {"_operation": "IncrementFrom", "value": seen.seq_no if seen else 0},
     }
@@ -216,6 +220,16 @@ def _content(document: Document) -> Document:
     return {key: value for key, value in document.items() if value is not None and key not in _OWN}
 
 
+def _stamp_in(record: Document) -> dict[str, Any]:
+    """Earlier versions stored the stamp as a plain object."""
+    stamp = record.get(STAMP)
+    if isinstance(stamp, str):
+        with suppress(ValueError):
+            stamp = decode(bytes.fromhex(stamp.translate(_TO_DIGITS)))
+    return stamp if isinstance(stamp, dict) else {}
+
+
 def _stored(record: Document) -> Stored:
     writes, guard = record.get(_WRITES) or 0, record.get(_RANK) or 0
-    return Stored(record["objectID"], _content(record), guard, writes, 0).take_stamp()
+    document = _content(record) | {STAMP: _stamp_in(record)}
+    return Stored(record["objectID"], document, guard, writes, 0).take_stamp()
