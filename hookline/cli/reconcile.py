@@ -65,7 +65,7 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datet
     "--as-of",
     callback=_time,
     metavar="TIME",
-    help="When the export began. Without it, no document that Hookline wrote is deleted.",
+    help="When the export began. Without it, no orphan is deleted.",
 )
 @click.option(
     "--type",
@@ -108,11 +108,11 @@ def command(index: str, export: Path | None, as_json: bool, **options: Any) -> N
     if as_json:
         output.print_json(report)
     else:
-        _print(report, dated=options["as_of"] is not None)
+        _print(report, export is not None, dated=options["as_of"] is not None)
     raise SystemExit(0 if report.in_sync else 1)
 
 
-def _print(report: "Report", dated: bool) -> None:
+def _print(report: "Report", is_export: bool, dated: bool) -> None:
     from hookline.drift.report import KINDS
     from hookline.search.versions import version_text
 
@@ -140,10 +140,12 @@ def _print(report: "Report", dated: bool) -> None:
     if report.caught_up:
         say(f"Live events overtook {counted(report.caught_up, 'difference')} during the run.")
     if report.spared:
-        say(
-            f"Left alone: {counted(report.spared, 'document')} that may be newer than the export. "
-            + ("Export again to judge them." if dated else _PASS_AS_OF)
-        )
+        spared = counted(report.spared, "document")
+        if is_export:
+            advice = "Export again to judge them." if dated else _PASS_AS_OF
+            say(f"Left alone: {spared} that may be newer than the export. {advice}")
+        else:
+            say(f"Left alone: {spared} that the source may yet get. Run again after its `lag`.")
     if report.applied:
         say(f"Wrote {report.written:,} and deleted {report.deleted:,}.")
     if report.reviewed:

@@ -92,9 +92,10 @@ class Repairer:
                     difference
                 )
         # A replica will catch up, so newer documents are not reported. An export cannot show
-        # whether they are correct, so they are reported as spared.
-        if not self._is_export:
-            spared = []
+        # whether they are correct, so they are reported as spared. So are another indexer's
+        # orphans, which may be of any age.
+        if (age := self._snapshot_age) and not self._is_export:
+            spared = [d for d in spared if kind == "orphaned" and age.is_foreign(now[d.id])]
         self.count(kind, held + spared)
         self._report.spared += len(spared)
         self._report.caught_up += len(batch) - len(held) - len(spared)

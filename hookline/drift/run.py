@@ -17,6 +17,7 @@ from hookline.drift.export_lines import quoted
 from hookline.drift.findings import MAX_ITEMS_PER_RUN
 from hookline.drift.repair import MANY, Repairer, batches
 from hookline.drift.report import KINDS, Kind, Report
+from hookline.drift.sightings import Sightings
 from hookline.drift.snapshot_age import SnapshotAge
 from hookline.drift.source_reader import SourceReader
 from hookline.drift.spill import PARTS, Partitioned
@@ -132,8 +133,9 @@ class Run:
         report, source, snapshot_age = self.report, self.source, None
         if source.as_of is not None:
             guessed = source.as_of_is_a_guess
+            sightings = Sightings(self.writer.name, max(MANY, self.max_deletes or 0))
             snapshot_age = SnapshotAge(
-                self.writer, self.index, source.as_of, guessed, comparison.newest
+                self.writer, self.index, source.as_of, guessed, comparison.newest, sightings
             )
         repairer = Repairer(
             self.writer, comparison, report, snapshot_age, source.is_export, self.examples
@@ -146,6 +148,8 @@ class Run:
                         for orphan in self._handle(repairer, kind, batch, comparison.count(kind)):
                             orphans.add(tuple(orphan))
                         advance(report.found + report.caught_up)
+            if snapshot_age:
+                snapshot_age.sightings.save()
             if orphans.count and (
                 why := self._reason_to_keep_orphans(comparison, orphans.count, snapshot_age)
             ):

@@ -4,10 +4,12 @@ import time
 
 from hookline.drift.comparison import Difference
 from hookline.drift.events import own_sender
+from hookline.drift.sightings import Sightings
 from hookline.errors import ArchiveUnavailable
 from hookline.ledger import current_ledger
 from hookline.search.engines.base import Stored
 from hookline.search.trail import TrailEntry
+from hookline.search.versions import covers
 from hookline.search.writer import Writer
 from hookline.settings import Index
 
@@ -25,8 +27,15 @@ class SnapshotAge:
     """
 
     def __init__(
-        self, writer: Writer, index: Index, as_of: float, guessed: bool, newest: int
+        self,
+        writer: Writer,
+        index: Index,
+        as_of: float,
+        guessed: bool,
+        newest: int,
+        sightings: Sightings,
     ) -> None:
+        self._mapping, self.sightings = writer.mapping, sightings
         self._trail, self._guessed = writer.trail.reader(), guessed
         self._own_sender = own_sender(writer.name)
         self._latest_version = max(newest, _TIMELIKE if guessed else round(as_of * 10**6))
@@ -60,16 +69,26 @@ class SnapshotAge:
             return None
 
     def may_be_newer(self, difference: Difference, stored: Stored | None) -> bool:
+        if stored and difference.source_version is None:
+            is_proven_older = not self.is_foreign(stored) or self._was_seen_before(stored)
+            # A delete is permanent, so a guessed snapshot time is not enough to justify one.
+            if self._guessed or not is_proven_older:
+                return True
         version = difference.index_version
         if isinstance(version, int) and version > self._latest_version:
             return True
         if (entries := self._entries(difference.id)) is None:
             return True
-        is_ours = entries or (stored and stored.sender is not None)
-        if self._guessed and is_ours and difference.source_version is None:
-            # A delete is permanent, so a guessed snapshot time is not enough to justify one.
-            return True
         return any(t.time >= self._since and t.outcome != "stale" for t in entries)
+
+    def is_foreign(self, stored: Stored) -> bool:
+        """True if another indexer wrote it last, so that no trail tells when."""
+        own = self._mapping.version_in(stored.document)
+        # A partial update leaves our stamp in place.
+        return stored.sender is None or (own is not None and not covers(stored.version, own))
+
+    def _was_seen_before(self, stored: Stored) -> bool:
+        return self.sightings.first_seen(stored) < self._since
 
     def content_may_be_newer(self, id: str) -> bool:
         """True if an event may have changed the document since, without raising its version."""

@@ -102,6 +102,31 @@ class Indexes(Subject):
     def set_last_untraced_write(self, index: str, time: int) -> None:
         self._first.transaction(("HSET", self._first.key("drift", index), "untraced", time))
 
+    # Sightings: when reconciliations first saw the orphans that another indexer wrote.
+
+    def sightings(self, index: str) -> bytes | None:
+        found: bytes | None = self._first.command("HGET", self._first.key("drift", index), "seen")
+        return found
+
+    def set_sightings(self, index: str, sightings: str) -> None:
+        self._first.transaction(("HSET", self._first.key("drift", index), "seen", sightings))
+
+    # Change capture: the layout of an index's tables, and every slot that has been followed.
+
+    def layout(self, index: str) -> bytes | None:
+        found: bytes | None = self._first.command("HGET", self._first.key("drift", index), "layout")
+        return found
+
+    def set_layout(self, index: str, layout: str) -> None:
+        self._first.transaction(("HSET", self._first.key("drift", index), "layout", layout))
+
+    def slots(self) -> dict[str, bytes]:
+        return dict(self._first.scan_hash(self._first.key("drift")))
+
+    def set_slot(self, name: str, slot: str | None) -> None:
+        where = self._first.key("drift"), name
+        self._first.transaction(("HSET", *where, slot) if slot else ("HDEL", *where))
+
     # Findings: for each document that a reconciliation sent to review, its item and that run.
 
     def findings(self, index: str, ids: Sequence[str]) -> list[str | None]:

@@ -12,7 +12,16 @@ from hookline.operations import audit
 from hookline.search.engines import opensearch_hits
 from hookline.search.engines.base import IncompleteScan
 from hookline.search.sources import SourceError
-from tests.support.catalogue import drift, export, index_rows, remove, row, versions
+from tests.support.catalogue import (
+    SQLITE,
+    drift,
+    export,
+    fill_sqlite,
+    index_rows,
+    remove,
+    row,
+    versions,
+)
 from tests.support.changes import before_next_write
 
 SOURCE = [row("same"), row("stale", 2), row("missing"), row("ahead", 3)]
@@ -120,16 +129,54 @@ def test_a_copied_export_deletes_no_document_that_was_created_since(any_bench, t
     assert (report.spared, report.in_sync) == (1, False)
 
 
-def test_another_indexers_orphan_is_deleted_unless_its_timestamp_is_later(bench):
-    old = row("a", "2026-01-01T00:00:00Z")
-    for seeded in (old, row("gone", "2025-01-01T00:00:00Z"), row("new", "2026-06-01T00:00:00Z")):
-        bench.seed(seeded["id"], seeded)
-    assert reconcile("products", export([old]), apply=True).deleted == 1
-    before_new = datetime(2026, 5, 1, tzinfo=UTC)
-    bench.writer(trail_ttl="36500d")
-    report = reconcile("products", export([old]), apply=True, as_of=before_new)
-    assert (report.deleted, report.spared) == (0, 1)
-    assert reconcile("products", export([old]), apply=True, as_of=datetime.now(UTC)).deleted == 1
+def dated_export(rows):
+    time.sleep(0.02)
+    began = datetime.now(UTC)
+    return {"source": export(rows), "as_of": began}
+
+
+def test_another_indexers_orphan_is_deleted_only_if_it_was_seen_before_the_export(any_bench):
+    for id in ("a", "gone", "rewritten"):
+        any_bench.seed(id, row(id))
+    first = dated_export([row("a")])
+    for _ in range(2):
+        report = reconcile("products", apply=True, **first)
+        assert (report.deleted, report.spared) == (0, 2)
+
+    second = dated_export([row("a")])
+    any_bench.seed("new", row("new"))
+    any_bench.seed("rewritten", row("rewritten", name="back in stock"))
+    assert reconcile("products", second["source"], apply=True).deleted == 0
+    report = reconcile("products", apply=True, **second)
+    assert (report.deleted, report.spared) == (1, 2)
+    assert versions(any_bench.writer()).keys() == {"a", "new", "rewritten"}
+
+
+def test_an_old_timestamp_does_not_prove_that_another_indexer_wrote_before_the_export(bench):
+    kept = row("a", "2026-01-01T00:00:00Z")
+    bench.seed("a", kept)
+    dated = dated_export([kept])
+    bench.seed("imported", row("imported", "2025-01-01T00:00:00Z"))
+    assert reconcile("products", dated["source"], apply=True).deleted == 0
+    assert reconcile("products", apply=True, **dated).deleted == 0
+    assert reconcile("products", apply=True, **dated_export([kept])).deleted == 1
+
+
+def test_another_indexers_update_of_our_document_is_newer_than_the_export(bench):
+    index_rows(bench.writer(), row("a"), row("b"))
+    dated = dated_export([row("a")])
+    bench.call("POST", "/_update/b", {"doc": {"version": 2}})
+    assert reconcile("products", apply=True, **dated).spared == 1
+
+
+def test_a_replica_that_lags_reports_another_indexers_orphan_and_keeps_it(bench, cli):
+    writer = bench.writer(**SQLITE, **{"source.lag": "1m"})
+    fill_sqlite(row("a"))
+    for id in ("a", "new"):
+        bench.seed(id, row(id))
+    result = cli("reconcile", "products", "--apply")
+    assert (result.exit_code, "after its `lag`" in result.output) == (1, True)
+    assert versions(writer) == {"a": 1, "new": 1}
 
 
 @pytest.mark.parametrize("cause", ["trail_ttl", "rebuild"])
