@@ -18,6 +18,7 @@ from hookline.archive.erasing import finish_erasing
 from hookline.archive.query import Query, Row
 from hookline.destinations.tenants import TenantState
 from hookline.errors import (
+    ArchiveUnavailable,
     BacklogFull,
     DestinationDisabled,
     InvalidEvent,
@@ -100,13 +101,19 @@ def recover(
 
 
 def erase_all(state: TenantState) -> None:
-    archive = current_archive("erasing")
-    # Messages that the archive has not copied yet would be missed.
+    """It finds the messages in the archive, so it raises if that lacks some of them."""
+    ledger, archive = current_ledger(), current_archive("erasing")
+    began = ledger.now()
     catch_up(archive, _CATCH_UP)
+    oldest_uncopied = ledger.changes.backlog().oldest_at
     query = Query(tenant=state.scope, lanes=[state.messages], messages=True)
     for ids in batched(archive.log.ids(query), BATCH):
         if messages := [row.record for row in archive.log.get(ids) if not row.record.erased]:
             erase(state, messages)
+    if oldest_uncopied is not None and oldest_uncopied < began:
+        raise ArchiveUnavailable(
+            "the archive is behind, so the latest messages may not have been erased; try again"
+        )
 
 
 def erase(state: TenantState, messages: list[Record]) -> None:

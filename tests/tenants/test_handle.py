@@ -158,6 +158,21 @@ def test_erasing_drops_the_payload_and_answers_for_good(acme):
         acme.resend(sent.id, "orders")
 
 
+def test_erasing_all_fails_while_the_archive_lacks_some_messages(acme, monkeypatch):
+    ids = [acme.publish("user.new", {"card": number}).id for number in range(6)]
+    published_by = current_ledger().now()
+    eventually(lambda: current_ledger().now() > published_by)
+    with monkeypatch.context() as behind:
+        behind.setattr("hookline.archive.copying.BATCH", 2)
+        behind.setattr("hookline.tenants.recovery._CATCH_UP", 0)
+        with pytest.raises(hookline.ArchiveUnavailable, match="may not have been erased"):
+            acme.erase_all()
+    assert any(acme.message(id).payload for id in ids)
+
+    acme.erase_all()
+    assert [acme.message(id).payload for id in ids] == [None] * 6
+
+
 def test_a_test_event_sends_the_example_in_the_catalogue(acme):
     tenants.event_types.add("user.new", "A user signed up.", examples=[{"id": 7}])
     tenants.event_types.add("old", archived=True)
