@@ -78,6 +78,21 @@ def test_overtaken_letters_are_not_told_to_replay(console, page):
     expect(main).to_contain_text("1 letter stays dead")
 
 
+def test_a_replay_says_why_it_leaves_out_the_letters_of_a_disabled_destination(console, page):
+    kill("billing", ids(2))
+    operations.disable("billing")
+    main = open_incident(console, page)
+    click(page, "Replay 2")
+    expect(main).to_contain_text("That leaves out 2 for a destination that is disabled")
+    expect(main).not_to_contain_text("dealt with meanwhile")
+
+    kill("crm", ["other"])
+    page.goto(f"{console.url}/dead-letters")
+    click(page, "Replay all 3")
+    click(page, "Replay 1")
+    expect(main).to_contain_text("Skipped 2 for a destination that is disabled")
+
+
 def test_every_way_back_from_a_bulk_screen_keeps_the_whole_filter(console, page):
     kill("billing", ids(5, "early"), job="nightly")
     since = datetime.now(UTC).replace(tzinfo=None, microsecond=0) + timedelta(seconds=1)

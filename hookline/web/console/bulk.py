@@ -13,8 +13,8 @@ ACTIONS: dict[str, Callable[..., dlq.Report]] = {"replay": dlq.replay, "discard"
 #: Seconds for which a request waits, so that a small task needs no progress screen.
 _REQUEST_WAIT = 0.1
 _KEPT = 200
-#: Up to this many letters, a replay has a dry run first, so its count omits overtaken letters.
-_MAX_REHEARSED = 5000
+#: Up to this many letters, a replay has a dry run first, so its count omits those it would skip.
+_MAX_DRY_RUN = 5000
 
 
 class Back(NamedTuple):
@@ -25,7 +25,7 @@ class Back(NamedTuple):
 
 
 class Task(ABC):
-    """It is counted, confirmed, and then run."""
+    """A bulk action. It counts its items, waits for confirmation, and then runs."""
 
     template: str
 
@@ -83,14 +83,14 @@ class BulkTask(Task):
     def __init__(self, action: str, where: dlq.Filter, back: Back) -> None:
         # Pinned, so that letters that die after the count are not included.
         self.action, self.where = action, where.pinned()
-        self.report, self.overtaken = dlq.Report(), 0
+        self.report, self.dry_run = dlq.Report(), dlq.Report()
         super().__init__(back)
 
     def _count(self) -> None:
         self.count = dlq.count(self.where)
-        if self.action == "replay" and self.count <= _MAX_REHEARSED:
-            rehearsal = dlq.replay(self.where, dry_run=True)
-            self.count, self.overtaken = rehearsal.count, rehearsal.overtaken
+        if self.action == "replay" and self.count <= _MAX_DRY_RUN:
+            self.dry_run = dlq.replay(self.where, dry_run=True)
+            self.count = self.dry_run.count
 
     def _run(self, actor: str) -> None:
         def note(report: dlq.Report) -> None:

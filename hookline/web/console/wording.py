@@ -13,6 +13,8 @@ _CAUSES = {
     "budget": "Out of retries",
     "review": "Needs review",
     "flushed": "Flushed by an operator",
+    "disabled": "Destination disabled",
+    "fault": "Fault in Hookline",
     "storm": "Many incidents at once",
 }
 
