@@ -29,7 +29,7 @@ class Activity:
         )
 
     def add(self, attempts: Iterable[tuple[str, Attempt]]) -> None:
-        """Each attempt comes after the text of its lane."""
+        """Each item is a lane's text and one attempt in that lane."""
         alike = Counter(
             [(lane, it.at // MINUTE, it.duration_ms, it.status_class) for lane, it in attempts]
         )

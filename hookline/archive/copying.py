@@ -1,6 +1,6 @@
-"""Copying from the ledger to the archive. Any process may do it at any time, and so may two.
+"""Copying from the ledger to the archive. Any number of processes may do it at the same time.
 
-Redis is told only after the archive has committed, so a crash anywhere repeats work and loses none.
+Redis is told only after the archive has committed, so a crash repeats work but loses none.
 """
 
 import time
@@ -19,7 +19,7 @@ from hookline.ledger.trail_batches import TrailBatch
 if TYPE_CHECKING:
     from hookline.archive.archive import Archive
 
-#: Changes in one transaction, and entries of trails in one.
+#: The most changes, and the most trail entries, in one transaction.
 BATCH, TRAIL_BATCH = 5000, 5000
 #: The role that the running archiver holds.
 ARCHIVER = "archiver"

@@ -20,11 +20,11 @@ from hookline.errors import ArchiveUnavailable, SettingsError
 from hookline.isolation import refuse_if_isolated
 from hookline.settings.archive import POSTGRESQL_LIMITS, check_archive_url, sqlite_path
 
-#: Seconds that a writer waits for its turn, and that a stalled one may keep others waiting.
+#: Seconds that a writer waits for the lock, and for which a stalled writer may hold it.
 LOCK_TIMEOUT = 20
 #: Names PostgreSQL's lock for migrations, which run before there is a row to lock.
 _MIGRATION_LOCK = int.from_bytes(b"hookline") >> 1
-#: SQLite keeps its place in each index from one row of a statement to the next.
+#: Multi-row inserts are faster, because SQLite keeps its position in each index between rows.
 _ROWS_PER_INSERT = 50
 
 _PRAGMAS = (
@@ -192,7 +192,7 @@ def _insert_of(table: sa.Table, rows: int) -> sa.Insert:
     values: list[dict[str, Any]] = [
         {c.name: sa.bindparam(f"{c.name}_{n}") for c in table.c} for n in range(rows)
     ]
-    # Otherwise SQLite journals the statement, to undo it alone. We undo the whole transaction.
+    # OR FAIL skips SQLite's statement journal. On an error the whole transaction is rolled back.
     return table.insert().prefix_with("OR FAIL", dialect="sqlite").values(values)
 
 

@@ -58,9 +58,10 @@ class Deliveries:
     def copy(self, changes: Sequence[Change], read: Read) -> None:
         """Inserts or updates a row for each change. No two may be of the same delivery.
 
-        A copy loses to a stored one of the same or a higher revision, so it is safe to repeat and
-        to be late. It wins all the same if it was read after that one, since a Redis that has
-        been restored from a backup counts its revisions again.
+        A change is skipped if the stored row has the same or a higher revision, so a repeated or
+        late copy is harmless. The exception is a change that was read from Redis after the stored
+        row was. It always wins, because a Redis that was restored from a backup reuses revision
+        numbers.
         """
         if not changes:
             return
@@ -87,7 +88,7 @@ class Deliveries:
                     self._erase_rows(Erasure(event_id, destination or None, at))
 
     def erase(self, requests: Iterable[Erasure]) -> None:
-        """Drops payloads, envelopes and excerpts, also from older copies that are yet to come."""
+        """Drops payloads, envelopes and excerpts, including from copies that are written later."""
         with self._db.writing():
             for request in requests:
                 row = request.at, request.event_id, request.destination or ""
@@ -222,7 +223,7 @@ class _Batch:
                 self.inserts.append(row)
 
 
-#: What `_Batch.add` takes for stored when a delivery has no row yet.
+#: The stored values that `_Batch.add` assumes for a delivery that has no row yet.
 _NEW: list[Any] = [0, 0, 0, 0, None, None, 0, 0]
 
 

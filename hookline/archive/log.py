@@ -129,9 +129,10 @@ def _of(tenant: str, query: sa.Select[Any]) -> sa.Select[Any]:
 
 
 def _codes_of(query: Query) -> list[int]:
-    """Among everyone's rows, messages and tenants' dead letters count as delivered.
+    """The state codes that a query picks.
 
-    Redis holds neither, so they go by age and size as delivered events do.
+    In a query over all tenants, messages and tenants' dead letters count as delivered. Redis holds
+    neither, so they are pruned by age and size as delivered events are.
     """
     if query.tenant is not None:
         codes = TENANT_CODES if query.tenant else STATE_CODES

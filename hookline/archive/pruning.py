@@ -58,7 +58,7 @@ class Pruner:
         return space.shrink_to(limit) or trimmed
 
     def _delete_oldest(self, count: int) -> bool:
-        """Of ended deliveries and of trails, whichever are older. False if there are none."""
+        """Deletes the oldest ended deliveries and trail entries. False if there are none."""
         archive = self._archive
         ids = list(
             islice(archive.log.ids(Query(tenant=None, states=_ENDED), newest_first=False), count)
@@ -76,7 +76,7 @@ class Pruner:
         return True
 
     def _expire(self) -> Iterator[bool]:
-        """One pass over everything that goes by age. It yields after each step."""
+        """One pass over everything that expires by age. It yields after each step."""
         archive, now, current = self._archive, current_ledger().now(), settings.current()
         cutoff = now - round(current.archive.retention * 1000)
         old = archive.log.ids(Query(tenant=None, states=_ENDED, until=cutoff), newest_first=False)

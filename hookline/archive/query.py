@@ -1,4 +1,4 @@
-"""What the archive is asked, and what it answers. Importing this does not import SQLAlchemy."""
+"""The archive's query and result types. Importing this does not import SQLAlchemy."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -57,7 +57,7 @@ class Bucket(NamedTuple):
     start: int
     attempts: int
     succeeded: int
-    #: In all.
+    #: The sum over all of them.
     duration_ms: int
 
 
@@ -69,6 +69,6 @@ class Read(NamedTuple):
 
 
 def without_excerpts(record: Record) -> Record:
-    """An engine's or a handler's error often quotes the payload, so it goes where that goes."""
+    """Drops the excerpts, since an engine's or a handler's error often quotes the payload."""
     attempts = tuple(msgspec.structs.replace(each, excerpt=None) for each in record.attempts)
     return msgspec.structs.replace(record, attempts=attempts)

@@ -1,4 +1,4 @@
-"""How much room the archive takes, and how much it may take."""
+"""How much space the archive takes, and how much it may take."""
 
 import shutil
 
@@ -15,14 +15,14 @@ class Space:
         self._db = db
 
     def used(self) -> int:
-        """Bytes. For PostgreSQL it is an estimate, without the room that vacuuming will free."""
+        """Bytes. For PostgreSQL it is an estimate, without the space that vacuuming will free."""
         if self._db.path is None:
             return int(self._db.summary().size)
         pragma = self._db.pragma
         return int((pragma("page_count") - pragma("freelist_count")) * pragma("page_size"))
 
     def limit(self, max_size: int | None, redis_memory: int) -> int | None:
-        """The bytes that it may use: `max_size`, or less if its disk is short of room."""
+        """The bytes that it may use: `max_size`, or less if its disk is short of space."""
         if self._db.path is None:
             return max_size
         return min(max_size or SQLITE_MAX_SIZE, self.disk_limit(redis_memory))
@@ -30,9 +30,9 @@ class Space:
     def disk_limit(self, redis_memory: int) -> int:
         """The size up to which a SQLite file may grow.
 
-        Redis may be on the same disk, and needs room for a second copy of its data while it
+        Redis may be on the same disk, and needs space for a second copy of its data while it
         rewrites its log. The limit is never below the file's size, so that another program that
-        fills the disk makes the archive reuse its room, and not give up its history.
+        fills the disk makes the archive reuse its own pages, and not drop its history.
         """
         assert self._db.path is not None
         disk = shutil.disk_usage(self._db.path.parent)
@@ -41,7 +41,7 @@ class Space:
         return size + max(disk.free - reserve, 0)
 
     def stop_at_disk_limit(self, redis_memory: int) -> None:
-        """Makes the writes of this transaction fail rather than take the disk's last room."""
+        """Makes the writes of this transaction fail rather than take the disk's last space."""
         if self._db.path:
             pages = self.disk_limit(redis_memory) // self._db.pragma("page_size")
             self._db.pragma(f"max_page_count = {pages}")
@@ -63,7 +63,7 @@ class Space:
             self._db.empty_log(wait)
 
     def trimmed_to(self) -> int:
-        """The time of acceptance up to which deliveries have gone for lack of room, or 0."""
+        """The time of acceptance up to which deliveries have gone for lack of space, or 0."""
         return int(self._db.summary().trimmed_to)
 
     def note_trimmed(self, time: int) -> None:

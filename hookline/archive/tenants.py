@@ -31,7 +31,7 @@ class Tenants:
 
 
 def _purge_activity(connection: sa.Connection, scope: str, step: int) -> None:
-    """It names each period, since the table's key starts with that and not with the tenant."""
+    """Lists every period in the query, since the table's key starts with the period."""
     c = activity.c
     first, last = (
         connection.scalar(sa.select(end(c.start)).where(c.step == step))

@@ -35,7 +35,7 @@ class Trails:
             connection.execute(summary.update().values(trail_cursor=cursor))
 
     def read(self, index: str, document: str, limit: int) -> list[tuple[int, bytes]]:
-        """The latest entries, each after its time, oldest first."""
+        """The latest entries as (time, entry), oldest first."""
         query = (
             sa.select(c.at, c.entry)
             .where(c.index_name == index, c.document == document.encode())
@@ -46,10 +46,10 @@ class Trails:
         return [(at, bytes(entry)) for at, entry in reversed(rows)]
 
     def gap_at(self, removed: str | None) -> int:
-        """The time up to which entries may be missing for another reason than their age.
+        """The time up to which entries may be missing for a reason other than their age.
 
-        `removed` is the id of the latest batch that Redis has given to an archive. This one lacks
-        it if it is new, or has been restored from a backup.
+        `removed` is the id of the latest batch that Redis has handed to any archive. This archive
+        lacks that batch if it is new, or was restored from a backup.
         """
         found, order = self._db.summary(), stream_order(removed)
         return int(max(found.trail_gap_at, order[0] * (order > stream_order(found.trail_cursor))))

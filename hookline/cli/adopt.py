@@ -1,15 +1,13 @@
 """`hookline adopt`."""
 
-from contextlib import nullcontext
-
 import click
 
 from hookline import settings
+from hookline.cli.backup import running_redis
 from hookline.cli.output import confirm, say, yes_option
 from hookline.destinations.deployment import bind
 from hookline.ledger import current_ledger
 from hookline.operations import audit
-from hookline.worker.private_redis import PrivateRedis
 
 
 @click.command()
@@ -26,7 +24,7 @@ def command(yes: bool) -> None:
       hookline adopt --yes
     """
     # `hookline up` refuses to run until this is done, so its Redis may have to be started here.
-    with nullcontext() if settings.current().redis_url else PrivateRedis().unless_running():
+    with running_redis():
         _adopt(yes)
 
 

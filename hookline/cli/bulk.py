@@ -10,14 +10,14 @@ from typing import NamedTuple
 import click
 
 from hookline.cli import output
-from hookline.cli.options import RATE
+from hookline.cli.options import RATE, with_options
 from hookline.cli.output import Styled, counted, json_option, print_json, say, yes_option
 from hookline.operations.bulk import Report
 
 INTERRUPTED = 130
 
 _OPTIONS = (
-    click.option("--rate", type=RATE, help="The most to take, such as 50/s or 600/m."),
+    click.option("--rate", type=RATE, help="The highest rate, such as 50/s or 600/m."),
     click.option("--dry-run", is_flag=True, help="Report, and change nothing."),
     yes_option,
     json_option,
@@ -34,9 +34,7 @@ class Action(NamedTuple):
 
 def bulk_options(function: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that `in_bulk` takes."""
-    for add in reversed(_OPTIONS):
-        function = add(function)
-    return function
+    return with_options(function, _OPTIONS)
 
 
 def in_bulk(
@@ -60,7 +58,7 @@ def in_bulk(
     if as_json:
         print_json(report)
     else:
-        _tell(report, action)
+        _print_report(report, action)
     if report.interrupted:
         since = report.resume_since and report.resume_since.isoformat(timespec="milliseconds")
         adding = f", with --since {since}," if since else ""
@@ -69,10 +67,12 @@ def in_bulk(
     return report
 
 
-def _tell(report: Report, action: Action) -> None:
-    most = sorted(report.by_destination.items(), key=lambda item: -item[1])
-    parts = [f"{count:,} for {name}" for name, count in most[:5]] + ["…"] * (len(most) > 5)
-    which = f" for {most[0][0]}" if len(most) == 1 else f": {', '.join(parts)}" if most else ""
+def _print_report(report: Report, action: Action) -> None:
+    largest = sorted(report.by_destination.items(), key=lambda item: -item[1])
+    parts = [f"{count:,} for {name}" for name, count in largest[:5]] + ["…"] * (len(largest) > 5)
+    which = (
+        f" for {largest[0][0]}" if len(largest) == 1 else f": {', '.join(parts)}" if largest else ""
+    )
     did = f"Would {action.verb}" if report.dry_run else action.past.title()
     say(f"{did} {counted(report.count, action.noun)}{which}.")
     skip = "Would skip" if report.dry_run else "Skipped"

@@ -5,6 +5,7 @@ import click
 from hookline import settings
 from hookline.cli.options import login_option
 from hookline.cli.output import say
+from hookline.pipeline.urls import host_in_url
 from hookline.telemetry.logs import log_as_json
 from hookline.web.console.login import Login
 from hookline.web.console.server import listen, serve
@@ -25,7 +26,6 @@ def command(host: str, port: int, reference: str | None) -> None:
     settings.current()
     login = None if reference is None else Login.read(reference)
     listener = listen(host, port, login)
-    shown = f"[{host}]" if ":" in host else host
-    say(f"Console: http://{shown}:{listener.getsockname()[1]}/", err=True)
+    say(f"Console: http://{host_in_url(host)}:{listener.getsockname()[1]}/", err=True)
     log_as_json()
     serve(listener, login)

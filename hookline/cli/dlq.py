@@ -11,7 +11,7 @@ from hookline.cli import output
 from hookline.cli.bulk import Action, bulk_options, in_bulk
 from hookline.cli.dlq_filters import filtered
 from hookline.cli.output import Styled, counted, json_option, print_json, say
-from hookline.cli.partial import showing_what_answers
+from hookline.cli.partial import allowing_partial_output
 from hookline.cli.show import describe_outcome
 
 _REPLAY = Action("replay", "replayed", "dead letter")
@@ -32,7 +32,7 @@ def command() -> None:
 @click.option("--cursor", type=int, help="Where the last page stopped.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
 @json_option
-@showing_what_answers()
+@allowing_partial_output()
 def list_(where: dlq.Filter, limit: int, cursor: int | None, count: bool, as_json: bool) -> None:
     """List dead letters, newest first.
 
@@ -63,7 +63,7 @@ def list_(where: dlq.Filter, limit: int, cursor: int | None, count: bool, as_jso
             ]
             for d in page.letters
         )
-        headers = ["Event", "Destination", "Job", "Met", "Died", "Incident"]
+        headers = ["Event", "Destination", "Job", "Outcome", "Died", "Incident"]
         output.table(headers, rows, whole=["Job"], spare=["Job"])
     else:
         say("No dead letters." if where == dlq.Filter() else "No dead letters match.")

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hookline import dlq
-from hookline.cli.options import TIME
+from hookline.cli.options import TIME, with_options
 from hookline.dlq.selection import CLASSES
 
 _FILTERS = (
@@ -20,7 +20,7 @@ _FILTERS = (
         "status_class",
         type=click.Choice(CLASSES),
         metavar="CLASS",
-        help=f"What the last attempt met: {', '.join(CLASSES)}.",
+        help=f"The last attempt's status class: {', '.join(CLASSES)}.",
     ),
     click.option("--since", type=TIME, help="Died then or later: 2h, or 2027-01-14T02:00 (UTC)."),
     click.option("--until", type=TIME, help="Died before then."),
@@ -38,4 +38,4 @@ def filtered(function: Callable[..., None]) -> Callable[..., None]:
         }
         function(dlq.Filter(event_ids=[*named, *event_id] or None, **chosen), **options)
 
-    return functools.reduce(lambda inner, add: add(inner), reversed(_FILTERS), wrapper)
+    return with_options(wrapper, _FILTERS)

@@ -5,7 +5,7 @@ import click
 from hookline import operations
 from hookline.cli.log_filters import filtered
 from hookline.cli.output import Styled, json_option, print_json, say, table
-from hookline.cli.partial import showing_what_answers
+from hookline.cli.partial import allowing_partial_output
 from hookline.cli.show import STATE_STYLES, describe_outcome
 from hookline.operations import Delivery, LogFilter
 from hookline.operations.delivery_log import MAX_PAGE
@@ -18,7 +18,7 @@ from hookline.operations.delivery_log import MAX_PAGE
 )
 @click.option("--cursor", help="Where the last page stopped.")
 @json_option
-@showing_what_answers()
+@allowing_partial_output()
 def command(where: LogFilter, limit: int, cursor: str | None, as_json: bool) -> None:
     """List deliveries, sent and received, newest first. It needs an archive.
 
@@ -33,7 +33,16 @@ def command(where: LogFilter, limit: int, cursor: str | None, as_json: bool) -> 
     if as_json:
         print_json(page.deliveries)
     elif page.deliveries:
-        headers = ["Accepted", "Event", "Destination", "Type", "Job", "State", "Attempts", "Met"]
+        headers = [
+            "Accepted",
+            "Event",
+            "Destination",
+            "Type",
+            "Job",
+            "State",
+            "Attempts",
+            "Outcome",
+        ]
         table(headers, map(_row, page.deliveries), whole=["Job"], spare=["Job", "Attempts"])
     else:
         say("No deliveries." if where == LogFilter() else "No deliveries match.")

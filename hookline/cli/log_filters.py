@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from hookline.cli.options import TIME
+from hookline.cli.options import TIME, with_options
 from hookline.ledger.records import State
 from hookline.operations import LogFilter
 
@@ -32,4 +32,4 @@ def filtered(function: Callable[..., None]) -> Callable[..., None]:
         names = [name for name in LogFilter.__struct_fields__ if name in options]
         function(LogFilter(**{name: options.pop(name) for name in names}), **options)
 
-    return functools.reduce(lambda inner, add: add(inner), reversed(_FILTERS), wrapper)
+    return with_options(wrapper, _FILTERS)

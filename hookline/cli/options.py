@@ -1,11 +1,21 @@
-"""Kinds of value that several commands take."""
+"""Option types and helpers that several commands share."""
 
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
 
 from hookline.settings.values import parse_duration, parse_rate
+
+
+def with_options(
+    function: Callable[..., None], options: Sequence[Callable[..., Any]]
+) -> Callable[..., None]:
+    """Applies click's decorators so that `--help` lists them in the order given."""
+    for option in reversed(options):
+        function = option(function)
+    return function
 
 
 def _type(name: str, parse: Any) -> "click.ParamType[Any]":

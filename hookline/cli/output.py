@@ -1,6 +1,6 @@
-"""How commands talk: lines, tables, JSON, progress and questions.
+"""The commands' output: lines, tables, JSON, progress and questions.
 
-Whatever passes through here stays text: no escape code and no markup in it takes effect.
+Control characters are escaped and markup is not interpreted, so no value can affect the terminal.
 """
 
 import re

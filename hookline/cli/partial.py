@@ -1,4 +1,4 @@
-"""Commands that only show things go on while some of a cluster's shards are down."""
+"""Lets read-only commands run while some of a cluster's shards are down."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,8 @@ from hookline.operations import partial_view, whats_missing
 
 
 @contextmanager
-def showing_what_answers() -> Iterator[None]:
-    """After partial output the command fails, so that no script takes it for the whole."""
+def allowing_partial_output() -> Iterator[None]:
+    """If the output is partial the command then fails, so that no script takes it as complete."""
     with partial_view():
         yield
         if missing := whats_missing():

@@ -1,4 +1,4 @@
-"""From payloads and headers as people type or save them to what is sent."""
+"""Reading payloads and headers from the command line, a file or standard input."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import click
 import msgspec
 
 from hookline import settings
+from hookline.cli.options import with_options
 from hookline.errors import InvalidPayload
 from hookline.pipeline.encode import JSON, is_json
 from hookline.pipeline.json_rules import MAX_DEPTH, to_plain
@@ -33,9 +34,7 @@ _EVENT_OPTIONS = [
 
 def event_options(command: Callable[..., None]) -> Callable[..., None]:
     """The payload and options of the commands that queue an event."""
-    for option in reversed(_EVENT_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(command, _EVENT_OPTIONS)
 
 
 def read_body(

@@ -10,7 +10,7 @@ from hookline.cli.output import counted, json_option, print_json, say
 @click.argument("name")
 @json_option
 def command(name: str, as_json: bool) -> None:
-    """Let the events of NAME go again, with a fresh deadline.
+    """Resume NAME after a pause. Its held events get a fresh deadline.
 
     Whether or not it was paused, this also closes its breaker and ends a slowdown after a 429.
 

@@ -43,7 +43,7 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @output.json_option
 @click.pass_context
 def command(ctx: click.Context, /, limit: int, as_json: bool, **filters: Any) -> None:
-    """Settle what no rule can: ties, concurrent versions, refused documents, and drift.
+    """Settle what needs a person: ties, concurrent versions, refused documents, and drift.
 
     With no command, it shows both sides of the newest items.
 

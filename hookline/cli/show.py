@@ -7,7 +7,7 @@ import click
 
 from hookline import operations
 from hookline.cli.output import Styled, counted, facts, json_option, print_json, safe, say, table
-from hookline.cli.partial import showing_what_answers
+from hookline.cli.partial import allowing_partial_output
 from hookline.errors import NotFound
 from hookline.ledger import LaneId
 from hookline.ledger.records import State
@@ -44,7 +44,7 @@ def command(
     return _print_history(event_id, destination, tenant, as_json)
 
 
-@showing_what_answers()
+@allowing_partial_output()
 def _print_history(
     event_id: str, destination: str | None, tenant: str | None, as_json: bool
 ) -> None:
@@ -97,7 +97,7 @@ def _draw(delivery: Delivery) -> None:
     if delivery.attempts:
         say()
         table(
-            ["Attempt", "Ended", "Took", "Met", "Detail"],
+            ["Attempt", "Ended", "Took", "Outcome", "Detail"],
             map(_attempt_row, delivery.attempts),
         )
 

@@ -4,7 +4,7 @@ import click
 
 from hookline import operations
 from hookline.cli.output import Styled, counted, json_option, print_json, say, table
-from hookline.cli.partial import showing_what_answers
+from hookline.cli.partial import allowing_partial_output
 from hookline.operations import Counts, DestinationHealth, Health, Status
 from hookline.operations.jobs import StateCounts
 from hookline.settings.values import format_duration
@@ -21,7 +21,7 @@ _SENDER_COUNTS = (
 @click.option("--job", metavar="NAME", help="Only this source job: its counts and latest events.")
 @click.option("--all", "everything", is_flag=True, help=f"List all, not only the worst {_SHOWN}.")
 @json_option
-@showing_what_answers()
+@allowing_partial_output()
 def command(job: str | None, everything: bool, as_json: bool) -> None:
     """Show the totals, the health of each destination and sender, incidents and workers.
 

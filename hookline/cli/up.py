@@ -15,6 +15,7 @@ from hookline.cli.output import Styled, say
 from hookline.cli.worker import processes_option
 from hookline.errors import HooklineError, SettingsError
 from hookline.http.addresses import is_loopback
+from hookline.pipeline.urls import host_in_url
 from hookline.settings.api import PORT as API_PORT
 from hookline.settings.paths import api_url_file
 from hookline.telemetry.logs import log_as_json
@@ -140,7 +141,7 @@ def _child(name: str, *options: str, **env: str) -> Child:
 
 
 def _url(host: str, port: int) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    return f"http://{host_in_url(host)}:{port}"
 
 
 def _flower_env(login: Login | None) -> dict[str, str]:
@@ -156,7 +157,7 @@ def _flower_env(login: Login | None) -> dict[str, str]:
 
 
 def _port_in_api_url() -> int | None:
-    """Links to the portal lead there, if the settings name a port of this machine."""
+    """The port in [api] url, if that is on this machine. Links to the portal will use it."""
     api = settings.current().api
     url = urlsplit(api.url)
     is_local = url.scheme == "http" and is_loopback(url.hostname or "")

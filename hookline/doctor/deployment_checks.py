@@ -8,8 +8,8 @@ from hookline import settings
 from hookline.destinations.deployment import objection_to_worker
 from hookline.destinations.registry import registry
 from hookline.doctor.finding import Finding
-from hookline.doctor.settings_checks import abbreviated
 from hookline.ledger import current_ledger
+from hookline.paging.wording import abbreviated
 from hookline.settings.outline import section_digests
 
 

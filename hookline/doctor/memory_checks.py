@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from hookline.doctor.finding import Finding
-from hookline.doctor.settings_checks import abbreviated
 from hookline.ledger import current_ledger
 from hookline.operations.memory import describe, marks_warning
+from hookline.paging.wording import abbreviated
 
 #: Doctor warns if Redis will be full within this many seconds.
 _SOON = 86400

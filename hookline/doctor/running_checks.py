@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from hookline import settings
 from hookline.destinations.lookup import queue_of
 from hookline.doctor.finding import Finding
-from hookline.doctor.settings_checks import abbreviated
 from hookline.ledger import current_ledger
 from hookline.ledger.lane_id import PAGES_LANE
 from hookline.ledger.records import EVENT_QUEUES, Queue
@@ -13,7 +12,7 @@ from hookline.ledger.server import Node
 from hookline.operations.health import overdue_seconds
 from hookline.operations.overview import queue_statuses
 from hookline.paging.alarms import stall_reason
-from hookline.paging.wording import counted
+from hookline.paging.wording import abbreviated, counted
 from hookline.settings.values import format_duration
 
 #: Seconds for which an event may be overdue before doctor warns about it.

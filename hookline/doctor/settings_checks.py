@@ -1,23 +1,18 @@
 """Doctor's checks of the settings, as this process sees them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from hookline import settings
 from hookline.doctor.finding import Finding
 from hookline.errors import SettingsError
 from hookline.operations.policies import preview_target
+from hookline.paging.wording import abbreviated
 from hookline.settings import Target, check_secrets
 from hookline.settings.functions import load_function
 from hookline.settings.route import table_of
 from hookline.settings.values import format_duration
 
 ADD_PAGER = "Set sentry_dsn, pagerduty_key, slack_url or callable in [paging]."
-
-
-def abbreviated(names: Sequence[str]) -> str:
-    """Lists the first few names, so that a finding stays readable with thousands of them."""
-    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return ", ".join(names[:5]) + more
 
 
 def secrets() -> Iterator[Finding]:

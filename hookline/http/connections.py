@@ -24,7 +24,7 @@ _REPORT_EVERY = 60
 
 
 class _Clients:
-    """The connections of one process on which it is the client's turn to send or read."""
+    """The connections of one process that are waiting for their client to send or read."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -33,7 +33,7 @@ class _Clients:
             soft = wanted if hard == resource.RLIM_INFINITY else min(hard, wanted)
             resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
         # The other descriptors are for Redis, uploads' files, and connections still being accepted.
-        self.room = MAX_CONNECTIONS if soft < 0 else min(MAX_CONNECTIONS, soft * 2 // 5)
+        self.capacity = MAX_CONNECTIONS if soft < 0 else min(MAX_CONNECTIONS, soft * 2 // 5)
         #: Each with its deadline. The one that has been silent for longest is first.
         self.awaited: OrderedDict[Connection, float] = OrderedDict()
         self._closed: Counter[str] = Counter()
@@ -47,9 +47,9 @@ class _Clients:
         if why:
             self._closed[why] += 1
 
-    def make_room(self) -> None:
-        """A real request arrives in moments, so it is not the one that has been silent longest."""
-        why = f"had been silent the longest when all {self.room:,} places were taken"
+    def close_most_silent(self) -> None:
+        """Frees a place. A real request arrives quickly, so it is never the longest silent."""
+        why = f"had been silent the longest when all {self.capacity:,} places were taken"
         self.close(next(iter(self.awaited)), why)
 
     def _close_overdue(self) -> None:
@@ -68,7 +68,7 @@ _clients_on = cache(_Clients)
 
 
 class Connection(HttpToolsProtocol):
-    # uvicorn's attributes nearly reach the 30 past which CPython is slower at finding any of them.
+    # CPython looks attributes up more slowly past 30 of them, and uvicorn nearly has that many.
     __slots__ = (
         "_clients",
         "_header_bytes",
@@ -98,8 +98,8 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._await_client(HEADER_TIME)
-        if len(self.connections) > self._clients.room:
-            self._clients.make_room()
+        if len(self.connections) > self._clients.capacity:
+            self._clients.close_most_silent()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

@@ -4,8 +4,8 @@ import errno
 import resource
 
 #: Files that are left for Redis, logs, settings and imports.
-_KEPT_BACK = 128
-_MOST = 65536
+_RESERVED = 128
+_MAX_FILES = 65536
 _SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
 
 
@@ -18,7 +18,9 @@ def raise_limit() -> None:
 
 def _limits() -> list[int]:
     found = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return [_MOST if limit == resource.RLIM_INFINITY else min(limit, _MOST) for limit in found]
+    return [
+        _MAX_FILES if limit == resource.RLIM_INFINITY else min(limit, _MAX_FILES) for limit in found
+    ]
 
 
 def most_connections() -> int:
@@ -27,12 +29,12 @@ def most_connections() -> int:
     An attempt holds two files during a TLS handshake, and an idle connection holds one.
     """
     limit = _limits()[0]
-    return max((limit - min(_KEPT_BACK, limit // 2)) // 3, 1)
+    return max((limit - min(_RESERVED, limit // 2)) // 3, 1)
 
 
 def limit_for(attempts: int) -> int:
     """The limit that allows this many attempts in flight."""
-    return attempts * 3 + _KEPT_BACK
+    return attempts * 3 + _RESERVED
 
 
 def shortage_in(error: BaseException | None) -> str | None:

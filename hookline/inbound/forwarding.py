@@ -33,7 +33,7 @@ def forward(record: Record, route: Sender, body: bytes) -> Outcome:
     try:
         event = forwarded(record, route, body)
     except (InvalidDestination, InvalidEvent) as error:
-        return _refused(str(error))
+        return Outcome.refused("forward", str(error))
     if event[0].is_filtered:
         note = f"left out by the filter of {route.destination}"
         return Outcome(StatusClass.SUCCESS, reason="ignored", note=note)
@@ -44,7 +44,7 @@ def forward(record: Record, route: Sender, body: bytes) -> Outcome:
             StatusClass.SERVER, reason="backlog", error=str(refusal), no_effect=True, outage=True
         )
     if refusal:
-        return _refused(str(refusal))
+        return Outcome.refused("forward", str(refusal))
     reason = "applied" if result is AcceptResult.STORED else "repeat"
     note = f"forwarded to {route.destination} as {event[0].event_id}"
     return Outcome(StatusClass.SUCCESS, reason=reason, note=note)
@@ -83,7 +83,3 @@ def _sendable(headers: Mapping[str, str | None]) -> dict[str, str]:
         with suppress(InvalidEvent):
             sendable |= check_headers({name: value}) if value else {}
     return sendable
-
-
-def _refused(error: str) -> Outcome:
-    return Outcome(StatusClass.CONTRACT, reason="forward", error=error, no_effect=True)

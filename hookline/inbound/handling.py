@@ -44,7 +44,7 @@ def handle(record: Record, sender: Sender, body: bytes) -> Outcome:
     try:
         version = EntityVersion.of(record.lane.name, sender, data, request)
     except InvalidChange as error:
-        return Outcome(StatusClass.CONTRACT, reason="version", error=str(error), no_effect=True)
+        return Outcome.refused("version", str(error))
     if version and version.is_stale():
         return _STALE
     began = time.monotonic()

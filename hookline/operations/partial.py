@@ -1,4 +1,4 @@
-"""Showing what answers while some of a cluster's shards are down, and saying what is missing."""
+"""Partial views: showing the shards that are up, and saying what is missing from the rest."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +7,7 @@ from hookline.errors import NotFound, StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.ledger.gaps import allowing, current_gaps
 from hookline.operations.names import configured_lanes
-
-_NAMED = 5
+from hookline.paging.wording import abbreviated
 
 
 @contextmanager
@@ -34,8 +33,7 @@ def whats_missing() -> str | None:
     names = sorted({lane.name for lane in configured_lanes() if shards.is_left_out(lane)})
     text = f"This leaves out {len(gaps)} of {shards.count} shards, so totals may be too low."
     if names:
-        more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-        text += f" They hold {', '.join(names[:_NAMED])}{more}."
+        text += f" They hold {abbreviated(names)}."
     if 0 in gaps:
         text += " The settings of run-time destinations and of tenants are missing too."
     return f"{text} {gaps[min(gaps)].rstrip('.')}. `hookline doctor` checks each node."

@@ -1,10 +1,17 @@
 """Phrases that a page shares with the commands and the console, so that they say the same."""
 
 import shlex
+from collections.abc import Sequence
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def abbreviated(names: Sequence[str], shown: int = 5) -> str:
+    """Lists the first few names, so that a message stays readable with thousands of them."""
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
 
 
 def describe_outcome(status_class: str, status: int | None, reason: str | None) -> str:

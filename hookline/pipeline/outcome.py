@@ -1,6 +1,7 @@
 """The outcome of one attempt at a webhook, a handler, an index write or a page."""
 
 from enum import StrEnum
+from typing import Self
 
 import msgspec
 
@@ -48,3 +49,8 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     #: True if the whole target is down. Its breaker opens at once and no attempt is spent.
     outage: bool = False
     note: str | None = None
+
+    @classmethod
+    def refused(cls, reason: str, error: str) -> Self:
+        """Hookline itself refused the attempt. Nothing was sent, and a retry would not help."""
+        return cls(StatusClass.CONTRACT, reason=reason, error=error, no_effect=True)

@@ -60,7 +60,7 @@ def parse_url(text: str) -> Url:
 
     host = _ascii_host(parts.hostname or "")
     port = given_port or DEFAULT_PORTS[parts.scheme]
-    authority = f"[{host}]" if ":" in host else host
+    authority = host_in_url(host)
     if port != DEFAULT_PORTS[parts.scheme]:
         authority += f":{port}"
     origin = f"{parts.scheme}://{authority}"
@@ -70,6 +70,11 @@ def parse_url(text: str) -> Url:
         authorization = basic_auth(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
     digest = hashlib.sha256(f"{origin}{target} {authorization or ''}".encode()).hexdigest()[:16]
     return Url(origin, digest, parts.scheme, host, port, authority, target, authorization)
+
+
+def host_in_url(host: str) -> str:
+    """An IPv6 address needs brackets."""
+    return f"[{host}]" if ":" in host else host
 
 
 def quote_target(text: str) -> str:

@@ -71,7 +71,7 @@ def _answer(refetch: Refetch, thin: Change, stored: Stored | None) -> Change | O
     except InvalidChange as error:
         return refused(f"its source's row cannot be used: {error}")
     except SettingsError as error:
-        return Outcome(StatusClass.CONTRACT, reason="settings", error=str(error), no_effect=True)
+        return Outcome.refused("settings", str(error))
     except Exception as error:
         summary = f"reading the document from its source raised {type(error).__name__}"
         return Outcome(StatusClass.SERVER, None, "refetch", summary, str(error)[:500])

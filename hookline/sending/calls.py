@@ -31,8 +31,8 @@ _ROUTING = frozenset(
     """.split()  # noqa: SIM905
 )
 _DELAY_OPTIONS = Options.__annotations__.keys() - _ROUTING
-# How the message headers begin that schedulers and tracers add by themselves. Sentry nests its own
-# under "headers".
+# Prefixes of the message headers that schedulers and tracers add. Sentry nests its own under
+# "headers".
 _AUTOMATIC_HEADERS = (
     *("celery_", "periodic_task_", "redbeat_"),
     *("sentry-", "headers", "baggage", "traceparent", "tracestate"),
@@ -40,7 +40,7 @@ _AUTOMATIC_HEADERS = (
 
 
 def _check_message_headers(headers: Mapping[str, Any]) -> None:
-    """To Celery, `headers` label a message. To `delay`, they are for the receiver."""
+    """Refuses Celery message headers that the caller probably meant as HTTP headers."""
     for name in map(str, headers):
         if not name.startswith(_AUTOMATIC_HEADERS):
             raise InvalidEvent(

@@ -39,7 +39,7 @@ def import_message(message: bytes) -> Outcome:
         raise
     except Exception as error:
         why = str(error) if isinstance(error, HooklineError) else "it is not a JSON Celery message"
-        return Outcome(StatusClass.CONTRACT, reason="unreadable", error=why[:300], no_effect=True)
+        return Outcome.refused("unreadable", why[:300])
     return Outcome(StatusClass.SUCCESS)
 
 

@@ -135,17 +135,18 @@ def _prepare_dict(event: Mapping[str, Any]) -> EncodedEvent:
 def batches(
     events: Iterable[EncodedEvent], *, each_shard: bool = False
 ) -> Iterator[Sequence[EncodedEvent]]:
-    """If the input fails, the events before the failure are still yielded.
+    """Splits events into batches. If the input raises, the events before that are still yielded.
 
-    With `each_shard`, a batch that spreads over shards grows until one of them has a fair part.
+    With `each_shard`, a batch keeps growing until one shard's part of it is large enough to be
+    worth a call.
     """
     batch: list[EncodedEvent] = []
-    size, most, by_shard = 0, BATCH_EVENTS, Counter[int]()
+    size, limit, by_shard = 0, BATCH_EVENTS, Counter[int]()
     try:
         for event in events:
             batch.append(event)
             size += len(event[1])
-            if len(batch) < most and size < BATCH_BYTES:
+            if len(batch) < limit and size < BATCH_BYTES:
                 continue
             if (
                 each_shard
@@ -154,10 +155,10 @@ def batches(
             ):
                 by_shard.update(shards.number_of(entry.lane) for entry, _ in batch[-BATCH_EVENTS:])
                 if max(by_shard.values()) <= BATCH_EVENTS // 2:
-                    most += BATCH_EVENTS
+                    limit += BATCH_EVENTS
                     continue
             yield batch
-            batch, size, most, by_shard = [], 0, BATCH_EVENTS, Counter()
+            batch, size, limit, by_shard = [], 0, BATCH_EVENTS, Counter()
     except Exception:
         if batch:
             yield batch

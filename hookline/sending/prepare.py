@@ -58,7 +58,7 @@ def prepare(
 def prepare_named(
     name: str, payload: object, *, event_id: object = None, **options: Any
 ) -> EncodedEvent:
-    """What can be done without looking the destination up. `look_up` does the rest."""
+    """Like `prepare`, without looking the destination up. `look_up` finishes the job."""
     entry = Entry(name, check_event_id(event_id), LaneId.destination(name), Queue.WEBHOOKS, 0)
     return fill(entry, payload, **options)
 
@@ -161,10 +161,10 @@ def _text(what: str, value: object) -> str:
 
 
 def new_event_id() -> str:
-    """76 random bits, after the second within a cycle of 12 days.
+    """A time prefix, which repeats every 12 days, and 76 random bits.
 
-    The ids of one second are then neighbours in the archive's index, which rewrites a few pages for
-    a batch of them and not one page for each.
+    The prefix makes the ids of one second neighbours in the archive's index, so a batch of them
+    rewrites a few pages and not one page each.
     """
     return f"evt_{int(time.time()) & 0xFFFFF:05x}{os.urandom(10).hex()[1:]}"
 

@@ -21,6 +21,7 @@ from hookline.http.response import short_of
 from hookline.ledger import current_ledger
 from hookline.ledger.leases import Lease, Result, store_failure
 from hookline.ledger.records import Record
+from hookline.paging.wording import describe_outcome
 from hookline.pipeline.decide import OUT_OF_BUDGET, Dead, Delivered, decide, hold_for
 from hookline.pipeline.outcome import SHORTAGE, Outcome, StatusClass
 from hookline.settings import Policy, Target
@@ -31,8 +32,8 @@ from hookline.telemetry.tracing import spans
 logger = logging.getLogger("hookline.worker")
 #: Does the work of an attempt, given its lease, its destination or sender, and the payload.
 Action = Callable[[Lease, Any, bytes], Outcome]
-#: Seconds for which a fetch of payloads waits for another, such as one of very large ones, to end.
-_FETCH_PATIENCE = 0.01
+#: Seconds that a fetch of payloads waits for the previous one, which may be of very large payloads.
+_FETCH_LINGER = 0.01
 
 
 class AttemptFailed(Exception):
@@ -93,7 +94,7 @@ class LedgerTask(Task):  # type: ignore[misc]
 def _summary(outcome: Outcome | None) -> str:
     if outcome is None:
         return "no attempt was made"
-    return f"{outcome.status_class} {outcome.status or outcome.reason or ''}".strip()
+    return describe_outcome(outcome.status_class, outcome.status, outcome.reason)
 
 
 def ledger_task(name: str, base: type[LedgerTask] = LedgerTask) -> Callable[..., Any]:
@@ -110,8 +111,8 @@ def _read_bodies(records: list[Record]) -> list[bytes | None]:
 
 @cache
 def _fetcher_of(shard: int) -> Batcher[Record, bytes | None]:
-    """Otherwise each attempt at a large payload would open a connection to Redis of its own."""
-    return Batcher(_read_bodies, most=64, threads=4, linger=_FETCH_PATIENCE)
+    """Batches the fetches, so that each attempt at a large payload needs no Redis connection."""
+    return Batcher(_read_bodies, most=64, threads=4, linger=_FETCH_LINGER)
 
 
 def attempt(task: LedgerTask, action: Action) -> str:
@@ -160,11 +161,11 @@ def _settings_for(task: LedgerTask, lease: Lease) -> tuple[Target | None, Policy
 def _act(action: Action, lease: Lease, target: Target | None) -> Outcome:
     """Whatever goes wrong becomes an outcome, so every attempt ends in a transition."""
     if target is None:
-        return _refused("removed", f"{lease.record.lane} has been removed")
+        return Outcome.refused("removed", f"{lease.record.lane} has been removed")
     try:
         body = _fetcher_of(lease.shard)(lease.record) if lease.body is None else lease.body
         if body is None:
-            return _refused("erased", "its payload is gone")
+            return Outcome.refused("erased", "its payload is gone")
         return action(lease, target, body)
     except Exception as error:
         return _outcome_of(error, lease)
@@ -174,7 +175,7 @@ def _outcome_of(error: Exception, lease: Lease) -> Outcome:
     if code := shortage_in(error):
         return short_of(code, sent=True).outcome(0)
     if isinstance(error, SettingsError):
-        return _refused("settings", str(error)[:300])
+        return Outcome.refused("settings", str(error)[:300])
     if isinstance(error, StoreUnavailable):
         return store_failure(error)
     # An exception's message may quote a payload or a URL; its type and frames cannot.
@@ -182,7 +183,3 @@ def _outcome_of(error: Exception, lease: Lease) -> Outcome:
     logger.warning("%s in %r\n%s", type(error).__name__, lease, frames)
     summary = f"a fault in Hookline: {type(error).__name__}"
     return Outcome(StatusClass.UNKNOWN, reason="fault", error=summary)
-
-
-def _refused(reason: str, error: str) -> Outcome:
-    return Outcome(StatusClass.CONTRACT, reason=reason, error=error, no_effect=True)

@@ -31,7 +31,7 @@ def _follow_route(record: Record, route: Sender, body: bytes) -> Outcome:
             return write_to_index(record, route, body)
         return handle(record, route, body) if route.handler else forward(record, route, body)
     except Undecodable as error:
-        return Outcome(StatusClass.CONTRACT, reason="undecodable", error=str(error), no_effect=True)
+        return Outcome.refused("undecodable", str(error))
 
 
 def _match_again(record: Record, route: Sender, body: bytes) -> Outcome | None:
@@ -43,7 +43,7 @@ def _match_again(record: Record, route: Sender, body: bytes) -> Outcome | None:
         if Matcher(record.lane.name, route).takes(*read_request(record, route, body)):
             return None
     except InvalidChange as error:
-        return Outcome(StatusClass.CONTRACT, reason="filter", error=str(error), no_effect=True)
+        return Outcome.refused("filter", str(error))
     return Outcome(StatusClass.SUCCESS, reason="ignored")
 
 

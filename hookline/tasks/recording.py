@@ -18,10 +18,11 @@ logger = logging.getLogger("hookline.worker")
 
 _TRANSITIONS = {"delivered": "delivered", "retry": "retrying", "dead": "dead"}
 #: Seconds for which one shard's results wait for another's call to end.
-_PATIENCE = 0.05
+_MAX_WAIT = 0.05
 _BATCH = 200
 
-#: The context is that of a task that waits. Its transition is logged there, where its span is.
+#: A finished attempt. If its task waits for the recording, the context is that task's, so that the
+#: transition is logged inside the task's span.
 Ended = tuple[Lease, Result, Context | None]
 _Reply = TypeVar("_Reply")
 
@@ -44,7 +45,7 @@ def _record(ended: list[Ended]) -> None:
             context.run(transitions.log_transition, name, record, envelope)
 
 
-def _at_last(call: Callable[[], _Reply]) -> _Reply:
+def _retry_until_stored(call: Callable[[], _Reply]) -> _Reply:
     """Waits out any outage, because dropping a result would repeat its attempt."""
     while True:
         try:
@@ -53,12 +54,12 @@ def _at_last(call: Callable[[], _Reply]) -> _Reply:
             time.sleep(0.1)
 
 
-def _record_at_last(ended: list[Ended]) -> list[None]:
-    _at_last(partial(_record, ended))
+def _record_waiting(ended: list[Ended]) -> list[None]:
+    _retry_until_stored(partial(_record, ended))
     return [None] * len(ended)
 
 
-def _record_or_leave(overdue: Batcher[Ended, None], ended: list[Ended]) -> list[None]:
+def _record_or_defer(overdue: Batcher[Ended, None], ended: list[Ended]) -> list[None]:
     """Results that wait for a shard that is down must not hold slots that other shards can use."""
     try:
         _record(ended)
@@ -75,14 +76,16 @@ def _log_fault(fault: Exception | None) -> None:
 
 @cache
 def _turns() -> Turns:
-    """With all shards' calls going at once, each would carry only a few results."""
-    return Turns(_PATIENCE)
+    """Shards record one at a time. If they all did at once, each call would carry few results."""
+    return Turns(_MAX_WAIT)
 
 
 @cache
 def recorder_of(shard: int) -> Batcher[Ended, None]:
-    """It takes a lease of that shard with its result."""
-    patient = Batcher(_record_at_last, most=_BATCH)
-    if _at_last(lambda: current_ledger().shards.count) == 1:  # a pool's child connects only now
-        return patient
-    return Batcher(partial(_record_or_leave, patient), most=_BATCH, turns=_turns())
+    """The batcher that records the results of this shard's leases."""
+    waiting = Batcher(_record_waiting, most=_BATCH)
+    if (
+        _retry_until_stored(lambda: current_ledger().shards.count) == 1
+    ):  # a pool's child connects only now
+        return waiting
+    return Batcher(partial(_record_or_defer, waiting), most=_BATCH, turns=_turns())

@@ -13,7 +13,7 @@ from hookline.ledger import LaneKind
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.leases import Lease
 from hookline.ledger.records import Envelope
-from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.pipeline.outcome import Outcome
 from hookline.pipeline.urls import Url
 from hookline.sending import celery_messages
 from hookline.sending.calls import Calls
@@ -53,7 +53,7 @@ def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
             try:
                 url = filled_url(url, envelope, Payload(body, record.content_type))
             except InvalidEvent as error:
-                return Outcome(StatusClass.CONTRACT, reason="url", error=str(error), no_effect=True)
+                return Outcome.refused("url", str(error))
     return post(
         endpoint,
         url,

@@ -23,6 +23,10 @@ class FormRequest:
             raise HTTPException(400, f"This address or form lacks its {name}.")
         return value
 
+    def typed(self, *names: str) -> dict[str, str]:
+        """These fields as the user typed them, to show a form again. A missing one is empty."""
+        return {name: self.fields.get(name, "").strip() for name in names}
+
     def number(self, name: str) -> int | None:
         if not (value := self.fields.get(name)):
             return None

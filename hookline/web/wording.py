@@ -1,4 +1,4 @@
-"""How values read on a screen. These are the filters that every template has."""
+"""Template filters that the console and the portal share."""
 
 from datetime import UTC, datetime
 
@@ -32,7 +32,7 @@ def ago(time: datetime | None) -> Markup:
 
 
 def prose(text: str) -> Markup:
-    """Sets what stands between backticks as code."""
+    """Shows the text between backticks as code."""
     parts = enumerate(text.split("`"))
     return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in parts)
 

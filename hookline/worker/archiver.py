@@ -26,7 +26,7 @@ from hookline.worker.archiving import ROLE_TIME
 
 logger = logging.getLogger("hookline.archive")
 
-#: Younger changes, in milliseconds, are left, so that most deliveries are copied once, when ended.
+#: Milliseconds. Newer changes wait, so that most deliveries are copied only once, after they end.
 MIN_AGE = 300
 #: Seconds between the starts of two batches, unless more are waiting. Larger batches cost less.
 PAUSE = 0.25
@@ -34,7 +34,7 @@ PAUSE = 0.25
 LAST_COPY = 2
 #: Seconds for which copying may fail before that pages. A database's failover takes less.
 PAGE_AFTER = 300
-#: Batches between two searches of all objects for garbage.
+#: Batches between two full garbage collections.
 FULL_COLLECTION_STEPS = 1000
 
 ARCHIVE_DOWN = Condition(

@@ -49,7 +49,7 @@ def _refuse_if_denied(error: Exception) -> None:
 
 
 def _migrate() -> None:
-    """Returns once the ledger is in today's format, which may mean waiting for old workers."""
+    """Returns once the ledger is in the current format, which may mean waiting for old workers."""
     is_logged = False
     while old_workers := current_ledger().migration.run():
         if not is_logged:

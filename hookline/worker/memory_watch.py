@@ -5,6 +5,7 @@ from hookline.destinations.lookup import target_of
 from hookline.ledger import LaneKind, current_ledger
 from hookline.operations.memory import MARKS_DANGER_SHARE, MARKS_SAFE_SHARE, describe, marks_warning
 from hookline.paging.conditions import Condition, open_conditions, set_condition
+from hookline.paging.wording import abbreviated
 
 MEMORY_SHORT = Condition(
     name="memory-short",
@@ -37,8 +38,7 @@ def watch_memory() -> None:
 
     status, refusals = describe(usage), None
     if status.refused:
-        more = f" and {len(status.refused) - 3:,} more" if len(status.refused) > 3 else ""
-        refusals = f"it refuses {', '.join(status.refused[:3])}{more}; {status.summary()}"
+        refusals = f"it refuses {abbreviated(status.refused, 3)}; {status.summary()}"
     set_condition(MEMORY_SHORT, refusals)
 
     missed = None
@@ -46,7 +46,7 @@ def watch_memory() -> None:
         missed = f"Redis ran short of memory, and has dropped {backlog.missed:,} uncopied records"
     set_condition(HISTORY_MISSED, missed)
 
-    # An open incident ends at a lower share than opens one, so that it does not flap.
+    # The incident resolves at a lower threshold than the one that opens it, so it does not flap.
     is_open = open_conditions(MARKS_FILLING)
     share = (MARKS_SAFE_SHARE + MARKS_DANGER_SHARE) / 2 if is_open else MARKS_DANGER_SHARE
     set_condition(MARKS_FILLING, marks_warning(usage, share))

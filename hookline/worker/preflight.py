@@ -30,7 +30,8 @@ def problems(queues: Collection[str]) -> list[str]:
     if objection := objection_to_worker():
         found.append(objection)
     elif not (path := settings.settings_path()).exists():
-        # A ledger that no worker has bound yet shows only by its events that it has settings.
+        # No worker has recorded its settings yet. Only the pending events show that a file is
+        # missing.
         unknown = [
             lane.id for lane in ledger.lanes.all() if lane.pending and not target_of(lane.id)
         ]

@@ -18,7 +18,8 @@ class ShardFeed:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        #: Of its next request for leases. A request whose reply was lost is repeated with it.
+        #: The token of its next request for leases. If a reply is lost, the same token is sent
+        #: again.
         self.token = new_token()
         #: When it is next worth asking, and when it last answered a renewal.
         self.due_at, self.renewed_at = 0.0, time.monotonic()
@@ -34,7 +35,7 @@ class ShardFeed:
         )
 
     def ask_by(self, at: float) -> bool:
-        """True if that is sooner than it would have been asked."""
+        """Schedules a request no later than `at`. True if that is sooner than was planned."""
         with self._changing:
             is_sooner, self.due_at = at < self.due_at, min(at, self.due_at)
         return is_sooner

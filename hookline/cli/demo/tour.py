@@ -11,6 +11,7 @@ from hookline.cli.demo.deployment import Deployment, start_deployment
 from hookline.cli.demo.receivers import BEHAVIOURS, BROKEN
 from hookline.cli.demo.screen import Screen
 from hookline.paging.page import Page
+from hookline.paging.wording import counted
 from hookline.sending.enqueue import send_many
 
 JOB = "nightly_export"
@@ -62,7 +63,7 @@ def _page(screen: Screen, running: Deployment) -> Page:
     screen.wait(running, "Waiting for the page", lambda: pager.pages("trigger"))
     pages = pager.pages("trigger")
     failed = sum(request.status != 200 for request in running.receivers.requests)
-    screen.heading(f"{failed} requests failed, and on-call gets {_pages(len(pages))}")
+    screen.heading(f"{failed} requests failed, and on-call gets {counted(len(pages), 'page')}")
     screen.say()
     for page in pages:
         screen.page(page)
@@ -95,8 +96,4 @@ def _account(screen: Screen, running: Deployment) -> None:
         f"The receivers saw {len(running.receivers.requests)} requests and, going by "
         f"Idempotency-Key, acted {effects.total()} times."
     )
-    screen.note(f"On-call got {_pages(len(pager.pages('trigger')))}.")
-
-
-def _pages(count: int) -> str:
-    return f"{count} page{'' if count == 1 else 's'}"
+    screen.note(f"On-call got {counted(len(pager.pages('trigger')), 'page')}.")

@@ -55,7 +55,7 @@ def note_watching(table: Table, milliseconds: int) -> None:
 
 
 def unwatched_incidents() -> list[Incident]:
-    """Those that a relay opened about a database which no relay has any more."""
+    """The open incidents about a database that no relay watches any more."""
     ledger = current_ledger()
     return [
         incident

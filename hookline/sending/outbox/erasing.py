@@ -18,7 +18,7 @@ logger = logging.getLogger("hookline.outbox")
 
 
 class WaitingRows(NamedTuple):
-    """Those whose event has this value in a field of this name, and that `is_meant` accepts.
+    """The rows whose event has `value` in `field`, and for which `is_meant` is true.
 
     Its methods raise OutboxUnavailable.
     """
@@ -28,15 +28,15 @@ class WaitingRows(NamedTuple):
     is_meant: Callable[[Event], bool]
 
     def exist(self) -> bool:
-        return any(table.find(self._words(), self.is_meant) for table in _tables())
+        return any(table.find(self._json_fragment(), self.is_meant) for table in _tables())
 
     def erase(self) -> int:
-        counts = [table.erase(self._words(), self.is_meant) for table in _tables()]
+        counts = [table.erase(self._json_fragment(), self.is_meant) for table in _tables()]
         if not counts and not is_isolated():
             _warn_if_others_have_one()
         return sum(counts)
 
-    def _words(self) -> str:
+    def _json_fragment(self) -> str:
         value = self.value.encode(errors="replace").decode()
         return f'"{self.field}":{msgspec.json.encode(value).decode()}'
 

@@ -1,4 +1,4 @@
-"""The dead letters that rows become, when waiting would not get them accepted."""
+"""Turning an outbox row into a dead letter, when the ledger would never accept it."""
 
 import hashlib
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.records import Entry, InitialFailure, Queue
-from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.pipeline.outcome import Outcome
 from hookline.sending.outbox.parts import Part
 from hookline.sending.outbox.rows import NEW, Event, Row, encode_event
 from hookline.sending.prepare import MAX_NAME_LENGTH, EncodedEvent
@@ -14,7 +14,7 @@ from hookline.sending.prepare import MAX_NAME_LENGTH, EncodedEvent
 
 def outcome_of(failure: tuple[str, str]) -> Outcome:
     reason, why = failure
-    return Outcome(StatusClass.CONTRACT, reason=reason, error=why[:300], no_effect=True)
+    return Outcome.refused(reason, why[:300])
 
 
 def letter_of(part: Part, failure: tuple[str, str]) -> EncodedEvent:
@@ -32,7 +32,7 @@ def letter_of(part: Part, failure: tuple[str, str]) -> EncodedEvent:
     else:
         initial = InitialFailure("contract:outbox", outcome)
     body = b"%d\n%b\n%b" % (row.format_version, row.event.encode(), row.payload)
-    # Not the whole entry, since storing it leaves values there that differ each time.
+    # Hash only these fields, because storing an entry sets others that differ each time.
     source = (event.to, event.only, event.entry.destination) if event else row.event
     content = f"{row.written_at} {source}".encode() + content
     id = _derived(event.entry.event_id if event else "row", failure[0], content)

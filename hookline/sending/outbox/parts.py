@@ -1,4 +1,4 @@
-"""From rows to what the ledger is given. A row has one part for each lane that it goes to."""
+"""Turning outbox rows into ledger entries. A row has one part for each lane that it goes to."""
 
 import logging
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ from hookline.sending.publish import fan_out
 logger = logging.getLogger("hookline.outbox")
 
 #: No further row joins a batch that has this many parts, or this many bytes in them.
-_MOST_PARTS, _MOST_BYTES = 2000, 16 << 20
+_MAX_PARTS, _MAX_BYTES = 2000, 16 << 20
 
 #: The tenant's exact name with the message's record and deliveries, or else the error.
 TenantEvents = tuple[TenantName, list[EncodedEvent]] | HooklineError
@@ -82,7 +82,7 @@ def parts_of(rows: Rows) -> tuple[list[int], list[Part]]:
     parts: list[Part] = []
     size = 0
     for id, event in events.items():
-        if len(parts) >= _MOST_PARTS or size >= _MOST_BYTES:
+        if len(parts) >= _MAX_PARTS or size >= _MAX_BYTES:
             break
         ids.append(id)
         for part in _parts(id, rows[id], event, of_tenants.get(id)):
@@ -99,7 +99,8 @@ def _tenants_events(rows: Rows, events: dict[int, Event | None]) -> dict[int, Te
     }
     if not messages:
         return {}
-    # By name, because tenants are built on sending, and a row of any kind may follow any other.
+    # Imported by name, because `tenants` is a higher layer. Its rows must be relayed here, in order
+    # with the other kinds.
     events_of = resolve_name("hookline.tenants.outbox:events_of")
     return dict(zip(messages, events_of(list(messages.values())), strict=True))
 

@@ -90,7 +90,8 @@ class Poller:
             lane = LaneId.parse(text)
             oldest[None if lane.tenant else lane] = age, lane
         for incident in open_conditions(held):
-            # It must catch up by half, or a lane that hovers at the limit would page repeatedly.
+            # Resolve only under half of the limit, or a lane that hovers there would page
+            # repeatedly.
             if incident.lane not in oldest or oldest[incident.lane][0] < late_after / 2:
                 set_condition(held, None, lane=incident.lane)
         for subject, (age, lane) in oldest.items():

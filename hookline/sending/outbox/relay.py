@@ -31,7 +31,7 @@ from hookline.sending.outbox.rows import NEW
 from hookline.sending.outbox.table import Rows, Table
 from hookline.sending.prepare import EncodedEvent
 
-#: Calls a function that waits for Redis. An event loop's caller has another thread do so.
+#: Calls a function that blocks on Redis. On an event loop, it does so in another thread.
 Runner = Callable[[Callable[[], Any]], Any]
 
 
@@ -105,7 +105,7 @@ def _offer(events: Sequence[EncodedEvent], **options: bool) -> list[AcceptResult
 
 
 def is_any_shard_up() -> bool:
-    """After a failure: whether other lanes may still work. Never so on a single Redis."""
+    """After a failure, whether other shards may still work. Always False on a single Redis."""
     with suppress(StoreUnavailable):
         return current_ledger().shards.count > 1 and current_ledger().now() > 0
     return False

@@ -43,7 +43,7 @@ class Result(NamedTuple):
     changed: int
 
 
-class _Overtaken(Exception):
+class _AlreadyTaken(Exception):
     """Another relay has taken some of the rows."""
 
 
@@ -130,24 +130,24 @@ class Table(ABC):
 
     def delete(self, ids: Collection[int]) -> int:
         """Deletes relayed rows. It skips the fsync, since relaying a row twice is harmless."""
-        hurry = f" AND {_WITHOUT_FSYNC}" if self.is_postgresql else ""
-        return self._delete(ids, hurry)
+        no_fsync = f" AND {_WITHOUT_FSYNC}" if self.is_postgresql else ""
+        return self._delete(ids, no_fsync)
 
     def _delete(self, ids: Collection[int], also: str = "") -> int:
         sql = f"DELETE FROM {TABLE} WHERE id IN ({_numbers(ids)}){also}"
         return self.run(sql).changed if ids else 0
 
-    def erase(self, words: str, is_meant: Callable[[Event], bool]) -> int:
+    def erase(self, fragment: str, is_meant: Callable[[Event], bool]) -> int:
         """Deletes the rows that `find` gives, and returns how many."""
         count = 0
         # Search again, since a relay may have just replaced a row with held ones.
-        while ids := self.find(words, is_meant):
+        while ids := self.find(fragment, is_meant):
             count += self._delete(ids)
         return count
 
-    def find(self, words: str, is_meant: Callable[[Event], bool]) -> list[int]:
-        """It reads the whole table, but decodes only the events whose JSON holds `words`."""
-        pattern = "%" + re.sub("[!%_]", r"!\g<0>", words) + "%"
+    def find(self, fragment: str, is_meant: Callable[[Event], bool]) -> list[int]:
+        """It reads the whole table, but decodes only the events whose JSON holds `fragment`."""
+        pattern = "%" + re.sub("[!%_]", r"!\g<0>", fragment) + "%"
         sql = f"SELECT id, event FROM {TABLE} WHERE event LIKE :pattern ESCAPE '!'"
         ids = []
         for id, event in self.run(sql, pattern=pattern).rows:
@@ -157,12 +157,12 @@ class Table(ABC):
 
     def replace(self, ids: Collection[int], held: Sequence[Row]) -> bool:
         """Puts held rows in the place of new ones, unless another relay has taken any of those."""
-        with suppress(_Overtaken), self.transaction():
+        with suppress(_AlreadyTaken), self.transaction():
             for row in held:
                 sql = f"INSERT INTO {TABLE} ({_COLUMNS}, payload) VALUES ({_VALUES})"
                 self.run(sql, **row._asdict())
             if self.delete(ids) != len(ids):
-                raise _Overtaken
+                raise _AlreadyTaken
             return True
         return False
 
@@ -176,8 +176,8 @@ class Table(ABC):
         if not self.is_postgresql:
             return self._with_payloads(select())
         with self.transaction():
-            # Its statistics say that the table is nearly empty, as it usually is. After an outage
-            # it would therefore sort the whole backlog for each batch.
+            # PostgreSQL's statistics say that the table is nearly empty, as it usually is. After an
+            # outage the planner would therefore sort the whole backlog for each batch.
             self.run("SET LOCAL enable_sort = off")
             return self._with_payloads(select())
 

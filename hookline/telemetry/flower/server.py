@@ -20,6 +20,7 @@ from hookline.errors import HooklineError, SettingsError, StoreUnavailable
 from hookline.http.addresses import is_loopback
 from hookline.internals import missing_internals
 from hookline.ledger import current_ledger
+from hookline.pipeline.urls import host_in_url
 from hookline.telemetry.flower import revoking
 from hookline.telemetry.flower.guard import refusal
 
@@ -137,5 +138,5 @@ def listen(app: Celery, host: str, port: int) -> tuple[Flower, str]:
         raise HooklineError(
             f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
         ) from None
-    scheme, name = "https" if options.certfile else "http", f"[{host}]" if ":" in host else host
+    scheme, name = "https" if options.certfile else "http", host_in_url(host)
     return flower, options.unix_socket or f"{scheme}://{name}:{port}{_prefix()}/"

@@ -102,19 +102,19 @@ def _idempotency_key(headers: dict[bytes, bytes]) -> str | None:
 
 
 async def _read(headers: dict[bytes, bytes], receive: Receive) -> bytes:
-    most, declared = settings.current().api.max_body, headers.get(b"content-length", b"")
+    limit, declared = settings.current().api.max_body, headers.get(b"content-length", b"")
     size, chunks = 0, []
-    is_too_large = declared.isdigit() and (len(declared) > 18 or int(declared) > most)
+    is_too_large = declared.isdigit() and (len(declared) > 18 or int(declared) > limit)
     while not is_too_large:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise refuse(400, "bad_request", "the body was cut short")
         chunks.append(chunk := message.get("body", b""))
         size += len(chunk)
-        is_too_large = size > most
+        is_too_large = size > limit
         if not (is_too_large or message.get("more_body")):
             return b"".join(chunks)
-    raise refuse(413, "payload_too_large", f"a request's body may be up to {most:,} bytes")
+    raise refuse(413, "payload_too_large", f"a request's body may be up to {limit:,} bytes")
 
 
 def _run(operation: Operation, call: Call, arguments: dict[str, Any]) -> Answer:

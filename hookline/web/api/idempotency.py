@@ -26,7 +26,7 @@ KEPT, AUTOMATIC_KEPT, PORTAL_KEPT = 12 * 3600_000, 600_000, 60_000
 #: Milliseconds after which a request that has not answered is taken to have died.
 _CLAIM = 120_000
 #: Seconds that a repeat waits for the first request to end.
-_PATIENCE = 2.0
+_MAX_WAIT = 2.0
 _RUNNING, _ANSWERED, _NONCE = b"r", b"a", 12
 
 
@@ -40,7 +40,7 @@ def once(
     store, claim = current_ledger().idempotency, _RUNNING + os.urandom(16)
     kept = PORTAL_KEPT if token.tenant else AUTOMATIC_KEPT if key.startswith("auto_") else KEPT
 
-    give_up = time.monotonic() + _PATIENCE
+    give_up = time.monotonic() + _MAX_WAIT
     while (stored := store.swap(name, b"", claim, _CLAIM)) != claim:
         if stored.startswith(_ANSWERED):
             plain = cipher.decrypt(stored[1 : 1 + _NONCE], stored[1 + _NONCE :], None)

@@ -21,7 +21,7 @@ def tenant_of(call: Call) -> tenants.Tenant:
 
 
 def own_tenant(call: Call) -> tenants.Tenant:
-    """A portal token's tenant. The token ends with it, even if the id is used again."""
+    """A portal token's tenant. Deleting the tenant ends the token, even if its id is used again."""
     assert call.token.tenant
     try:
         return tenants.get(call.token.tenant, call.token.generation)

@@ -1,4 +1,4 @@
-"""How values read on a screen. These filters are the console's own."""
+"""Template filters that only the console uses."""
 
 import re
 

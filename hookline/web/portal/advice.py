@@ -139,7 +139,7 @@ def for_delivery(delivery: TenantDelivery) -> Advice | None:
             "The endpoint was disabled before this was sent", "Make sure that it is enabled."
         )
     return Advice(
-        "This was given up before its turn came",
+        "We gave up on this before we could try it",
         "That happens when other deliveries to the endpoint fail for a long time. See why they "
         "failed.",
     )

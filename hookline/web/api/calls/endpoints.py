@@ -187,7 +187,7 @@ def rotate_secret(call: Call, body: EndpointSecretRotateIn) -> EndpointSecretOut
 
 @operation("GET /app/{app_id}/endpoint/{endpoint_id}/headers", Access.MANAGE)
 def get_headers(call: Call) -> EndpointHeadersOut:
-    """Returns an endpoint's own headers. Of one that looks like a credential, only the name."""
+    """Returns an endpoint's own headers. Values that look like credentials are left out."""
     headers = tenant_of(call).destinations.get(call.path["endpoint_id"]).headers
     return EndpointHeadersOut(
         headers={name: value for name, value in headers.items() if not _SENSITIVE.search(name)},

@@ -23,7 +23,7 @@ _NAMES = ("destination", "status_class", "job", "incident")
 
 
 def _typed(request: ConsoleRequest) -> dict[str, str]:
-    return {name: request.fields.get(name, "").strip() for name in (*_NAMES, "since", "until")}
+    return request.typed(*_NAMES, "since", "until")
 
 
 def _filter(request: ConsoleRequest, refs: list[str] | None = None) -> dlq.Filter:

@@ -23,7 +23,7 @@ _NAMES = ("destination", "sender", "tenant", "job", "event_type", "state")
 
 
 def _typed(request: ConsoleRequest) -> dict[str, str]:
-    return {name: request.fields.get(name, "").strip() for name in (*_NAMES, "since", "until")}
+    return request.typed(*_NAMES, "since", "until")
 
 
 def _filter(request: ConsoleRequest) -> LogFilter:

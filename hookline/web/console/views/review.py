@@ -26,7 +26,7 @@ _FILTERS = ("index", "kind", "sender", "document_id")
 
 
 def _typed(request: ConsoleRequest) -> dict[str, str]:
-    return {name: request.fields.get(name, "").strip() for name in _FILTERS}
+    return request.typed(*_FILTERS)
 
 
 def _selection(request: ConsoleRequest, refs: list[str] | None = None) -> review.Selection:
@@ -62,7 +62,7 @@ def item(request: ConsoleRequest) -> Response:
     try:
         return _item_page(request)
     except review.AlreadyResolved:
-        return _go_on(request, "late")
+        return _redirect_to_next(request, "late")
 
 
 def _item_page(request: ConsoleRequest, refusal: review.NotResolved | None = None) -> Response:
@@ -105,11 +105,11 @@ def resolve(request: ConsoleRequest) -> Response:
         if isinstance(error, review.AlreadyResolved):
             # A second click repeats the same person's choice.
             is_repeat = error.decision and error.decision[:2] == (request.actor, choice)
-            return _go_on(request, "settled" if is_repeat else "late")
+            return _redirect_to_next(request, "settled" if is_repeat else "late")
         if isinstance(error, review.Overtaken):
-            return _go_on(request, "overtaken")
+            return _redirect_to_next(request, "overtaken")
         raise
-    return _go_on(request, "settled")
+    return _redirect_to_next(request, "settled")
 
 
 def _draft_page(request: ConsoleRequest, error: HooklineError) -> Response:
@@ -125,7 +125,7 @@ def _draft_page(request: ConsoleRequest, error: HooklineError) -> Response:
     )
 
 
-def _go_on(request: ConsoleRequest, how: str) -> Response:
+def _redirect_to_next(request: ConsoleRequest, how: str) -> Response:
     """Goes to the next item of the filter, or else the queue, which says `how` this one ended."""
     query = _typed(request) | {"after": request.text("ref"), "how": how}
     if following := selection.next_after(_selection(request), request.number("place")):
@@ -134,7 +134,7 @@ def _go_on(request: ConsoleRequest, how: str) -> Response:
 
 
 def _previous(request: ConsoleRequest) -> dict[str, str] | None:
-    """What became of the item before. The words come from the ledger, never from the address."""
+    """What became of the previous item. The text comes from the ledger, never from the URL."""
     ref = request.fields.get("after")
     record = current_ledger().deliveries.get(ref) if ref else None
     if record is None:

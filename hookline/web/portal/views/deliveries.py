@@ -20,7 +20,7 @@ _LEDGER_STATES = {shown: state for state, shown in presenting.STATES.items()}
 
 def deliveries(request: PortalRequest) -> Response:
     tenant, cursor = request.tenant, request.fields.get("cursor")
-    query = {k: request.fields.get(k, "").strip() for k in ("id", "type", "state", "endpoint")}
+    query = request.typed("id", "type", "state", "endpoint")
     only = request.endpoint() if query["endpoint"] else None
     found: list[TenantDelivery] = []
     older = None

@@ -1,8 +1,11 @@
 """The catalogue of event types."""
 
+from itertools import islice
+
 from starlette.responses import Response
 
 from hookline.tenants import EventType, Tenant
+from hookline.tenants.pages import every_item
 from hookline.web.portal.request import PortalRequest, route
 from hookline.web.rendering import PAGE
 
@@ -11,12 +14,7 @@ _CHOICES = 1000
 
 
 def choices(tenant: Tenant) -> list[EventType]:
-    page = tenant.event_types(250, None)
-    found = list(page.items)
-    while page.next_cursor and len(found) < _CHOICES:
-        page = tenant.event_types(250, page.next_cursor)
-        found += page.items
-    return found
+    return list(islice(every_item(tenant.event_types), _CHOICES))
 
 
 def event_types(request: PortalRequest) -> Response:
