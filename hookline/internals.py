@@ -95,6 +95,8 @@ USES: _Table = {
     "django": {
         "django.db.backends.base.base:BaseDatabaseWrapper": ("run_and_clear_commit_hooks",),
     },
+    # http/bursts.py
+    "gevent": {"gevent.socket:socket": ("_sock",), "gevent.ssl:SSLSocket": ("_sslobj",)},
     "kombu": {
         "kombu.transport.redis:Channel": ("_registered",),
         "kombu.transport.redis:MultiChannelPoller": ("poller",),
@@ -108,7 +110,7 @@ USES: _Table = {
 }
 
 #: What a worker needs. Django, Flower and uvicorn are checked where they are used.
-WORKER_LIBRARIES = ("celery", "kombu", "redis", "urllib3")
+WORKER_LIBRARIES = ("celery", "gevent", "kombu", "redis", "urllib3")
 
 
 def missing_internals(*libraries: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import requests
 from requests.adapters import BaseAdapter
 
+from hookline.http.bursts import MAX_REQUEST
 from hookline.http.connect import Connection, ConnectOptions, connect, is_forwarded
 from hookline.http.pool import pool
 from hookline.http.response import Failure, RawResponse, explain, timed_out
@@ -100,10 +101,12 @@ class Adapter(BaseAdapter):
         watchdog.watch(fd, deadline)
         sent_whole = False
         try:
-            sent_whole = _write(sock, head, body)
-            if sent_whole and connection.await_answer:
-                connection.await_answer()
-            response.read(sock, self._max_bytes, head_only=head.startswith(b"HEAD "))
+            if connection.burst and len(body) < MAX_REQUEST:
+                sent, start = connection.burst.exchange(request := head + body)
+                sent_whole = sent == len(request) or _write(sock, request[sent:], b"")
+            else:
+                sent_whole, start = _write(sock, head, body), b""
+            response.read(sock, self._max_bytes, start, head_only=head.startswith(b"HEAD "))
         except (OSError, Failure) as error:
             if not response.status:
                 late = time.monotonic() >= deadline

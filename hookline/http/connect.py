@@ -4,24 +4,23 @@ import errno
 import socket
 import ssl
 import time
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import lru_cache
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from hookline.errors import SettingsError
 from hookline.http.addresses import Network, is_allowed
+from hookline.http.bursts import BurstSocket
 from hookline.http.open_files import shortage_in
 from hookline.http.resolve import gevent_hub, resolve
 from hookline.http.response import Failure, explain, short_of, timed_out
 from hookline.http.watchdog import watchdog
 from hookline.pipeline.urls import Url
-
-_READ = 1  # gevent's code for the event
 
 
 class ConnectOptions(NamedTuple):
@@ -67,10 +66,8 @@ class Connection(HTTPConnection):
     """Starts from a socket that we dialled, so the name is never resolved a second time."""
 
     dialled: socket.socket
-    #: Under gevent, waits until there is something to read. Its sockets try to read first and wait
-    #: only when that fails, which straight after a request it always does.
-    await_answer: Callable[[], object] | None = None
-    _readable: Any = None
+    #: None unless the socket is gevent's.
+    burst: BurstSocket | None = None
 
     def _new_conn(self) -> socket.socket:
         return self.dialled
@@ -79,13 +76,12 @@ class Connection(HTTPConnection):
         super().connect()
         self.fd: int = self.sock.fileno()
         if hub := gevent_hub():
-            self._readable = hub.loop.io(self.fd, _READ)
-            self.await_answer = partial(hub.wait, self._readable)
+            self.burst = BurstSocket(self.sock, hub)
 
     def close(self) -> None:
-        if self._readable is not None:
-            self._readable.close()
-            self._readable = None
+        if self.burst:
+            self.burst.close()
+            self.burst = None
         super().close()
 
 

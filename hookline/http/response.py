@@ -12,7 +12,7 @@ from hookline.http.open_files import shortage_in
 from hookline.pipeline.outcome import SHORTAGE, Outcome, StatusClass
 
 MAX_HEAD_BYTES = 65536
-_READ_SIZE = 16384  # Every waiting read holds a buffer of this size.
+READ_SIZE = 16384  # Every waiting read holds a buffer of this size.
 _FINAL_STATUS = re.compile(rb"^\w+/\d\.\d +[2-9]", re.MULTILINE)
 _FIELD, _BLANK_LINE = re.compile(rb"\n([\w-]+)[ \t]*:([^\r\n]*)"), re.compile(rb"\n\r?\n")
 _ENCODINGS = ("gzip", "deflate")
@@ -87,15 +87,21 @@ class RawResponse:
         self._head = b""
         self._chunks: list[bytes] = []
 
-    def read(self, sock: socket.socket, max_bytes: int, *, head_only: bool = False) -> None:
-        """Stop at the end of the response, or once more than `max_bytes` follow its head."""
+    def read(
+        self, sock: socket.socket, max_bytes: int, start: bytes = b"", *, head_only: bool = False
+    ) -> None:
+        """Stop at the end of the response, or once more than `max_bytes` follow its head.
+
+        `start` is what has been read from the socket already.
+        """
         self._parser = parser = httptools.HttpResponseParser(self)
         # Small servers end lines with a bare LF, and every other client accepts that.
         parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
         body_bytes = 0
         try:
             while not self.complete and body_bytes <= max_bytes:
-                if not (data := sock.recv(_READ_SIZE)):
+                data, start = start or sock.recv(READ_SIZE), b""
+                if not data:
                     self._on_close()
                     return
                 if self.status:

@@ -58,6 +58,8 @@ class _Watchdog:
                 for fd, deadline in deadlines.items():
                     if deadline <= now:
                         self._cut(fd, now)
+            if self._deadlines:
+                continue
             # Cleared before looking for work, so that a `watch` is seen here or sets it again.
             self._wanted.clear()
             self._is_watching = False

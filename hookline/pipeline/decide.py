@@ -51,6 +51,7 @@ class Dead:
 
 
 Decision = Delivered | Retry | Dead
+_DELIVERED = Delivered()
 
 
 def decide(
@@ -61,7 +62,7 @@ def decide(
     `elapsed` is the seconds from when the delivery's trouble began to the end of this attempt.
     """
     if outcome.status_class is StatusClass.SUCCESS:
-        return Delivered()
+        return _DELIVERED
     if not outcome.status_class.transient:
         return Dead(_cause(outcome))
     if outcome.reason == SHORTAGE:

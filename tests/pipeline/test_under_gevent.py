@@ -47,3 +47,37 @@ def test_the_wire_behaves_the_same_under_gevent():
 
 def test_a_thousand_greenlets_are_in_flight_at_once():
     assert run_patched(THOUSAND).strip() == "{200: 1000} 1000"
+
+
+GIVEN_UP = """
+import gevent, gevent.event
+from hookline.http.post import post
+from hookline.settings import Endpoint
+from hookline.testing import ScriptedReceiver
+
+endpoint, arrived, answer = Endpoint(), gevent.event.Event(), gevent.event.Event()
+
+def send(id):
+    return post(endpoint, url, event_id=id, body=b"{}", content_type="a/b", headers={},
+                allow_networks=None).status
+
+def hold_one(request):
+    if request.event_id != "waiting":
+        return 200
+    arrived.set()
+    answer.wait()
+    return 500
+
+with ScriptedReceiver() as receiver:
+    url = receiver.script("/a", hold_one)
+    print(send("first"))
+    waiting = gevent.spawn(send, "waiting")
+    arrived.wait()
+    waiting.kill()
+    answer.set()
+    print(send("last"))
+"""
+
+
+def test_the_answer_to_an_attempt_that_was_killed_goes_to_no_other():
+    assert run_patched(GIVEN_UP).split() == ["200", "200"]
