@@ -37,8 +37,11 @@ def shard_clients(url: str, prefix: str) -> list[tuple[redis.Redis, str]]:
     except redis.RedisError as error:
         raise unavailable(error, prefix) from None
     if isinstance(found, Cluster):
-        pools = {own: _guarded(found.pool(own)) for own in tagged_prefixes(prefix)}
-        return [(redis.Redis.from_pool(pool), own) for own, pool in pools.items()]
+        prefixes = tagged_prefixes(prefix)
+        return [
+            (redis.Redis.from_pool(_guarded(found.shard_pool(own, number, len(prefixes)))), own)
+            for number, own in enumerate(prefixes)
+        ]
     return [(redis.Redis.from_pool(found), prefix)]
 
 

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import redis
@@ -21,12 +22,13 @@ from redis.crc import key_slot
 from redis.exceptions import RedisClusterException
 from redis.retry import Retry
 
-from hookline.errors import SettingsError
-
-Address = tuple[str, int]
+from hookline.errors import SettingsError, StoreUnavailable
+from hookline.ledger.shard_check import Address as Address
+from hookline.ledger.shard_check import ShardCheck
 
 #: These are part of the stored format. Each hashes to the middle of one twelfth of the slots, so a
 #: cluster of 2, 3, 4, 6 or 12 primaries with equal ranges gives each as many shards.
+#: Any other list must keep the first, so that shard_check.py finds the recorded count.
 _TAGS = (
     *("s0hg", "s1bw", "s2vk", "s3ob", "s4tg", "s5tu"),
     *("s6wk", "s7xx", "s8ed", "s9bo", "s10na", "s11ar"),
@@ -79,7 +81,12 @@ class Cluster:
         #: By process id, since a fork may copy a lock while it is held.
         self._locks: dict[int, threading.Lock] = {}
 
-    def pool(self, prefix: str, *, may_roam: bool = False) -> redis.ConnectionPool:
+    def shard_pool(self, prefix: str, number: int, count: int) -> redis.ConnectionPool:
+        """As `pool`, but each connection first checks the shard."""
+        check = ShardCheck(prefix, key_slot(prefix.encode()), number, count, self._ask)
+        return self.pool(prefix, redis_connect_func=partial(_open_checked, check))
+
+    def pool(self, prefix: str, *, may_roam: bool = False, **options: Any) -> redis.ConnectionPool:
         """Connections to the primary of the shard with this prefix.
 
         With `may_roam` they go to another node while that one is down. That suits publishing and
@@ -94,7 +101,7 @@ class Cluster:
             "retry": Retry(ExponentialBackoff(0.25, 0.002), 1 if may_roam else 13, (Redirected,)),
             "retry_on_error": [Redirected],
         }
-        return redis.ConnectionPool(**self._options | own)
+        return redis.ConnectionPool(**self._options | own | options)
 
     def primary_of(self, slot: int) -> Address | None:
         return self._primaries.get(slot)
@@ -112,6 +119,16 @@ class Cluster:
     def client_of(self, node: Address, **options: Any) -> redis.Redis:
         own = self._options | options
         return redis.Redis.from_pool(redis.ConnectionPool(host=node[0], port=node[1], **own))
+
+    def _ask(self, node: Address, command: tuple[str | int, ...]) -> Any:
+        if self.is_silent(node):
+            raise redis.ConnectionError("{}:{} does not answer".format(*node))
+        try:
+            with self.client_of(node, socket_timeout=1, socket_connect_timeout=1) as client:
+                return client.execute_command(*command)
+        except redis.TimeoutError:
+            self.note_failure(node, is_timeout=True)
+            raise
 
     def note_move(self, slot: int, to: Address) -> None:
         self._primaries[slot] = to
@@ -209,6 +226,17 @@ def slot_of(client: redis.Redis) -> Slot | None:
     """None unless the client is a shard's in a cluster."""
     slot: Slot | None = client.connection_pool.connection_kwargs.get("slot")
     return slot
+
+
+def _open_checked(check: ShardCheck, connection: Any) -> None:
+    connection.on_connect()
+    try:
+        check.run(connection)
+    except Redirected:
+        pass  # so will the first command be, which is then sent again on a new connection
+    except StoreUnavailable:
+        connection.disconnect()
+        raise
 
 
 class _Parser(DefaultParser):  # type: ignore[misc, valid-type]

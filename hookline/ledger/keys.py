@@ -54,6 +54,7 @@ KEYS = {
     "page": "hash per incident: the page, and the pagers that accepted it",
     # Operating.
     "format": "string: the format of what is stored, or 1.5 during the migration from 1 to 2",
+    "shard": "string: which of how many shards this is, and the node where it was last whole",
     "slot_guard": "never stored: scripts declare it, so that none runs while its slot is moving",
     "move": "hash: the ids of the latest move from or to this Redis",
     "migration": "string: how far the migration has got",
@@ -74,6 +75,7 @@ KEYS = {
     "destinations_changed": "sorted set: the latest id in that stream, for the other shards",
     # The HTTP API.
     "token": "string per digest of a token: whose it is; a portal token's expires",
+    "token_ending": "string per digest of a token that was lately revoked; expires",
     "tokens": "hash: the name of an operator's token -> its digest",
     "token_use": "hash: the name of an operator's token -> when it was last used",
     "portal_tokens": "sorted set per tenant: the digests of its portal tokens, by expiry; expires",
@@ -89,6 +91,7 @@ KEYS = {
     "event_type_names": "sorted set: the names in `event_types`, in order",
     # Receiving and indexing.
     "refused": "per sender: the latest requests that were turned away",
+    "index_homes": "hash: an index's name -> the shard that has its keys",
     "tombstones": (
         "per index: the version at which each deleted document was deleted; "
         "under `cdc:INDEX`, the versions that CDC has given"

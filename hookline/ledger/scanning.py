@@ -11,8 +11,11 @@ from hookline.ledger.keys import KEYS
 
 #: A backup is also taken before the migration, when the ledger has these as well.
 _FORMER_KEYS = {"editions", "fallen", "gathering", "line", "line_heads", "turn"}
-#: These describe running processes, so a copy of the ledger leaves them out.
-OF_PROCESSES = {"workers", "settings_digests", "editions", "lock", "turn", "memory", "move"}
+#: These describe running processes and nodes, so a copy of the ledger leaves them out.
+OF_PROCESSES = {
+    *("workers", "settings_digests", "editions", "lock", "turn", "memory", "move"),
+    *("shard", "token_ending"),
+}
 #: kombu puts a dot or a control character where our own keys have a colon.
 _KIND = re.compile(rb"[a-z_]+(?=[:.\x06]|\Z)")
 

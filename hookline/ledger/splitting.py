@@ -40,6 +40,7 @@ _LEFT_OUT = """
 #: `Splitter` has a method for each group of these.
 _MADE_ANEW = """
     event body body_shares marks mark_buckets incident jobs job job_names job_endings lanes totals
+    index_homes
 """
 #: The fields of `totals` from which numbers are given out.
 _SERIALS = (b"places", b"lane_names", b"job_names", b"incidents", b"outcomes")

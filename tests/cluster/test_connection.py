@@ -1,13 +1,16 @@
 """Each shard's client on a real cluster: finding its node, and following it."""
 
 import signal
+import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
+from redis.crc import key_slot
 
 from hookline.errors import AccessDenied, SettingsError, StoreUnavailable
+from hookline.ledger import cluster as cluster_module
 from hookline.ledger.clients import shard_clients
 from hookline.ledger.database import Database, Script
 from tests.support.redis_cluster import RedisCluster
@@ -141,3 +144,48 @@ def test_a_frozen_node_holds_up_only_calls_to_its_own_shards(tmp_path):
         assert not held.done()
         frozen.process.send_signal(signal.SIGCONT)
         assert held.result()[0] >= 2  # a call whose reply is lost is sent again
+
+
+def test_a_process_with_another_number_of_shards_is_refused(redis_cluster, monkeypatch):
+    prefix = f"{uuid4().hex[:8]}:"
+    assert count(databases(redis_cluster.url, prefix)[0]) == [1]
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster_module, "_TAGS", cluster_module._TAGS[:6])
+        db = databases(redis_cluster.url, prefix)[0]
+    for call in [lambda: count(db), lambda: db.command("INCR", db.key("lock", "a"))] * 2:
+        with pytest.raises(StoreUnavailable, match="into 12 shards, but this process would use 6"):
+            call()
+    assert count(databases(redis_cluster.url, prefix)[0]) == [2]
+
+
+def test_a_shard_that_a_failover_left_on_two_nodes_waits_to_be_put_together(tmp_path):
+    with RedisCluster(tmp_path, replicas=1) as cluster:
+        db, neighbour, *_ = databases(cluster.url, "torn:")
+        names, source, target = "abcdefghij", *cluster.nodes[:2]
+        slot, moved = key_slot(db.prefix.encode()), [db.key("lock", name) for name in names[:5]]
+        count(db, names)
+        target.ask("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id)
+        source.ask("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id)
+        source.ask("MIGRATE", "127.0.0.1", target.port, "", 0, 30_000, "KEYS", *moved)
+        assert count(neighbour, replicas=1) == [1]
+        successor = cluster.replica_of(source)
+        source.kill()
+        eventually(lambda: successor.is_primary, timeout=60)
+        assert successor.ask("EXISTS", *(db.key("lock", name) for name in names)) == 5
+
+        def names_the_other_part(call):
+            # The importing node still gives out the address of the one that is down.
+            with pytest.raises(StoreUnavailable) as refusal:
+                call()
+            return f"is on 127.0.0.1:{target.port}" in str(refusal.value)
+
+        newcomer = databases(successor.url, "torn:")[0]
+        eventually(lambda: names_the_other_part(lambda: count(db, names)))
+        eventually(lambda: names_the_other_part(lambda: newcomer.command("GET", moved[0])))
+        assert count(neighbour) == [2]
+
+        source.start()
+        eventually(lambda: not source.is_primary)
+        fix = ["redis-cli", "--cluster", "fix", f"127.0.0.1:{successor.port}", "--cluster-yes"]
+        subprocess.run(fix, check=True, timeout=60)
+        assert count(db, names) == [2] * 10
