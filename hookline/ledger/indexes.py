@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from hookline.ledger.database import Script
-from hookline.ledger.shards import Subject
+from hookline.ledger.index_homes import IndexHomes
+from hookline.ledger.shards import Shards, Subject
 
 #: A version, as a counter for each writer.
 Counters = dict[str, int]
@@ -16,45 +17,49 @@ _json = msgspec.json.encode
 
 
 class Indexes(Subject):
+    def __init__(self, shards: Shards) -> None:
+        super().__init__(shards)
+        self._home = IndexHomes(shards).of
+
     # What was last seen of the index at a place, which is an engine and a name.
 
     def identity(self, index: str, place: str) -> bytes | None:
-        found: bytes | None = self._first.command(
-            "HGET", self._first.key("drift", index), f"at {place}"
-        )
+        db = self._home(index)
+        found: bytes | None = db.command("HGET", db.key("drift", index), f"at {place}")
         return found
 
     def set_identity(self, index: str, place: str, identity: str | None) -> None:
-        where = self._first.key("drift", index), f"at {place}"
-        self._first.transaction(("HSET", *where, identity) if identity else ("HDEL", *where))
+        db = self._home(index)
+        where = db.key("drift", index), f"at {place}"
+        db.transaction(("HSET", *where, identity) if identity else ("HDEL", *where))
 
     # A reindex: its state, and the documents that have been written since it began.
 
     def rebuild(self, index: str, place: str) -> bytes | None:
-        key = self._first.key("drift", index)
-        found: bytes | None = self._first.command("HGET", key, f"rebuild at {place}")
+        db = self._home(index)
+        key = db.key("drift", index)
+        found: bytes | None = db.command("HGET", key, f"rebuild at {place}")
         return found
 
     def set_rebuild(self, index: str, place: str, state: str) -> None:
-        self._first.transaction(
-            ("HSET", self._first.key("drift", index), f"rebuild at {place}", state)
-        )
+        db = self._home(index)
+        db.transaction(("HSET", db.key("drift", index), f"rebuild at {place}", state))
 
     def add_touched(self, index: str, ids: Sequence[str]) -> None:
         key = self._touched_key(index)
         for start in range(0, len(ids), 1000):
             fields = [part for id in ids[start : start + 1000] for part in (id, "")]
-            self._first.transaction(("HSET", key, *fields))
+            self._home(index).transaction(("HSET", key, *fields))
 
     def scan_touched(self, index: str) -> Iterator[str]:
         """All of them. One may come twice."""
-        return (id for id, _ in self._first.scan_hash(self._touched_key(index), 2000))
+        return (id for id, _ in self._home(index).scan_hash(self._touched_key(index), 2000))
 
     def clear_touched(self, index: str) -> None:
-        self._first.transaction(("UNLINK", self._touched_key(index)))
+        self._home(index).transaction(("UNLINK", self._touched_key(index)))
 
     def _touched_key(self, index: str) -> str:
-        return self._first.key("drift", index, "touched")
+        return self._home(index).key("drift", index, "touched")
 
     # Tombstones: the version at which each deleted document was deleted.
 
@@ -62,63 +67,75 @@ class Indexes(Subject):
         self, index: str, ids: Sequence[str], deletes: Mapping[str, Mapping[str, int]]
     ) -> dict[str, Counters]:
         """Records `deletes`, and returns the tombstones that `ids` had before."""
+        db = self._home(index)
         # Lua compares the counters as text, because its numbers cannot hold 64 bits.
         padded = {id: {w: f"{n:019}" for w, n in its.items()} for id, its in deletes.items()}
-        key = self._first.key("tombstones", index)
-        reply = self._first.call(_TOMBSTONES, key, _json(ids), _json(padded))
+        key = db.key("tombstones", index)
+        reply = db.call(_TOMBSTONES, key, _json(ids), _json(padded))
         return {id: _counters(text) for id, text in msgspec.json.decode(reply).items()}
 
     def scan_tombstones(self, index: str) -> Iterator[tuple[str, Counters]]:
         """All of them. One may come twice."""
-        for id, text in self._first.scan_hash(self._first.key("tombstones", index), 2000):
+        db = self._home(index)
+        for id, text in db.scan_hash(db.key("tombstones", index), 2000):
             yield id, _counters(text)
 
     def remove_tombstone(self, index: str, id: str) -> Counters | None:
         """Returns the tombstone that it removed."""
-        key = self._first.key("tombstones", index)
-        removed, _ = self._first.transaction(("HGET", key, id), ("HDEL", key, id))
+        db = self._home(index)
+        key = db.key("tombstones", index)
+        removed, _ = db.transaction(("HGET", key, id), ("HDEL", key, id))
         return _counters(removed) if removed else None
 
     # Stamps: the version and origin of documents that cannot store them in the index.
 
     def has_stamps(self, index: str) -> bool:
-        return bool(self._first.command("EXISTS", self._first.key("stamps", index)))
+        db = self._home(index)
+        return bool(db.command("EXISTS", db.key("stamps", index)))
 
     def add_stamps(self, index: str, stamps: Sequence[tuple[str, str, Sequence[str]]]) -> None:
         """Each is a document's id, its new stamp, and the stamps that it no longer needs."""
-        self._first.call(_STAMPS, self._first.key("stamps", index), _json(stamps))
+        db = self._home(index)
+        db.call(_STAMPS, db.key("stamps", index), _json(stamps))
 
     def stamps(self, index: str, ids: Sequence[str]) -> list[tuple[bytes, ...]]:
-        found = self._first.command("HMGET", self._first.key("stamps", index), *ids)
+        db = self._home(index)
+        found = db.command("HMGET", db.key("stamps", index), *ids)
         return [tuple(lines.split(b"\n")) if lines else () for lines in found]
 
     # The trails themselves are in trails.py.
 
     def last_untraced_write(self, index: str) -> int | None:
         """When documents were last written in bulk, with no entries in their trails."""
-        time = self._first.command("HGET", self._first.key("drift", index), "untraced")
+        db = self._home(index)
+        time = db.command("HGET", db.key("drift", index), "untraced")
         return int(time) if time else None
 
     def set_last_untraced_write(self, index: str, time: int) -> None:
-        self._first.transaction(("HSET", self._first.key("drift", index), "untraced", time))
+        db = self._home(index)
+        db.transaction(("HSET", db.key("drift", index), "untraced", time))
 
     # Sightings: when reconciliations first saw the orphans that another indexer wrote.
 
     def sightings(self, index: str) -> bytes | None:
-        found: bytes | None = self._first.command("HGET", self._first.key("drift", index), "seen")
+        db = self._home(index)
+        found: bytes | None = db.command("HGET", db.key("drift", index), "seen")
         return found
 
     def set_sightings(self, index: str, sightings: str) -> None:
-        self._first.transaction(("HSET", self._first.key("drift", index), "seen", sightings))
+        db = self._home(index)
+        db.transaction(("HSET", db.key("drift", index), "seen", sightings))
 
     # Change capture: the layout of an index's tables, and every slot that has been followed.
 
     def layout(self, index: str) -> bytes | None:
-        found: bytes | None = self._first.command("HGET", self._first.key("drift", index), "layout")
+        db = self._home(index)
+        found: bytes | None = db.command("HGET", db.key("drift", index), "layout")
         return found
 
     def set_layout(self, index: str, layout: str) -> None:
-        self._first.transaction(("HSET", self._first.key("drift", index), "layout", layout))
+        db = self._home(index)
+        db.transaction(("HSET", db.key("drift", index), "layout", layout))
 
     def slots(self) -> dict[str, bytes]:
         return dict(self._first.scan_hash(self._first.key("drift")))
@@ -131,78 +148,77 @@ class Indexes(Subject):
 
     def findings(self, index: str, ids: Sequence[str]) -> list[str | None]:
         """The review item of each document."""
-        found = self._first.command("HMGET", self._findings_key(index), *ids)
+        found = self._home(index).command("HMGET", self._findings_key(index), *ids)
         return [entry.decode().split()[0] if entry else None for entry in found]
 
     def scan_findings(self, index: str) -> Iterator[tuple[str, str, str]]:
         """Each document's id, its review item, and the latest run that made the finding."""
-        for id, entry in self._first.scan_hash(self._findings_key(index)):
+        for id, entry in self._home(index).scan_hash(self._findings_key(index)):
             item, run = entry.decode().split()
             yield id, item, run
 
     def set_findings(self, index: str, run: str, items: Mapping[str, str]) -> None:
         fields = [part for id, item in items.items() for part in (id, f"{item} {run}")]
-        self._first.command("HSET", self._findings_key(index), *fields)
+        self._home(index).command("HSET", self._findings_key(index), *fields)
 
     def remove_finding(self, index: str, id: str) -> None:
-        self._first.transaction(
+        self._home(index).transaction(
             ("HDEL", self._findings_key(index), id), ("HDEL", self._kept_key(index), id)
         )
 
     def kept_findings(self, index: str, ids: Sequence[str]) -> list[str | None]:
         """For each document, the review item in which a person chose the index's side."""
-        found = self._first.command("HMGET", self._kept_key(index), *ids)
+        found = self._home(index).command("HMGET", self._kept_key(index), *ids)
         return [item.decode() if item else None for item in found]
 
     def keep_finding(self, index: str, id: str, item: str) -> None:
-        self._first.transaction(("HSET", self._kept_key(index), id, item))
+        self._home(index).transaction(("HSET", self._kept_key(index), id, item))
 
     def _kept_key(self, index: str) -> str:
-        return self._first.key("drift", index, "kept")
+        return self._home(index).key("drift", index, "kept")
 
     def _findings_key(self, index: str) -> str:
-        return self._first.key("drift", index, "filed")
+        return self._home(index).key("drift", index, "filed")
 
     # Periodic reconciliation. A lock lets one run at a time.
 
     def scheduled_since(self, index: str, now: int) -> int:
         """The `now` of the first call for this index."""
-        key = self._first.key("drift", index)
-        return int(
-            self._first.transaction(("HSETNX", key, "since", now), ("HGET", key, "since"))[1]
-        )
+        db = self._home(index)
+        key = db.key("drift", index)
+        return int(db.transaction(("HSETNX", key, "since", now), ("HGET", key, "since"))[1])
 
     def last_run(self, index: str) -> bytes | None:
-        result: bytes | None = self._first.command(
-            "HGET", self._first.key("drift", index), "result"
-        )
+        db = self._home(index)
+        result: bytes | None = db.command("HGET", db.key("drift", index), "result")
         return result
 
     def is_run_locked(self, index: str) -> bool:
-        return bool(self._first.command("EXISTS", self._lock_key(index)))
+        return bool(self._home(index).command("EXISTS", self._lock_key(index)))
 
     def try_lock_run(self, index: str, token: str, milliseconds: int) -> bool:
         command = "SET", self._lock_key(index), token, "NX", "PX", milliseconds
-        return bool(self._first.transaction(command)[0])
+        return bool(self._home(index).transaction(command)[0])
 
     def renew_run_lock(self, index: str, token: str, milliseconds: int) -> bool:
         """False if the lock has been lost. It waits for Redis for half the lock's life."""
         args = self._lock_key(index), token, milliseconds
-        return bool(self._first.call(_RECONCILE_LOCK, *args, retry_for=milliseconds / 2000))
+        return bool(self._home(index).call(_RECONCILE_LOCK, *args, retry_for=milliseconds / 2000))
 
     def unlock_run(self, index: str) -> None:
-        self._first.transaction(("DEL", self._lock_key(index)))
+        self._home(index).transaction(("DEL", self._lock_key(index)))
 
     def unlock_own_run(self, index: str, token: str) -> None:
-        self._first.call(_RECONCILE_LOCK, self._lock_key(index), token, 0)
+        self._home(index).call(_RECONCILE_LOCK, self._lock_key(index), token, 0)
 
     def finish_run(self, index: str, token: str, result: bytes) -> None:
         """Stores the result and releases the lock, unless the lock has been lost."""
-        key = self._first.key("drift", index)
-        self._first.call(_RECONCILE_LOCK, self._lock_key(index), token, 0, key, result)
+        db = self._home(index)
+        key = db.key("drift", index)
+        db.call(_RECONCILE_LOCK, self._lock_key(index), token, 0, key, result)
 
     def _lock_key(self, index: str) -> str:
-        return self._first.key("lock", "reconcile", index)
+        return self._home(index).key("lock", "reconcile", index)
 
 
 def _counters(text: str | bytes) -> Counters:

@@ -17,6 +17,7 @@ import msgspec
 
 from hookline.errors import HooklineError
 from hookline.ledger.copying import Part, Reader
+from hookline.ledger.index_homes import best_home, index_in
 from hookline.ledger.lane_id import PAGES_LANE, LaneId
 from hookline.ledger.marks import MARKS_PER_BUCKET, bucket_of, read_mark
 from hookline.ledger.placement import shard_of, shard_of_ref
@@ -29,7 +30,7 @@ _Rule = Callable[[bytes, bytes, Any], Sequence[int]]
 _IN_THE_FIRST = """
     erasures relay unknown audit destinations generations destinations_version recent_incidents
     token tokens token_use portal_tokens idempotency tenants tenant tenant_uids event_types
-    former_tenants event_type_names refused tombstones trail stamps drift stats minute webhooks
+    former_tenants event_type_names refused trail stats minute webhooks
     _kombu
 """
 _IN_EVERY_ONE = "archive outcome_routes clock seen"
@@ -55,6 +56,7 @@ class Splitter:
         self._source, self._count = source, len(prefixes)
         self._prefixes = [prefix.encode() for prefix in prefixes]
         self._of_lane = cache(lambda text: shard_of(LaneId.parse(text.decode()), self._count))
+        self._index_homes: dict[bytes, int] = {}
         self._incidents: dict[bytes, int] = {}
         self._refs: dict[bytes, int] = {}
         #: By the name of a payload's key, the shard of each record that uses it.
@@ -96,6 +98,8 @@ class Splitter:
             "tenant_shares tenant_versions": lambda _, scope, __: by_lane(scope + b"/"),
             "deleted_tenants": lambda _, scope, __: list({0, *by_lane(scope.split()[0] + b"/")}),
             "handled": lambda sender, *_: by_lane(b"sender:" + sender),
+            "tombstones": lambda name, *_: [self._of_index(name)],
+            "stamps drift": lambda name, *_: [self._of_index(name.split(b":")[0]) if name else 0],
             "page": lambda id, *_: [self._incidents.get(id, 0)],
             "incidents open_incidents": lambda _, id, __: [self._incidents.get(id, 0)],
             "current_incidents": lambda _, __, id: [self._incidents.get(id, 0)],
@@ -115,6 +119,8 @@ class Splitter:
                 yield from self._shared_out(part, rule)
         yield from self._lanes()
         yield from self._counts()
+        for shard in range(self._count) if self._index_homes else ():
+            yield shard, _hash(b"index_homes", self._index_homes)
 
     def _shared_out(self, part: Part, rule: _Rule) -> Placed:
         argument, found = _argument(part), defaultdict[int, list[tuple[bytes, Any]]](list)
@@ -126,6 +132,12 @@ class Splitter:
     def _of_ref(self, ref: bytes) -> int:
         found = self._refs.get(ref)
         return (shard_of_ref(ref.decode(), self._count) or 0) if found is None else found
+
+    def _of_index(self, name: bytes) -> int:
+        index = index_in(name.decode())
+        if (field := index.encode()) not in self._index_homes:
+            self._index_homes[field] = best_home(index, self._count)
+        return self._index_homes[field]
 
     def _incident_records(self) -> Placed:
         """A storm is in the first shard, and counts others' incidents by copies. See storm.lua."""

@@ -5,7 +5,8 @@ Writers add them to Redis, from where they move to the archive. A read looks in 
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import msgspec
 
@@ -17,6 +18,8 @@ from hookline.search.change import Change, Version
 
 #: Seconds for which a batch that Redis did not take is offered again, in the background.
 _RETRY_FOR = 86400
+
+_BatchesAfter = Callable[[str | None], Iterator[tuple[str, TrailBatch]]]
 
 
 class TrailEntry(msgspec.Struct, frozen=True):
@@ -71,37 +74,29 @@ class TrailReader:
         from hookline.archive import find_archive
 
         self._find_archive = find_archive
-        self._index, self._length, self._only = index, length, only
+        self._index, self._length, trails = index, length, current_ledger().trails
         self._since = current_ledger().now() - ttl * 1000
-        self._recent: defaultdict[str, list[tuple[int, bytes]]] = defaultdict(list)
-        self._cursor: str | None = None
+        self._on_the_way = _Stream(partial(trails.on_the_way, index), index, only)
+        self._recent = _Stream(trails.read, index, only)
 
     def read(self, id: str) -> list[TrailEntry]:
         """Returns the document's trail, oldest entry first."""
         if not self._length:
             return []
-        # Redis first: what leaves it meanwhile is in the archive by then.
-        self._read_recent()
+        # In the order in which entries travel, so that one that moves on meanwhile is still found.
+        recent = self._on_the_way.read(id) | self._recent.read(id)
         archive = self._find_archive()
         archived = archive.trails.read(self._index, id, self._length) if archive else []
-        both = Counter(archived) | Counter(self._recent.get(id, ()))
+        both = Counter(archived) | recent
         entries = []
         for at, entry in sorted(both.elements(), key=lambda each: each[0])[-self._length :]:
             sender, delivery_id, version, deleted, outcome = msgspec.json.decode(entry)
             entries.append(TrailEntry(sender, delivery_id, version, deleted, outcome, at / 1000))
         return entries if entries and entries[-1].time * 1000 >= self._since else []
 
-    def _read_recent(self) -> None:
-        for id, batch in current_ledger().trails.read(self._cursor):
-            self._cursor = id
-            for item in batch.items if batch.index == self._index else ():
-                if self._only in (None, item.document):
-                    at = item.at or stream_order(id)[0]
-                    self._recent[item.document].append((at, item.entry))
-
     def gap_since(self, time: float) -> str | None:
         """Why entries from that time on, in seconds, may be missing. None if none are."""
-        dropped, copied = current_ledger().trails.losses()
+        dropped, copied = current_ledger().trails.losses(self._index)
         archive = self._find_archive()
         if stream_order(dropped)[0] >= time * 1000:
             if archive:
@@ -110,3 +105,21 @@ class TrailReader:
         if (archive.trails.gap_at(copied) if archive else stream_order(copied)[0]) >= time * 1000:
             return "a part of the trail has gone for `max_size`, or is in another archive"
         return None
+
+
+class _Stream:
+    """An index's entries in one of Redis's streams of batches, as far as that has been read."""
+
+    def __init__(self, batches_after: _BatchesAfter, index: str, only: str | None) -> None:
+        self._batches_after, self._index, self._only = batches_after, index, only
+        self._entries: defaultdict[str, list[tuple[int, bytes]]] = defaultdict(list)
+        self._cursor: str | None = None
+
+    def read(self, document: str) -> Counter[tuple[int, bytes]]:
+        for id, batch in self._batches_after(self._cursor):
+            self._cursor = id
+            for item in batch.items if batch.index == self._index else ():
+                if self._only in (None, item.document):
+                    at = item.at or stream_order(id)[0]
+                    self._entries[item.document].append((at, item.entry))
+        return Counter(self._entries.get(document, ()))

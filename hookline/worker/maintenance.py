@@ -84,7 +84,7 @@ class Maintenance:
             Job(archiving.keep_archiver, 0.5, shared=False),
             Job(relay.keep_relay, 0.5, shared=False),
             Job(relay.watch_for_relay, 1, shared=False),
-            *([Job(pass_on_outcomes, 0.5)] if is_sharded else []),
+            *([Job(pass_on_outcomes, 0.5), Job(pass_on_trails, 1)] if is_sharded else []),
             Job(note_replicas, 0.5),
             Job(expire, 1),
             Job(purge_deleted_tenants, 1),
@@ -220,6 +220,10 @@ def end_disabled() -> bool:
 
 def pass_on_outcomes() -> bool:
     return current_ledger().relay.pass_on()
+
+
+def pass_on_trails() -> bool:
+    return bool(settings.current().indexes) and current_ledger().trails.pass_on()
 
 
 def expire() -> bool:

@@ -30,6 +30,7 @@ from tests.support.waiting import eventually
 
 NAMES = [f"d{n}" for n in range(25)]
 TARGETS = [*NAMES, *(f"https://c{n}.example/hook" for n in range(5))]
+INDEXES = ["products", "orders", "cdc"]
 JOBS = ["nightly", "hourly"]
 TABLES = SQLITE + SHOP + "".join(f'[destinations.{n}]\nurl = "https://a.example"\n' for n in NAMES)
 
@@ -85,6 +86,10 @@ def live_a_while(seed):
                 terminal_hook(incident)  # so that some share a storm's page
     dlq.discard(dlq.Filter(destination="d3"))
     operations.pause("d4")
+    for index in INDEXES:
+        current_ledger().indexes.exchange_tombstones(index, [], {"1": {"": 7}})
+        current_ledger().indexes.exchange_tombstones(f"cdc:{index}:raised", [], {"1": {"": 8}})
+        current_ledger().indexes.add_touched(index, ["2"])
     current_ledger().leases.grant("lost", list(Queue), 40, token=new_token())
     return events
 
@@ -108,6 +113,14 @@ def view(events):
         "incidents": [(i.id, i.open, i.count, i.resolved_at) for i in incidents],
         "storms": [
             sorted(m.id for m in ledger.incidents.members_of(i)) for i in incidents if i.is_storm
+        ],
+        "indexes": [
+            (
+                *ledger.indexes.scan_tombstones(index),
+                *ledger.indexes.scan_tombstones(f"cdc:{index}:raised"),
+                *ledger.indexes.scan_touched(index),
+            )
+            for index in INDEXES
         ],
         "tenants": ledger.tenants.count(),
         "archive": ledger.changes.archive(),

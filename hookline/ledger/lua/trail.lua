@@ -2,17 +2,19 @@
 -- Adds to the stream `trail`, or takes from it what the archive has copied. The stream is
 -- bounded, so even a full Redis takes a batch: refusing one would leave a gap that no one knows of.
 --
---   args.action   'add' or 'confirm'.
+--   args.action   'add', 'confirm', or 'pass' for batches that the first shard now has.
 --   ARGV[3]       For add: the batch.
 --   args.limit    For add: the bytes that the batches may take. The oldest give way.
 --   args.replaces For add, by the migration: the expiring keys that the batch takes the place of.
+--   args.origin   For add, of another shard's batch: that shard's number, and the batch's id there.
 --   args.archive  For confirm: the id of the archive.
---   args.through  For confirm: the id of the latest batch that it has.
+--   args.through  For confirm and pass: the id of the latest batch that it has.
 --
 -- Replies with 1 if there is more to confirm.
 --
 -- The hash `trail:state` holds `bytes`, and the ids of the latest batches that were `dropped` and
 -- `copied`. The migration adds an `allowance` of bytes, which lasts until `allowance_until`.
+-- `from:SHARD` is the id of the latest batch that came from that shard.
 --include base
 
 local stream, state = key('trail'), key('trail', 'state')
@@ -28,13 +30,21 @@ local function remove(entries, why)
   return call('HINCRBY', state, 'bytes', -bytes)
 end
 
-if args.action == 'confirm' then
-  if args.archive ~= archive then
+if args.action ~= 'add' then
+  if args.action == 'confirm' and args.archive ~= archive then
     return redis.error_reply("this is no longer the deployment's archive")
   end
   local entries = call('XRANGE', stream, '-', args.through, 'COUNT', 100)
   if #entries > 0 then remove(entries, 'copied') end
   return #entries == 100 and 1 or 0
+end
+
+if args.origin then
+  local field, id = 'from:' .. args.origin[1], args.origin[2]
+  local time, serial = id:match('(%d+)-(%d+)')
+  local last_time, last_serial = (call('HGET', state, field) or '0-0'):match('(%d+)-(%d+)')
+  if (time == last_time and serial - last_serial or time - last_time) <= 0 then return 0 end
+  call('HSET', state, field, id)
 end
 
 if args.replaces then
