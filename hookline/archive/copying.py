@@ -15,6 +15,7 @@ from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.changes import Change
 from hookline.ledger.records import State, pack
 from hookline.ledger.trail_batches import TrailBatch
+from hookline.settings import Target
 
 if TYPE_CHECKING:
     from hookline.archive.archive import Archive
@@ -33,8 +34,8 @@ def copy_batch(archive: "Archive", min_age: int = 0) -> bool:
     began = ledger.now()
     changes = _read_changes(min_age)
     read = Read(began, ledger.now() if changes else began)
-    erasures = ledger.changes.erasures()
-    trail = _next_of_trail()
+    erasures = ledger.shards.unless_first_is_down(ledger.changes.erasures) or []
+    trail = ledger.shards.unless_first_is_down(_next_of_trail) or []
     if not (changes or erasures or trail):
         return False
     with archive.locked():
@@ -79,7 +80,16 @@ def _without_deleted_tenants(changes: list[Change]) -> list[Change]:
 
 
 def _read_changes(min_age: int) -> list[Change]:
-    target = cache(target_of)
+    """It leaves those of a run-time destination whose settings cannot be read now."""
+    unreadable: set[LaneId] = set()
+
+    @cache
+    def target(lane: LaneId) -> Target | None:
+        try:
+            return target_of(lane)
+        except StoreUnavailable:
+            unreadable.add(lane)
+            return None
 
     def keeps_payloads(lane: LaneId) -> bool:
         return bool(lane.tenant) or (its := target(lane)) is None or its.keep_payloads
@@ -95,7 +105,7 @@ def _read_changes(min_age: int) -> list[Change]:
         lane = change.record.lane
         if change.record.state is not delivered and not lane.tenant and target(lane) is None:
             change.payload = None
-    return changes
+    return [it for it in changes if it.record.lane not in unreadable] if unreadable else changes
 
 
 def _next_of_trail() -> list[tuple[str, TrailBatch]]:

@@ -15,7 +15,6 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from hookline.errors import StoreUnavailable
 from hookline.ledger.bodies import read_bodies
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
@@ -80,12 +79,7 @@ class Changes(Subject):
 
     def archive(self) -> str | None:
         """The id of the deployment's archive."""
-        try:
-            bound = self._first.command("GET", self._first.key("archive"))
-        except StoreUnavailable as error:
-            self._shards.do_without_first(error)
-            bound = self._shards.any(lambda db: db.command("GET", db.key("archive")))
-        return bound.decode() if bound else None
+        return self._shards.any(_binding_of)
 
     def bind(self, archive: str, *, replace: bool = False) -> str:
         """Makes this the deployment's archive, unless it has another. Returns the one it has."""
@@ -111,8 +105,10 @@ class Changes(Subject):
         One that has not ended is left for twice as long, since it is likely to change again.
         Their payloads add up to at most `max_bytes`, unless the first alone is larger.
         """
-        archive, changes = self.archive(), list[Change]()
-        for db in self._shards_to_read(archive):
+        # Only the first shard's word is passed on, since another's copy may be out of date.
+        bound = self._shards.unless_first_is_down(lambda: _binding_of(self._first))
+        archive, changes = bound or self.archive(), list[Change]()
+        for db in self._shards_to_read(bound):
             own, max_bytes = self._read_in(
                 db, archive, keeps_payloads, count - len(changes), min_age, max_bytes
             )
@@ -289,6 +285,11 @@ def _in_parts(
     calls = [_threads(os.getpid()).submit(list, run) for run in runs]
     wait(calls)
     return [reply for run in calls for reply in run.result()]
+
+
+def _binding_of(db: Database) -> str | None:
+    bound = db.command("GET", db.key("archive"))
+    return bound.decode() if bound else None
 
 
 def _copy_binding(db: Database, archive: str) -> None:

@@ -158,6 +158,15 @@ class Shards:
         if not self.are_several or not self._note_gap(self.first, error):
             raise error
 
+    def unless_first_is_down(self, work: Callable[[], Reply]) -> Reply | None:
+        """For work in the first shard that the others need not wait for. None if it is down."""
+        try:
+            return work()
+        except StoreUnavailable as error:
+            if type(error) is not StoreUnavailable or not self.are_several:
+                raise
+            return None
+
     def is_left_out(self, lane: LaneId) -> bool:
         """Whether its shard is one of the gaps so far."""
         return self.number_of(lane) in (current_gaps() or ())

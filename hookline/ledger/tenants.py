@@ -82,6 +82,16 @@ class Tenants(Subject):
 
     def living(self, scopes: Collection[str]) -> set[str]:
         """Those of the scopes whose tenant has not been deleted."""
+        found = self._shards.unless_first_is_down(lambda: self._existing(scopes))
+        return {it for it in scopes if not self._is_being_purged(it)} if found is None else found
+
+    def _is_being_purged(self, scope: str) -> bool:
+        """Its own shard knows by the end of the first purge, so the second leaves nothing."""
+        db = self._shard_of(scope)
+        listed = db.command("ZMSCORE", db.key("deleted_tenants"), scope, scope + _AGAIN)
+        return any(at is not None for at in listed)
+
+    def _existing(self, scopes: Collection[str]) -> set[str]:
         keys = [self._first.key("tenant", LaneId.messages(scope).tenant or "") for scope in scopes]
         found = self._first.transaction(*(("HGET", key, "scope") for key in keys)) if keys else []
         return {scope.decode() for scope in found if scope}.intersection(scopes)

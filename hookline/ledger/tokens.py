@@ -1,15 +1,24 @@
 """The tokens of the HTTP API and the portal. Redis holds only a digest of each."""
 
+import threading
+import time
+from collections import OrderedDict
 from collections.abc import Sequence
 
 import msgspec
 
+from hookline.errors import StoreUnavailable
 from hookline.ledger.audit import CUSTOMER
-from hookline.ledger.database import FORMAT, Script
-from hookline.ledger.shards import Subject
+from hookline.ledger.database import FORMAT, Database, Script
+from hookline.ledger.server import time_of
+from hookline.ledger.shards import Shards, Subject
 
 _ADD = Script("add_token")
 _PAGE = 500
+#: Seconds for which a process may go on accepting a token that the first shard last showed it. No
+#: token can be revoked while that shard is down.
+REMEMBERED_FOR = 900
+_MOST_REMEMBERED = 20_000
 
 
 class Token(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,6 +48,12 @@ _decode = msgspec.msgpack.Decoder(Token).decode
 
 
 class Tokens(Subject):
+    def __init__(self, shards: Shards) -> None:
+        super().__init__(shards)
+        #: By digest, oldest first: each token that was found valid, and until when that counts.
+        self._remembered: OrderedDict[str, tuple[Token, float]] = OrderedDict()
+        self._remembering = threading.Lock()
+
     def add(self, token: Token) -> bool:
         """Works even in a full Redis. False if an operator's token has the name already."""
         args = {"digest": token.digest}
@@ -53,6 +68,56 @@ class Tokens(Subject):
             return []
         [found] = self._first.transaction(("MGET", *map(self._key, digests)))
         return [_decode(packed) if packed else None for packed in found]
+
+    def check(self, digests: Sequence[str]) -> Sequence[Token | StoreUnavailable | None]:
+        """As `get_many`. While the first shard is down, the others vouch for remembered tokens.
+
+        Any other token then gets the error, since nothing shows that it is not valid.
+        """
+        until = time.monotonic() + REMEMBERED_FOR
+        try:
+            found = self.get_many(digests)
+        except StoreUnavailable as error:
+            if not self._remembered:
+                raise
+            vouched = self._vouched_for(digests)
+            return [vouched.get(digest) or type(error)(*error.args) for digest in digests]
+        with self._remembering:
+            for digest, token in zip(digests, found, strict=True):
+                self._remembered.pop(digest, None)
+                if token and self._shards.are_several:
+                    self._remembered[digest] = token, until
+            while len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered.popitem(last=False)
+        return found
+
+    def _vouched_for(self, digests: Sequence[str]) -> dict[str, Token]:
+        known = filter(None, map(self._remembered.get, digests))
+        if not (tokens := [token for token, until in known if time.monotonic() < until]):
+            return {}
+
+        def endings_in(db: Database) -> list[bytes | None]:
+            keys = (db.key("token_ending", token.digest) for token in tokens)
+            found: list[bytes | None] = db.transaction(("MGET", *keys))[0]
+            return found
+
+        endings = self._shards.each_up(endings_in, self._shards.all[1:])
+        now = self._shards.any(time_of)
+        return {
+            token.digest: token
+            for token, *ends in zip(tokens, *endings, strict=True)
+            if not any(ends) and (token.expires_at is None or now < token.expires_at)
+        }
+
+    def _announce_ending(self, tokens: Sequence[Token], milliseconds: int) -> None:
+        """The other shards hear first, and keep the word until no process remembers the tokens."""
+        life = milliseconds + 2 * REMEMBERED_FOR * 1000
+
+        def announce_in(db: Database) -> None:
+            keys = (db.key("token_ending", token.digest) for token in tokens)
+            db.transaction(*(("SET", key, 1, "PX", life) for key in keys))
+
+        self._shards.try_each(announce_in, self._shards.all[1:])
 
     def named(self) -> list[Token]:
         """The operator's tokens."""
@@ -72,6 +137,7 @@ class Tokens(Subject):
     def remove(self, token: Token) -> None:
         if token.name is None:
             return self.expire([token], 0)
+        self._announce_ending([token], 0)
         self._first.transaction(
             ("DEL", self._key(token.digest)),
             ("HDEL", self._first.key("tokens"), token.name),
@@ -82,7 +148,8 @@ class Tokens(Subject):
     def expire(self, tokens: Sequence[Token], milliseconds: int) -> None:
         """Makes portal tokens end within that time. None is made to last longer."""
         for start in range(0, len(tokens), _PAGE):
-            keys = (self._key(token.digest) for token in tokens[start : start + _PAGE])
+            self._announce_ending(some := tokens[start : start + _PAGE], milliseconds)
+            keys = (self._key(token.digest) for token in some)
             self._first.transaction(*(("PEXPIRE", key, milliseconds, "LT") for key in keys))
 
     def _present(self, digests: list[bytes]) -> list[Token]:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from hookline import settings
-from hookline.errors import HooklineError, NotFound
+from hookline.errors import HooklineError, NotFound, StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.ledger.audit import PORTAL_TOKEN_ADDED, this_user
 from hookline.ledger.records import as_time
@@ -77,7 +77,10 @@ def revoke(name: str, actor: str | None = None) -> None:
 
 def find(secret: str) -> Token | None:
     """None if the token is unknown, expired or revoked."""
-    return current_ledger().tokens.get_many([digest_of(secret)])[0]
+    [found] = current_ledger().tokens.check([digest_of(secret)])
+    if isinstance(found, StoreUnavailable):
+        raise found
+    return found
 
 
 def add_portal_token(

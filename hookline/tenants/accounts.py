@@ -65,6 +65,15 @@ class Account(msgspec.Struct, frozen=True):
         found = tenant_cache.latest(self.name) if is_name(self.name) else None
         return self.accept(found, to_write=to_write)
 
+    def view(self) -> TenantState:
+        """Like `read`, for a caller that changes nothing. It can do without the first shard."""
+        try:
+            return self.read()
+        except StoreUnavailable:
+            if (known := tenant_cache.verified(self.name)) is None:
+                raise
+            return self.accept(known, to_write=False)
+
     def accept(self, found: TenantState | None, *, to_write: bool) -> TenantState:
         """Like `read`, for a caller that has already looked the name up and got `found`."""
         if found is None and to_write and self.creates:

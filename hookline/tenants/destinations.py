@@ -154,17 +154,17 @@ class Destinations:
         self.change(name, disabled=False)
 
     def get(self, name: str) -> TenantDestination:
-        state = self._account.read()
+        state = self._account.view()
         return _describe_all(state, [name_in(state, name)])[0]
 
     def get_many(self, names: Iterable[str]) -> dict[str, TenantDestination]:
         """By name, those that exist."""
-        state = self._account.read()
+        state = self._account.view()
         found = [name for name in map(state.name_of, names) if name]
         return dict(zip(found, _describe_all(state, found), strict=True))
 
     def secret(self, name: str) -> str:
-        state = self._account.read()
+        state = self._account.view()
         return state.destinations[name_in(state, name)].secret
 
     def list_page(
@@ -172,7 +172,7 @@ class Destinations:
     ) -> Page[TenantDestination]:
         """In the order in which they were added."""
         check_page(limit, cursor, is_number=True)
-        state, sign = self._account.read(), -1 if descending else 1
+        state, sign = self._account.view(), -1 if descending else 1
         order = sorted((sign * lane.generation, name) for name, lane in state.lanes.items())
         names = [name for place, name in order if cursor is None or place > sign * int(cursor)]
         cursors = [str(state.lanes[name].generation) for name in names[:limit]]
@@ -183,7 +183,7 @@ class Destinations:
         self, name: str, since: datetime | None = None, until: datetime | None = None
     ) -> Stats:
         """Counts the archived deliveries that were accepted in this period."""
-        state = self._account.read()
+        state = self._account.view()
         id = state.lanes[name_in(state, name)]
         period = Query(tenant=state.scope, since=milliseconds(since), until=milliseconds(until))
         counts = recent_archive("a tenant's statistics").log.counts(replace(period, lanes=[id]))

@@ -43,7 +43,7 @@ class Tenant:
         return Tenant(replace(self._account, actor=actor))
 
     def info(self) -> TenantInfo:
-        return accounts.info_of(self._account.read().stored)
+        return accounts.info_of(self._account.view().stored)
 
     def change(self, **keys: Any) -> TenantInfo:
         """Sets its `name`, `uid`, `metadata` or limits. None puts one back to its default."""
@@ -97,24 +97,24 @@ class Tenant:
         return outbox.publish_on_commit(message, using)
 
     def message(self, id: str) -> Message:
-        return history.message(self._account.read(), id)
+        return history.message(self._account.view(), id)
 
     def has_idempotency_key(self, id: str, key: str) -> bool:
         """Whether the message with this `event_id` was first published with this key."""
-        state = self._account.read()
+        state = self._account.view()
         envelope = history.envelope_of(state, history.message_record(state, id))
         return envelope is not None and envelope.request == publishing.digest_of_key(key)
 
     def messages(self, **listing: Unpack[Listing]) -> Page[Message]:
         """Newest first."""
-        return history.messages(self._account.read(), listing)
+        return history.messages(self._account.view(), listing)
 
     def deliveries(self, message_id: str) -> list[TenantDelivery]:
-        state = self._account.read()
+        state = self._account.view()
         return history.deliveries(state, message_id, state.lanes.values())
 
     def delivery(self, message_id: str, destination: str) -> TenantDelivery:
-        state = self._account.read()
+        state = self._account.view()
         name = name_in(state, destination)
         if not (found := history.deliveries(state, message_id, [state.lanes[name]])):
             raise NotFound(f"{message_id} has not been sent to {name}")
@@ -128,7 +128,7 @@ class Tenant:
         **listing: Unpack[Listing],
     ) -> Page[TenantDelivery]:
         """The deliveries to the destinations that it has now, newest first."""
-        its = self._account.read()
+        its = self._account.view()
         names = its.lanes if destination is None else [name_in(its, destination)]
         return history.log(its, [its.lanes[name] for name in names], state, listing)
 
@@ -140,7 +140,7 @@ class Tenant:
         **listing: Unpack[Listing],
     ) -> Page[tuple[TenantDelivery, TenantAttempt]]:
         """A destination's attempts, in the order of `log` and then the latest first."""
-        state = self._account.read()
+        state = self._account.view()
         return attempts(state, state.lanes[name_in(state, destination)], where, listing)
 
     def resend(self, message_id: str, destination: str) -> None:
@@ -178,7 +178,7 @@ def tenant(id: str) -> Tenant:
 
 def get(id: str, generation: int | None = None) -> Tenant:
     """The tenant that has this id or uid now. The handle never means a later one of that id."""
-    stored = Account(id, generation).read().stored
+    stored = Account(id, generation).view().stored
     return Tenant(Account(stored.id, stored.generation))
 
 

@@ -16,17 +16,28 @@ from sqlalchemy.orm import Session
 
 import hookline
 from hookline import send_webhook
+from hookline.archive import current_archive
+from hookline.archive.copying import copy_batch
 from hookline.errors import PartialSend, StoreUnavailable
 from hookline.inbound import receive
-from hookline.ledger import current_ledger
+from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.placement import shard_of
 from hookline.ledger.records import State
+from hookline.ledger.trails import Trails
+from hookline.operations import tokens
 from hookline.paging import alarms
+from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.search.change import Change
+from hookline.search.trail import Trail
+from hookline.search.writer import writer_for
 from hookline.sending.outbox import polling, with_sqlalchemy
 from hookline.sending.outbox.table import BATCH_ROWS
 from hookline.sending.publish import PartialPublish
+from hookline.tenants import accounts
 from hookline.testing.receiver import Reply
 from tests.outbox.application import create_table
+from tests.support.api import TENANTS, ApiProcess
+from tests.support.archive import SQLITE
 from tests.support.inbound import Receiver, ended, sender_toml, signed
 from tests.support.ledger import lane_id
 from tests.support.ledger_audit import audit_every_shard
@@ -43,6 +54,7 @@ def name_on(node, stem, kind=""):
 
 FIRST, SECOND, THIRD = (name_on(node, "shop") for node in range(3))
 BROKEN, ADDED = name_on(1, "broken"), name_on(1, "added")
+TENANT = next(f"acme{n}" for n in count() if shard_of(LaneId.messages(f"acme{n}@1"), 12) // 4 == 1)
 SENDERS = [name_on(node, "sender", "sender:") for node in range(3)]
 
 
@@ -201,27 +213,148 @@ def test_an_outbox_row_waits_only_for_the_shards_that_it_needs(world, node, monk
     assert current_ledger().lanes.get(lane_id(down)).pending == BATCH_ROWS + 1
 
 
-def test_an_index_write_waits_for_the_first_shard_and_spends_no_attempt(
+def test_an_index_write_needs_only_the_shard_of_the_indexs_first_sender(
     configure, opensearch, start_worker, tmp_path
 ):
-    index = f"products-{uuid4().hex}"
+    index, (_, feeder, other) = f"products-{uuid4().hex}", SENDERS
+
+    def send(sender, id, **body):
+        assert receive(sender, *signed({"id": 1, **body}, id)).status < 300
+        return lambda: current_ledger().deliveries.get(f"sender:{sender}|{id}")
+
+    def outcome_of(record):
+        return eventually(lambda: record().last_attempt, 60).reason
+
     with RedisCluster(tmp_path / "cluster") as cluster:
         configure(f"""
             redis_url = "{cluster.url}"
-            {sender_toml(SENDERS[1], f'index = "{index}"')}
+            {sender_toml(feeder, f'index = "{index}"')}
+            {sender_toml(other, f'index = "{index}"')}
             [indexes.{index}]
             url = "{opensearch.url}"
             id = "id"
             version = "version"
+            deleted = "gone"
         """)
         requests.put(f"{opensearch.url}/{index}", timeout=60).raise_for_status()
         start_worker()
-        current_ledger().now()
+        assert outcome_of(send(feeder, "a", version=1)) == "applied"
         with killed(cluster.nodes[0]):
-            assert receive(SENDERS[1], *signed({"id": 1, "version": 1}, "a")).status < 300
-            ref = f"sender:{SENDERS[1]}|a"
-            attempt = eventually(lambda: current_ledger().deliveries.get(ref).last_attempt, 60)
-            assert (attempt.reason, current_ledger().deliveries.get(ref).used) == ("redis", 0)
-        record = once_it_is_back(lambda: ended("a"))
+            assert outcome_of(send(feeder, "b", version=3, gone=True)) == "applied"
+            assert outcome_of(send(other, "c", version=2)) == "stale"
+        trails = current_ledger().trails
+        once_it_is_back(lambda: sum(len(batch.items) for _, batch in trails.read()) == 3)
+        assert [entry.delivery_id for entry in writer_for(index).trail.read("1")] == list("abc")
+
+        with killed(cluster.nodes[1]):
+            waiting = send(other, "d", version=4)
+            assert (outcome_of(waiting), waiting().used) == ("redis", 0)
+        record = once_it_is_back(lambda: ended("d"))
         assert (record.state, record.tries) == (State.DELIVERED, 1)
         requests.delete(f"{opensearch.url}/{index}", timeout=60)
+
+
+def test_a_trail_is_read_once_wherever_it_has_got_to(configure, redis_cluster, monkeypatch):
+    tables = '[indexes.products]\nurl = "http://127.0.0.1:9"\nid = "id"\nversion = "version"\n'
+    url = f'redis_url = "{redis_cluster.url}"\n'
+    configure(url + sender_toml(SENDERS[1], 'index = "products"') + tables)
+    trail = Trail("products", 100, 3600)
+    for version in range(60):
+        trail.add([Change("1", version, {})], [Outcome(StatusClass.SUCCESS)])
+    # The keys stay where they are when another sender takes over.
+    configure(url + sender_toml(SENDERS[2], 'index = "products"') + tables)
+    trails, entries = Trails(current_ledger().shards), trail.read("1")
+    assert [entry.version for entry in entries] == list(range(60))
+    assert len(list(trails.on_the_way("products"))) == 60
+
+    with monkeypatch.context() as patch:
+        patch.setattr("hookline.ledger.trails._remove", lambda *_, **__: None)  # as if killed
+        trails.pass_on()
+    assert trail.read("1") == entries
+    while trails.pass_on():
+        pass
+    assert trail.read("1") == entries and len(list(trails.read())) == 60
+    assert not list(trails.on_the_way("products"))
+
+
+@pytest.mark.parametrize("harm", [killed, frozen])
+def test_the_api_and_the_archiver_go_on_while_the_first_shard_is_down(
+    configure, harm, receiver, start_worker, tmp_path
+):
+    name = TENANT
+    with RedisCluster(tmp_path / "cluster") as cluster:
+        configure(f'redis_url = "{cluster.url}"\n{TENANTS}')
+        (tenant := hookline.tenant(name)).destinations.add("orders", receiver.url("/orders"))
+        kept, revoked, unseen = map(tokens.add, ("kept", "revoked", "unseen"))
+        link, logged_out = (tenant.portal_url().partition("#key=")[2] for _ in range(2))
+        start_worker()
+        with ApiProcess(tmp_path / "api.log") as api:
+
+            def call(secret, path=f"/api/v1/app/{name}/endpoint", **body):
+                headers = {"Authorization": f"Bearer {secret}"}
+                method = "POST" if body else "GET"
+                return requests.request(method, api.url + path, json=body or None, headers=headers)
+
+            def publish_and_find_in_the_archive():
+                sent = call(kept, f"/api/v1/app/{name}/msg", eventType="paid", payload={"n": 1})
+                assert sent.status_code == 202, sent.text
+                path = f"/api/v1/app/{name}/endpoint/orders/msg?status=0"
+                eventually(lambda: sent.json()["id"] in call(kept, path).text, 60, 0.2)
+
+            api.wait_until_ready()
+            assert [call(it).status_code for it in (kept, revoked, link, logged_out)] == [200] * 4
+            publish_and_find_in_the_archive()
+            tokens.revoke("revoked")
+            tokens.log_out(tokens.find(logged_out))
+
+            with harm(cluster.nodes[0]):
+                assert [call(it).status_code for it in (logged_out, unseen)] == [503] * 2
+                eventually(lambda: call(revoked).status_code == 503, timeout=5)
+                publish_and_find_in_the_archive()
+                assert call(link).status_code == 200
+                for page in ("", "deliveries"):
+                    assert "orders" in call(link, f"/portal/{page}").text
+                assert call(kept, url=receiver.url("/new")).status_code == 503
+                publish_and_find_in_the_archive()
+
+
+def test_a_token_is_remembered_neither_past_its_expiry_nor_for_long(world, monkeypatch):
+    lasting, old = tokens.add("lasting"), tokens.add("old")
+    brief = tokens.add_portal_token("acme", 1, lifetime=60)
+    expiring = tokens.find(brief)
+    assert tokens.find(lasting) and expiring
+    with monkeypatch.context() as patch:
+        patch.setattr("hookline.ledger.tokens.REMEMBERED_FOR", 0)
+        assert tokens.find(old)
+    with killed(world.cluster.nodes[0]):
+        assert tokens.find(brief) == expiring
+        monkeypatch.setattr("hookline.ledger.tokens.time_of", lambda _: expiring.expires_at)
+        assert tokens.find(lasting).name == "lasting"
+        for secret in (old, brief):
+            with pytest.raises(StoreUnavailable):
+                tokens.find(secret)
+
+
+def test_archiving_without_the_first_shard_leaves_out_what_it_must(configure, tmp_path):
+    name = TENANT
+    with RedisCluster(tmp_path / "cluster") as cluster:
+        table = f'[destinations.{SECOND}]\nurl = "https://a.example"\n'
+        configure(tables := f'redis_url = "{cluster.url}"\n{SQLITE}{table}')
+        hookline.destinations.add(ADDED, "https://a.example", keep_payloads=False)
+        hookline.tenant(name).publish("paid", 1, event_id="e")
+        scope = accounts.delete(accounts.Account(name))
+        for to in (ADDED, SECOND):
+            send_webhook.apply_async([to, 1], {"event_id": "e"})
+        configure(tables + "timeout = 9\n")  # so that the registry must be read again
+        archive, roles = current_archive(), current_ledger().roles
+
+        def archived(scope=""):
+            copy_batch(archive)
+            return {row.record.destination for row in archive.log.of_events(["e"], scope)}
+
+        assert roles.hold("archiver", "this one", 60_000)
+        with killed(cluster.nodes[0]):
+            assert not roles.hold("archiver", "another", 60_000)
+            assert roles.hold("archiver", "this one", 60_000)
+            assert archived() == {SECOND} and not archived(scope)
+        once_it_is_back(lambda: archived() == {SECOND, ADDED})

@@ -2,9 +2,11 @@
 
 import math
 import time
+from contextlib import suppress
 
 from hookline import settings
 from hookline.batching import AsyncBatcher
+from hookline.errors import StoreUnavailable
 from hookline.ledger import Ledger, current_ledger
 from hookline.operations.tokens import Token, digest_of
 from hookline.web.api.errors import Refusal, refuse
@@ -45,17 +47,18 @@ class Gate:
             raise refuse(429, "rate_limit_exceeded", detail, retry_after=str(math.ceil(wait)))
         return token
 
-    def _look_up_all(self, digests: list[str]) -> list[Token | None]:
+    def _look_up_all(self, digests: list[str]) -> list[Token | StoreUnavailable | None]:
         ledger, now, distinct = current_ledger(), time.monotonic(), list(set(digests))
-        found = dict(zip(distinct, ledger.tokens.get_many(distinct), strict=True))
+        found = dict(zip(distinct, ledger.tokens.check(distinct), strict=True))
         for digest, token in found.items():
-            if token is None:
+            if not isinstance(token, Token):
                 self._trusted.pop(digest, None)
             elif token.name:
                 self._trusted[digest] = token, ledger, now + TRUST_FOR
                 if now >= self._noted.get(digest, now):
                     self._noted[digest] = now + _NOTE_USE_EVERY
-                    ledger.tokens.note_use(token.name, ledger.now())
+                    with suppress(StoreUnavailable):
+                        ledger.tokens.note_use(token.name, ledger.now())
         return [found[digest] for digest in digests]
 
 
