@@ -3,6 +3,8 @@
 import inspect
 import json
 import re
+import textwrap
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -101,18 +103,46 @@ _TYPES: dict[Any, str] = {
     parse_duration: "duration",
     parse_rate: "rate",
 }
+#: Fewer rows than this are printed again, since that is quicker to read than a link.
+_MIN_SHARED_ROWS = 5
 
 
 def render() -> str:
     parts = [_INTRODUCTION]
+    titles: dict[type[BaseModel], str] = {}
+    printed_under: dict[tuple[str, ...], str] = {}
     for key, section in tables(Settings):
-        parts.append(f"## [{'.'.join(key)}]\n" if key else "## Top-level keys\n")
+        title = f"[{'.'.join(key)}]" if key else "Top-level keys"
+        parts.append(f"## {title}\n")
+        if titles.setdefault(section, title) != title:
+            parts.append(f"It has the keys of {_link(titles[section])}.\n")
+            continue
         if summary := re.sub(r"^\[\S+\]: ", "", inspect.cleandoc(section.__doc__ or "")):
             parts.append(f"{summary[0].upper()}{summary[1:]}\n")
-        parts.append(_table(["Key", "Type", "Default", "Meaning"], _rows(section)))
+        parts += _keys(section, title, printed_under)
         if section is Policy:
             parts += ["The built-in policies:\n", _built_in_policies()]
     return "\n".join(parts)
+
+
+def _keys(
+    section: type[BaseModel], title: str, printed_under: dict[tuple[str, ...], str]
+) -> list[str]:
+    """A table of the section's keys, with links in place of those that an earlier table has."""
+    rows = _rows(section)
+    homes = [printed_under.setdefault(tuple(row), title) for row in rows]
+    linked = [h for h, count in Counter(homes).items() if h != title and count >= _MIN_SHARED_ROWS]
+    own = [row for row, home in zip(rows, homes, strict=True) if home not in linked]
+    parts = [_table(["Key", "Type", "Default", "Meaning"], own)] if own else []
+    for other in linked:
+        names = ", ".join(row[0] for row, home in zip(rows, homes, strict=True) if home == other)
+        parts.append(textwrap.fill(f"These keys are as in {_link(other)}: {names}.", 100) + "\n")
+    return parts
+
+
+def _link(title: str) -> str:
+    anchor = re.sub(r"\W", "", title.lower())
+    return f"[`{title}`](#{anchor})"
 
 
 def _rows(section: type[BaseModel]) -> list[list[str]]:
@@ -149,7 +179,8 @@ def _type_name(annotation: Any) -> str:
         parsers = [getattr(note, "func", None) for note in args[1:]]
         return next((_TYPES[each] for each in parsers if each in _TYPES), _type_name(args[0]))
     if origin is Literal:
-        return " or ".join(f"`{json.dumps(choice)}`" for choice in args)
+        *others, last = (f"`{json.dumps(choice)}`" for choice in args)
+        return f"{', '.join(others)} or {last}" if others else last
     if origin in LISTS:
         return f"list of {_type_name(args[0])}"
     if origin is dict:
