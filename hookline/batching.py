@@ -109,6 +109,25 @@ class Batcher(Generic[Item, Reply]):
             then(reply)
 
 
+class Submission(Generic[Reply]):
+    """An item for a batcher, returned to a caller that chooses whether to block for the reply.
+
+    `read` turns the batcher's reply into the one that this caller wants.
+    """
+
+    __slots__ = ("batcher", "item", "read")
+
+    def __init__(
+        self, batcher: Batcher[Item, Any], item: Item, read: Callable[[Any], Reply]
+    ) -> None:
+        self.batcher: Batcher[Any, Any] = batcher
+        self.item: object = item
+        self.read = read
+
+    def wait(self) -> Reply:
+        return self.read(self.batcher(self.item))
+
+
 def _reset_batchers() -> None:
     """No thread survives a fork."""
     for batcher in _batchers:

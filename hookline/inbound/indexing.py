@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import islice
+from operator import itemgetter
 
 import msgspec
 from msgspec.structs import replace
 
-from hookline.batching import Batcher
+from hookline.batching import Batcher, Submission
 from hookline.destinations.lookup import target_of
 from hookline.errors import StoreUnavailable
 from hookline.inbound.stored import as_event, read_request
@@ -37,6 +38,7 @@ THIN_BATCH, CONCURRENT_READS = 20, 8
 _SHUTDOWN_TIME = 0.25
 
 _IGNORED = Outcome(StatusClass.SUCCESS, reason="ignored")
+_only: Callable[[list[Outcome]], Outcome] = itemgetter(0)
 _parse_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
 
 
@@ -71,8 +73,8 @@ def change_of(index: str, record: Record, body: bytes, id: str | None = None) ->
     return next((change for change in changes if id in (None, change.id)), None)
 
 
-def write_to_index(record: Record, route: Sender, body: bytes) -> Outcome:
-    """Returns once the engine has answered for this very event. Raises Undecodable."""
+def write_to_index(record: Record, route: Sender, body: bytes) -> Outcome | Submission[Outcome]:
+    """The outcome is the engine's answer for this very event. Raises Undecodable."""
     if finding := finding_in(record, ("ahead", "resurrected", "orphaned", "truncate")):
         return finding  # replayed, but only a person may delete an orphan or drop a finding
     try:
@@ -85,7 +87,7 @@ def write_to_index(record: Record, route: Sender, body: bytes) -> Outcome:
         return _IGNORED
     index = route.index or ""
     if len(changes) == 1:
-        return _batcher(index, changes[0].is_thin)(changes)[0]
+        return Submission(_batcher(index, changes[0].is_thin), changes, _only)
     results: list[tuple[Change, Outcome]] = []
     for is_thin in (False, True):
         if some := [change for change in changes if change.is_thin is is_thin]:

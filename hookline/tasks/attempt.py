@@ -8,10 +8,11 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, NoReturn, Protocol
 
+import msgspec
 from celery import Task
 from celery.exceptions import Retry as CeleryRetry
 
-from hookline.batching import Batcher
+from hookline.batching import Batcher, Submission
 from hookline.destinations.lookup import policy_of, reread_settings, target_of
 from hookline.destinations.unknown import wait_for_settings
 from hookline.errors import HooklineError, SettingsError, StoreUnavailable
@@ -31,7 +32,8 @@ from hookline.telemetry.tracing import spans
 
 logger = logging.getLogger("hookline.worker")
 #: Does the work of an attempt, given its lease, its destination or sender, and the payload.
-Action = Callable[[Lease, Any, bytes], Outcome]
+#: If a batch is to do that work, it returns what to submit.
+Action = Callable[[Lease, Any, bytes], Outcome | Submission[Outcome]]
 #: Seconds that a fetch of payloads waits for the previous one, which may be of very large payloads.
 _FETCH_LINGER = 0.01
 
@@ -115,24 +117,48 @@ def _fetcher_of(shard: int) -> Batcher[Record, bytes | None]:
     return Batcher(_read_bodies, most=64, threads=4, linger=_FETCH_LINGER)
 
 
-def attempt(task: LedgerTask, action: Action) -> str:
+class Unfinished(msgspec.Struct, gc=False):
+    """What a task on the fast path returns if a batch is to give its attempt's outcome.
+
+    The fast path submits the item and calls `finish` with the reply. Keeping a greenlet waiting for
+    each item would cost a quarter of the worker's CPU time.
+    """
+
+    task: LedgerTask
+    lease: Lease
+    policy: Policy
+    submission: Submission[Outcome]
+
+    def finish(self, reply: object) -> str:
+        if isinstance(reply, Exception):
+            outcome = _outcome_of(reply, self.lease)
+        else:
+            outcome = self.submission.read(reply)
+        return _conclude(self.task, self.lease, self.policy, outcome)
+
+
+def attempt(task: LedgerTask, action: Action) -> str | Unfinished:
     if (tracing := spans()) is None:
         return _attempt(task, task.lease, action)
     with tracing.around(task.lease):
         return _attempt(task, task.lease, action)
 
 
-def _attempt(task: LedgerTask, lease: Lease, action: Action) -> str:
+def _attempt(task: LedgerTask, lease: Lease, action: Action) -> str | Unfinished:
     target, policy = _settings_for(task, lease)
-    number = lease.record.used + 1
-    if number > policy.max_attempts:  # lost workers have spent the budget
+    if lease.record.used >= policy.max_attempts:  # lost workers have spent the budget
         task.dead_letter(OUT_OF_BUDGET)
-
     outcome = _act(action, lease, target)
+    if isinstance(outcome, Submission):
+        return Unfinished(task, lease, policy, outcome)
+    return _conclude(task, lease, policy, outcome)
+
+
+def _conclude(task: LedgerTask, lease: Lease, policy: Policy, outcome: Outcome) -> str:
     if outcome.reason == SHORTAGE:
         pool.clear()
 
-    elapsed = lease.elapsed()
+    number, elapsed = lease.record.used + 1, lease.elapsed()
     decision = decide(outcome, policy, attempt=number, elapsed=elapsed, chance=random.random())
     if isinstance(decision, Delivered):
         return task.deliver(outcome)
@@ -158,7 +184,7 @@ def _settings_for(task: LedgerTask, lease: Lease) -> tuple[Target | None, Policy
     return task.retry(countdown=wait or 1)
 
 
-def _act(action: Action, lease: Lease, target: Target | None) -> Outcome:
+def _act(action: Action, lease: Lease, target: Target | None) -> Outcome | Submission[Outcome]:
     """Whatever goes wrong becomes an outcome, so every attempt ends in a transition."""
     if target is None:
         return Outcome.refused("removed", f"{lease.record.lane} has been removed")
@@ -166,7 +192,11 @@ def _act(action: Action, lease: Lease, target: Target | None) -> Outcome:
         body = _fetcher_of(lease.shard)(lease.record) if lease.body is None else lease.body
         if body is None:
             return Outcome.refused("erased", "its payload is gone")
-        return action(lease, target, body)
+        outcome = action(lease, target, body)
+        # Celery's own path and a span both need the attempt to end within the task's call.
+        if isinstance(outcome, Submission) and not (fast_request.get() and spans() is None):
+            return outcome.wait()
+        return outcome
     except Exception as error:
         return _outcome_of(error, lease)
 

@@ -1,5 +1,6 @@
 """`process_event`: one attempt at an inbound event."""
 
+from hookline.batching import Submission
 from hookline.inbound.forwarding import forward
 from hookline.inbound.handling import handle
 from hookline.inbound.indexing import write_to_index
@@ -12,17 +13,17 @@ from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import InvalidChange
 from hookline.sending.provenance import handling_outcome
 from hookline.settings import Sender
-from hookline.tasks.attempt import LedgerTask, attempt, ledger_task
+from hookline.tasks.attempt import LedgerTask, Unfinished, attempt, ledger_task
 
 
-def _process(lease: Lease, route: Sender, body: bytes) -> Outcome:
+def _process(lease: Lease, route: Sender, body: bytes) -> Outcome | Submission[Outcome]:
     if not lease.record.lane.is_outcomes:
         return _follow_route(lease.record, route, body)
     with handling_outcome():
         return _follow_route(lease.record, route, body)
 
 
-def _follow_route(record: Record, route: Sender, body: bytes) -> Outcome:
+def _follow_route(record: Record, route: Sender, body: bytes) -> Outcome | Submission[Outcome]:
     try:
         undecided = record.envelope and record.envelope.undecided
         if undecided and (outcome := _match_again(record, route, body)):
@@ -47,7 +48,7 @@ def _match_again(record: Record, route: Sender, body: bytes) -> Outcome | None:
     return Outcome(StatusClass.SUCCESS, reason="ignored")
 
 
-def _run(self: LedgerTask, *shown: object, **_: object) -> str:
+def _run(self: LedgerTask, *shown: object, **_: object) -> str | Unfinished:
     """The arguments are only for Flower and `inspect` to show. The request carries the lease."""
     return attempt(self, _process)
 

@@ -20,7 +20,7 @@ from hookline.sending.calls import Calls
 from hookline.sending.outbox.relay import relay_letter
 from hookline.sending.shaping import Payload, filled_url
 from hookline.settings import Destination, Endpoint
-from hookline.tasks.attempt import LedgerTask, attempt, ledger_task
+from hookline.tasks.attempt import LedgerTask, Unfinished, attempt, ledger_task
 from hookline.tasks.step import signature_of
 
 _EMPTY = Envelope()
@@ -34,7 +34,7 @@ class WebhookTask(Calls, LedgerTask):
         return signature_of(super().signature(*args, **kwargs))
 
 
-def _run(self: WebhookTask, *shown: object, **_: object) -> str:
+def _run(self: WebhookTask, *shown: object, **_: object) -> str | Unfinished:
     """The arguments are only for Flower and `inspect` to show. The request carries the lease."""
     return attempt(self, _post)
 

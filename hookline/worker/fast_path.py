@@ -6,6 +6,8 @@ While a task signal has a listener, every task takes Celery's full path instead.
 import logging
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gevent
@@ -15,7 +17,7 @@ from celery.worker.state import active_requests, all_total_count, requests, tota
 from greenlet import getcurrent, greenlet
 
 from hookline.ledger.leases import Lease, Result
-from hookline.tasks.attempt import fast_request
+from hookline.tasks.attempt import Unfinished, fast_request
 from hookline.tasks.recording import recorder_of
 from hookline.telemetry.flower.feed import Feed
 from hookline.telemetry.task_view import TASK_NAMES, shown_args, task_id
@@ -137,27 +139,37 @@ class FastPath:
             lease = self._hub.switch()
 
     def _run(self, lease: Lease) -> None:
-        task, feed = self._tasks[lease.queue], self._feed
-        request = _Request(lease, task, self._hostname)
-        before = fast_request.set(request)
+        task = self._tasks[lease.queue]
+        shown = self._feed.begin(lease) if self._is_fed else None
+        self._step(_Request(lease, task, self._hostname), shown, task.run)
+
+    def _step(
+        self, request: _Request, shown: bool | None, step: Callable[..., object], *reply: object
+    ) -> None:
+        """Runs a task, or the rest of one whose batch has replied.
+
+        `shown` is what the feed said when the task began, or None if no events are wanted.
+        """
+        before, is_submitted = fast_request.set(request), False
         try:
-            if self._is_fed:
-                shown = feed.begin(lease)
-                feed.end(lease, request.time_start, shown, _ending_of(task, lease))
-            else:
-                _ending_of(task, lease)
+            try:
+                ending = step(*reply)
+            except Exception as error:
+                ending = _safe_to_show(error, request)
+            if type(ending) is Unfinished:
+                rest = partial(self._step, request, shown, ending.finish)
+                ending.submission.batcher.submit(ending.submission.item, rest)
+                is_submitted = True
+            elif shown is not None:
+                self._feed.end(request.lease, request.time_start, shown, ending)
         finally:
             fast_request.reset(before)
-            if not request.has_result:
+            if not (request.has_result or is_submitted):
                 request.end()
 
 
-def _ending_of(task: Any, lease: Lease) -> object:
-    """What the task returns or raises, as far as that is safe to show."""
-    try:
-        return task.run()
-    except (Retry, *task.throws) as expected:
-        return expected.with_traceback(None)
-    except Exception as error:
-        logger.warning("%r failed", lease, exc_info=True)
-        return RuntimeError(f"a fault in Hookline: {type(error).__name__}")
+def _safe_to_show(error: Exception, request: _Request) -> Exception:
+    if isinstance(error, (Retry, *request.task.throws)):
+        return error.with_traceback(None)
+    logger.warning("%r failed", request.lease, exc_info=error)
+    return RuntimeError(f"a fault in Hookline: {type(error).__name__}")

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from hookline import send_many, send_webhook
+from hookline.inbound import receive
 from hookline.ledger import current_ledger
 from hookline.tasks.app import app
 from hookline.telemetry.flower import feed
@@ -16,7 +17,10 @@ from hookline.testing import HANG, Reply
 from hookline.worker.launch import gevent_command
 from tests.support.celery_control import control
 from tests.support.celery_nodes import LocalWorker
+from tests.support.engine_proxy import EngineProxy
+from tests.support.inbound import signed
 from tests.support.redis_server import RedisServer
+from tests.support.shop_events import Catalogue, update
 from tests.support.waiting import eventually
 
 
@@ -66,6 +70,40 @@ def test_failures_are_shown_when_successes_have_spent_the_budget(celery_setup, r
         eventually(lambda: kinds()["task-retried"] == kinds()["task-failed"] == 15)
         eventually(lambda: kinds()["task-started"] == kinds()["task-succeeded"] + 30)
         assert 250 <= kinds()["task-succeeded"] < 1500
+
+
+def test_an_index_write_is_active_until_the_engine_answers_and_ends_as_it_says(
+    configure, start_worker, opensearch
+):
+    catalogue, may_answer = Catalogue(opensearch.url), threading.Event()
+
+    def hold_writes(method, path, body):
+        if "_bulk" in path:
+            may_answer.wait()
+
+    def active():
+        replies = control().inspect(limit=1).active() or {}
+        return sorted(task["args"][1] for tasks in replies.values() for task in tasks)
+
+    def endings():
+        ended = ("task-succeeded", "task-failed", "task-retried")
+        return sorted((e["uuid"].split("~")[0], e["type"]) for e in events if e["type"] in ended)
+
+    with EngineProxy(catalogue.url) as proxy:
+        proxy.intercept = hold_writes
+        configure(catalogue.toml(url=proxy.url))
+        worker = start_worker()
+        with task_events() as events:
+            receive("shop", *signed(update("a", 1, price=1), "good"))
+            receive("shop", *signed(update("b", 1, price="free"), "bad"))
+            try:
+                eventually(lambda: active() == ["bad", "good"])
+                worker.process.terminate()  # a warm shutdown waits for them
+            finally:
+                may_answer.set()
+            eventually(lambda: endings() == [("bad", "task-failed"), ("good", "task-succeeded")])
+    assert set(catalogue.documents()) == {"a"}
+    catalogue.call("DELETE", "")
 
 
 def test_an_attempt_that_ends_during_shutdown_is_still_shown(celery_setup, receiver):
