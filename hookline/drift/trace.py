@@ -3,6 +3,7 @@
 A trace never includes the document's content.
 """
 
+import shlex
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Literal
@@ -209,27 +210,27 @@ def verdict(trace: Trace) -> tuple[Kind | None, str]:
     copy, source, undone = trace.document, trace.source, _undone_write(trace)
     drift = _drift(trace, undone)
     if not trace.index_answered:
-        words = ["Unknown: the index could not be read."]
+        sentences = ["Unknown: the index could not be read."]
     elif source is None:
         state = "In the index" if copy else "Not in the index"
         if not copy and trace.tombstone is not None:
             state = "Deleted"
-        words = [f"{state}. No source was read to check that against."]
+        sentences = [f"{state}. No source was read to check that against."]
         if drift:
-            words = [_DRIFT[drift] if drift == "resurrected" else f"{drift.capitalize()}."]
+            sentences = [_DRIFT[drift] if drift == "resurrected" else f"{drift.capitalize()}."]
     else:
         agreed = "have the same version and content" if copy else "both lack it"
-        words = [_DRIFT[drift] if drift else f"In sync: the source and the index {agreed}."]
+        sentences = [_DRIFT[drift] if drift else f"In sync: the source and the index {agreed}."]
     if undone:
         did = "deleted it" if undone.deleted else "wrote it"
-        words.append(
+        sentences.append(
             f"Event {undone.delivery_id} {did} at version {version_text(undone.version)}, "
             "so the index has since been restored from a snapshot or written by something else."
         )
-    words += _explanation(trace, drift)
+    sentences += _explanation(trace, drift)
     if trace.duplicates:
-        words.append("Searches also find it under another id, which its events never update.")
-    return drift, " ".join(words)
+        sentences.append("Searches also find it under another id, which its events never update.")
+    return drift, " ".join(sentences)
 
 
 def _drift(trace: Trace, undone: Event | None) -> Kind | None:
@@ -253,7 +254,7 @@ def _undone_write(trace: Trace) -> Event | None:
     if (copy := trace.document) is None:
         last = applied[-1]
         return None if last.deleted or covers(trace.tombstone, last.version) else last
-    # A reviewer may set a document back, so only what came after its own version counts.
+    # A reviewer may set a document back, so only what was_received after its own version counts.
     own = [n for n, e in enumerate(applied) if e.version == copy.version and not e.deleted]
     for event in reversed(applied[own[-1] + 1 :] if own else applied[-1:]):
         order = Order.DOMINATES if copy.version is None else compare(event.version, copy.version)
@@ -264,26 +265,30 @@ def _undone_write(trace: Trace) -> Event | None:
 
 def _explanation(trace: Trace, drift: Kind | None) -> list[str]:
     unfinished = {e.delivery_id: e for e in trace.events if e.state in (State.DEAD, State.PENDING)}
-    words = []
+    sentences = []
     for id, event in list(unfinished.items())[-3:]:
         if event.state is State.PENDING:
-            words.append(f"Event {id} is still on its way.")
+            sentences.append(f"Event {id} is still on its way.")
         elif event.cause == "review":
-            words.append(f"Event {id} waits for you: `hookline review show {id}`.")
+            sentences.append(f"Event {id} waits for you: `hookline review show {shlex.quote(id)}`.")
         else:
-            words.append(f"Event {id} is a dead letter: `hookline show {id}`.")
-    if drift is None or words:
-        return words
+            sentences.append(f"Event {id} is a dead letter: `hookline show {shlex.quote(id)}`.")
+    if drift is None or sentences:
+        return sentences
     wanted = trace.source.version if trace.source else None
     if drift == "orphaned":
-        came = any(event.deleted for event in trace.events)
+        was_received = any(event.deleted for event in trace.events)
     else:
-        came = any(covers(event.version, wanted) for event in trace.events)
-    if trace.source and drift in ("missing", "stale", "concurrent", "orphaned") and not came:
+        was_received = any(covers(event.version, wanted) for event in trace.events)
+    if (
+        trace.source
+        and drift in ("missing", "stale", "concurrent", "orphaned")
+        and not was_received
+    ):
         change = "the delete" if drift == "orphaned" else "the source's version"
-        words.append(f"No event with {change} is on record: it was probably never delivered.")
+        sentences.append(f"No event with {change} is on record: it was probably never delivered.")
     needs_a_person = drift in ("ahead", "concurrent") or (
         drift == "resurrected" and wanted is not None
     )
     result = "sends it to review" if needs_a_person else "repairs it"
-    return [*words, f"`hookline reconcile {trace.index} --apply` {result}."]
+    return [*sentences, f"`hookline reconcile {trace.index} --apply` {result}."]
