@@ -50,7 +50,7 @@ __all__ = [
     "resolve",
 ]
 
-#: One process resolves an item once at a time, so the second of two clicks finds it resolved.
+#: These serialize a process's resolutions of one item, so a double click resolves it only once.
 _LOCKS = [threading.Lock() for _ in range(64)]
 
 
@@ -138,7 +138,7 @@ def resolve(
 
 
 def needs_source(loaded: LoadedItem, choice: Choice) -> bool:
-    """A finding is acted on only if the source, where it can be asked, still confirms it."""
+    """Drift is repaired only if the source still confirms it, so the source is read again."""
     return choice == "refetch" or (loaded.is_finding and choice in ("incoming", "edit"))
 
 
@@ -170,7 +170,7 @@ def _check(choice: Choice, shown: Shown) -> None:
     if choice in shown.choices:
         return
     if choice not in DONE:
-        why = f"{choice[:50]!r} is no resolution"
+        why = f"{choice[:50]!r} is not a valid choice"
     elif shown.overtaken:
         why = "the index has had a later version or a delete since"
     elif choice == "refetch" and shown.item.document_id:
@@ -221,7 +221,7 @@ def _edited(loaded: LoadedItem, change: Change, document: Document) -> Change:
     field = mapping.row_version
     if field and field(document) not in (None, field(loaded.shown().draft)):
         if (typed := mapping.version_in(document)) is None:
-            raise NotResolved(f"the edit's {field.text} is no version; put it back or correct it")
+            raise NotResolved(f"the edit's {field.text} is not a valid version; correct it")
         version = typed
     edit = Change(change.id, version, document)
     _check_version(loaded, edit)
@@ -229,7 +229,7 @@ def _edited(loaded: LoadedItem, change: Change, document: Document) -> Change:
 
 
 def _completed(loaded: LoadedItem, document: Document) -> Change:
-    """The event had no usable id or version, so the edit gives them, or else the index does."""
+    """For an event with no usable id or version. They are taken from the edit or the index."""
     _check_id(loaded, document)
     mapping, id, stored = loaded.writer.mapping, loaded.item.document_id, loaded.stored
     if id and mapping.row_version is None:

@@ -1,4 +1,4 @@
-"""Choosing review items. It calls no search engine, so it works while one is down."""
+"""Selects review items. It calls no search engine, so it works while one is down."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _PER_READ = 100
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """An item must meet every condition that is set. With none, all items do."""
+    """Filters for review items. An item must match every filter that is set."""
 
     index: str | None = None
     kind: str | None = None
@@ -28,11 +28,11 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     sender: str | None = None
     document_id: str | None = None
     refs: Sequence[str] | None = None
-    #: The last item that counts; see `pinned`.
+    #: The cursor of the last item to include. See `pinned`.
     through: int | None = None
 
     def pinned(self) -> Self:
-        """This selection, limited to the items that wait already."""
+        """Returns this selection without the items that are added from now on."""
         return msgspec.structs.replace(self, through=Filter(through=self.through).pinned().through)
 
 
@@ -48,7 +48,7 @@ def walk(
 
 
 def count(where: Selection) -> int:
-    if where.index or where.kind or where.sender or where.document_id:
+    if {where.index, where.kind, where.sender, where.document_id} != {None}:
         return sum(1 for _ in walk(where))
     return _search(where).count()
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from hookline import dlq
 from hookline.cli import main
 from hookline.doctor import index_checks
-from hookline.drift import findings, periodic, review
+from hookline.drift import findings, periodic, review, selection
 from hookline.drift.bulk_review import resolve_many
 from hookline.drift.overtaken import Sweep
 from hookline.drift.reconcile import reconcile
@@ -122,6 +122,13 @@ def test_discarded_findings_are_filed_again_and_kept_ones_are_not(bench, monkeyp
     assert (run(), index_checks.findings()[-1].level) == ((0, 2), "ok")
 
 
+def test_an_empty_filter_counts_what_it_selects(bench):
+    index_rows(bench.writer(), row("a"), row("b"))
+    as_scheduled(row("a"))
+    assert selection.count(Selection()) == 1
+    assert selection.count(Selection(sender="")) == selection.count(Selection(document_id="")) == 0
+
+
 def test_a_finding_that_goes_and_comes_back_is_filed_again(bench):
     index_rows(bench.writer(), row("a"), row("b"))
     for rows, waiting in (([row("a")], 1), ([row("a"), row("b")], 0), ([row("a")], 1)):
@@ -151,7 +158,7 @@ def test_a_reconciliation_settles_the_ties_before_it(bench):
 def test_an_edited_version_is_stored_or_refused_but_never_ignored(bench):
     writer = bench.writer()
     shown = filed(writer, *(writer.mapping.from_row(row("a", 9, name)) for name in "xy"))
-    for version, words in ((8, "is behind the index's, 9"), ("soon", "is no version")):
+    for version, words in ((8, "is behind the index's, 9"), ("soon", "is not a valid version")):
         with pytest.raises(review.NotResolved, match=words):
             resolve(shown, "edit", document=row("a", version))
     assert resolve(shown, "edit", document=row("a", 12)).summary.endswith("at version 12")
