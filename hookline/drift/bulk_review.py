@@ -1,4 +1,4 @@
-"""Makes one choice for many review items."""
+"""Resolves many review items with the same choice."""
 
 import threading
 from collections import Counter
@@ -18,7 +18,7 @@ from hookline.operations import audit
 from hookline.search.change import Change
 from hookline.search.writer import writer_for
 
-#: An edit is for one document, so it is not among them.
+#: "edit" is left out, because an edit applies to one document only.
 CHOICES: tuple[Choice, ...] = ("index", "incoming", "refetch", "discard")
 _PER_BATCH = 100
 

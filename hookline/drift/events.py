@@ -15,7 +15,10 @@ CAUSE = "review"
 
 
 class Proposal(NamedTuple):
-    """What an event asks of its index. If that is no usable change, it is what could be read."""
+    """The change that an event requests.
+
+    If the event is invalid, `change` is None and the other fields hold what could be read.
+    """
 
     change: Change | None = None
     id: str | None = None
@@ -41,7 +44,7 @@ def index_of(lane: LaneId) -> str | None:
 
 
 def proposal_of(record: Record, id: str | None = None) -> Proposal:
-    """It is empty if the payload or index is gone, or the event leaves the document `id` alone."""
+    """The result is empty if the payload or index is gone, or the event is not about `id`."""
     index, body = index_of(record.lane), current_ledger().deliveries.body(record)
     try:
         change = change_of(index, record, body, id) if index and body is not None else None

@@ -30,15 +30,15 @@ REASONS = {
         "orphaned": "the source no longer has the document",
     }.items()
 }
-_GONE = Outcome(StatusClass.SUCCESS, reason="withdrawn", note="a later run no longer found it so")
+_GONE = Outcome(StatusClass.SUCCESS, reason="withdrawn", note="a later run found no such drift")
 
 
 class DriftFinding(NamedTuple):
-    #: What the source asks for.
+    #: The change that would make the index match the source.
     change: Change
     index_version: Version | None
     why: Outcome
-    #: The revision of the index's document, and its tombstone, where the finding rests on them.
+    #: The document's revision and tombstone, if the finding depends on them.
     revision: str | None = None
     tombstone: Version | None = None
 

@@ -43,24 +43,26 @@ def watch_indexes() -> None:
         with suppress(EngineFailure, SettingsError):
             presence = writer_for(name).presence
             trouble = trouble_with(name, state := presence.check())
-            set_condition(_gone(trouble[1] if trouble else ""), trouble and trouble[0], index=name)
+            set_condition(
+                _index_deleted(trouble[1] if trouble else ""), trouble and trouble[0], index=name
+            )
             if state == "deleted":
-                presence.accept_replacement()  # the page has asked for one
-    for incident in open_conditions(_gone("")):
+                presence.accept_replacement()  # the page asks on-call to create it again
+    for incident in open_conditions(_index_deleted("")):
         if incident.index not in indexes:
-            set_condition(_gone(""), None, index=incident.index)
+            set_condition(_index_deleted(""), None, index=incident.index)
 
 
 def recheck_deleted_indexes() -> None:
-    """Passes on to this process's writers what another worker has found."""
+    """Makes this process's writers recheck the indexes that any worker has found deleted."""
     indexes = settings.current().indexes
-    for incident in open_conditions(_gone("")) if indexes else ():
+    for incident in open_conditions(_index_deleted("")) if indexes else ():
         if incident.index and incident.index in indexes:
             with suppress(SettingsError):
                 writer_for(incident.index).presence.invalidate()
 
 
-def _gone(next_action: str) -> Condition:
+def _index_deleted(next_action: str) -> Condition:
     return Condition(
         name="index-deleted", headline="Documents are missing from search", next_action=next_action
     )

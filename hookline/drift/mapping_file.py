@@ -12,7 +12,7 @@ from hookline.errors import HooklineError
 from hookline.search.content import STAMP
 
 _PARTS = {"mappings", "settings", "aliases"}
-#: Settings that describe one index's history or state, which another must not be given.
+#: Settings that describe one index's history or state, and must not be copied to another.
 _OWN_SETTINGS = tuple(
     f"index.{name}"
     for name in (

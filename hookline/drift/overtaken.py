@@ -1,4 +1,4 @@
-"""Closes the review items that later changes have left nothing to decide about."""
+"""Closes the review items that later changes have made obsolete."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from hookline.ledger.records import Record, as_time
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.engines.base import EngineFailure
 
-#: How many items one sweep examines, of the newest and again of the rest.
+#: One sweep examines this many of the newest items, and as many older ones.
 PER_SWEEP = 100
 
 _OVERTAKEN = Outcome(
@@ -45,7 +45,11 @@ def close(items: Iterable[LoadedItem]) -> int:
 
 
 def close_after_reconciling(index: str, in_sync_at: datetime | None) -> None:
-    """`in_sync_at` is when the source was read, if the index matches it. That settles any tie."""
+    """Closes the index's obsolete items.
+
+    If the index now matches its source, `in_sync_at` is when the source was read. Ties from before
+    that time are closed too.
+    """
     records = (record for record, _ in walk(Selection(index=index)))
     while some := list(islice(records, PER_SWEEP)):
         _close_overtaken(some)

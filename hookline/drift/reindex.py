@@ -130,7 +130,7 @@ class _Job:
         self._admin, self.store = Admin(name, self._index), self._writer.mirror.store
         self.token, self.state = uuid4().hex, Rebuild()
         #: The last run's request, if it was killed after it had moved the alias.
-        self._fulfilled = ""
+        self._finished_request = ""
 
     def renew_lock(self) -> None:
         """Takes the lock again if it has only run out, as in an outage of Redis."""
@@ -146,14 +146,14 @@ class _Job:
             self._admin.block_writes(self._admin.name, False)
             self._save(replace(self.state, phase="building"))
         elif self.state.target and self.state.target in self._admin.behind_alias():
-            self._fulfilled = self.state.request
+            self._finished_request = self.state.request
             self._finish()
 
     def run(
         self, definition: Definition, from_source: bool, max_deletes: int | None, progress: Progress
     ) -> Reindexed:
         request = digest(asdict(definition) | {"from_source": from_source})
-        if request == self._fulfilled:
+        if request == self._finished_request:
             return self._result(0)
         old_name, old = self._live_index()
         self._check_request(definition, old, from_source)
@@ -178,7 +178,7 @@ class _Job:
                 self._save(replace(self.state, phase="building"))
                 raise
         self._admin.count(self.state.target)  # this refreshes it, so that queries see it whole
-        self._save(replace(self.state, old=_with(self.state.old, kept)))
+        self._save(replace(self.state, old=_with_name(self.state.old, kept)))
         moving = self._live_index()[1].aliases
         aliases = {self._admin.name: {}, **moving, **definition.aliases}
         self._admin.swap(old_name, moving, self.state.target, aliases)
@@ -188,13 +188,13 @@ class _Job:
     def discard(self) -> str | None:
         if not (target := self.state.target):
             return None
-        self._save(self._idle_state(self.state.live, _with(self.state.old, target)))
+        self._save(self._idle_state(self.state.live, _with_name(self.state.old, target)))
         current_ledger().indexes.clear_touched(self._writer.name)
         self._drop(target)
         return target
 
     def drop_old(self) -> list[str]:
-        """Spares an index that the alias points at, as after a swap that failed or was undone."""
+        """Never drops the index that the alias points at, as it may after a failed swap."""
         in_use, _ = self._live_index()
         dropped = [name for name in self.state.old if name != in_use]
         for name in dropped:
@@ -309,7 +309,7 @@ class _Job:
         """Keeps the old index under another name, since the alias is about to take its own."""
         clone = f"{name}-before{self.state.target.removeprefix(name)}"
         self._admin.drop(clone)
-        self._save(replace(self.state, old=_with(self.state.old, clone)))
+        self._save(replace(self.state, old=_with_name(self.state.old, clone)))
         with ExitStack() as undo:
             if not old.blocks_writes:
                 self._save(replace(self.state, phase="cloning"))
@@ -350,7 +350,7 @@ class _Job:
         self.state = state
 
 
-def _with(names: tuple[str, ...], name: str) -> tuple[str, ...]:
+def _with_name(names: tuple[str, ...], name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*names, name)))
 
 

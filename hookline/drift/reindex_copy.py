@@ -30,7 +30,7 @@ from hookline.settings import Index
 _BATCH, _WRITERS, _EXAMPLES = 500, 2, 5
 
 T = TypeVar("T")
-#: A change, and the document of the old index that it stands for, if any.
+#: A change, and the old index's document that it copies, if any.
 _Item = tuple[Change, Stored | None]
 
 
@@ -134,8 +134,8 @@ class Copy:
         def write(items: list[_Item]) -> list[Outcome]:
             pairs = [(Write(change, None), original) for change, original in items]
             answers = write_copies(self._new.engine, pairs)
-            # An event or an earlier run was first. The comparison sets a copy of the old index
-            # right, but a row of the source has to be judged as any change is.
+            # An event or an earlier run has already written these. The comparison corrects a copy
+            # from the old index, but a source row has to go through the usual version check.
             taken = [at for at, answer in enumerate(answers) if answer is CONFLICT]
             judged = [WRITTEN] * len(taken)
             if self._state.from_source:

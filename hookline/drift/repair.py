@@ -1,4 +1,4 @@
-"""Acting on the differences that a comparison found, while live events keep changing the index."""
+"""Repairs the differences that a comparison found, while live events keep changing the index."""
 
 import copy
 import time
@@ -116,7 +116,7 @@ class Repairer:
             assert stored and difference.place
             document = self._comparison.repaired(stored.document, difference.place)
             change = replace(self._change(difference), document=document)
-            if refusal := self._erasure(change, stored.version):
+            if refusal := self._vector_loss(change, stored.version):
                 refusals.append(refusal)
             else:
                 writes.append((change, stored))
@@ -133,7 +133,7 @@ class Repairer:
         _raise_failure(outcomes)
 
     def delete_again(self, batch: list[Difference]) -> None:
-        """Deletes documents at their tombstones, which are proof enough that they should go."""
+        """Deletes documents that have come back despite their tombstones."""
         changes = [
             Change(d.id, d.tombstone or 0, None, True, self._sender, self._run) for d in batch
         ]
@@ -148,7 +148,7 @@ class Repairer:
         self._report.caught_up += overtaken
         return sum(outcome.reason == "applied" for outcome in outcomes)
 
-    def _erasure(self, change: Change, held: Version | None) -> DriftFinding | None:
+    def _vector_loss(self, change: Change, held: Version | None) -> DriftFinding | None:
         """Returns a finding if replacing a document would erase a vector that cannot be read."""
         if not (lost := self._writer.engine.vectors.lost_in(change.document or {})):
             return None
@@ -164,7 +164,7 @@ class Repairer:
         refusals = {
             d.id: refusal
             for d in batch
-            if d.scanned and (refusal := self._erasure(changes[d.id], d.index_version))
+            if d.scanned and (refusal := self._vector_loss(changes[d.id], d.index_version))
         }
         if refusals:
             held = self.confirm(kind, [d for d in batch if d.id in refusals])

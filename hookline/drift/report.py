@@ -49,7 +49,7 @@ class Report(msgspec.Struct, kw_only=True):
     newly_filed: int = 0
     #: Findings where a reviewer has chosen to keep the index's side.
     kept: int = 0
-    #: Drift, but perhaps only because the export is older than the documents.
+    #: Differences that were left alone, because the document may be newer than the export.
     spared: int = 0
     #: Drift that is still there.
     remaining: int = 0

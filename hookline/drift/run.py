@@ -173,7 +173,7 @@ class Run:
             )
 
     def _handle(
-        self, repairer: Repairer, kind: Kind, batch: list[Difference], of: int
+        self, repairer: Repairer, kind: Kind, batch: list[Difference], total: int
     ) -> Iterator[Difference]:
         """Handles one batch, but yields orphans, which must all be counted before deletion."""
         applied = self.report.applied
@@ -183,10 +183,10 @@ class Run:
         if applied and kind == "different":
             repairer.replace_content(batch)
             return
-        if of > MANY and not applied:
+        if total > MANY and not applied:
             repairer.count(kind, batch)
         else:
-            if kind == "orphaned" and of <= MANY:
+            if kind == "orphaned" and total <= MANY:
                 really_gone = [d for d in batch if not self.source.exists_on_refetch(d.id)]
                 self.report.caught_up += len(batch) - len(really_gone)
                 batch = really_gone
@@ -203,13 +203,13 @@ class Run:
         self, comparison: Comparison, orphans: int, snapshot_age: SnapshotAge | None
     ) -> str | None:
         if self.report.problems:
-            return "the source was not read whole and without doubt"
+            return "some of the source could not be read, or was ambiguous"
         if snapshot_age and snapshot_age.trail_gap:
             return f"writes newer than the source cannot be told apart, as {snapshot_age.trail_gap}"
         ceiling, override = self.max_deletes, f"if they should all go, pass --max-deletes {orphans}"
         if ceiling is None:
             if not comparison.shared:
-                return f"no id of the source is in the index, so it may be another's; {override}"
+                return f"no id of the source is in the index, so check the source; {override}"
             ceiling = default_ceiling(comparison.index.count)
         if orphans > ceiling:
             return f"{orphans:,} is past the deletion ceiling of {ceiling:,}; {override}"

@@ -24,7 +24,10 @@ class Sightings:
         self._seen: dict[str, int] = {}
 
     def first_seen(self, stored: Stored) -> float:
-        """Notes the document, and returns since when it is unchanged, in seconds by Redis."""
+        """Records the document, and returns when it was first seen in this state.
+
+        The time is in seconds since 1970, by Redis's clock.
+        """
         # On Algolia, another indexer's write leaves the revision as it was.
         state = content.encode([stored.id, stored.revision, content.digest(stored.document)])
         key = blake2b(state, digest_size=8).hexdigest()

@@ -13,7 +13,7 @@ from hookline.drift.export import Export
 from hookline.errors import SettingsError
 from hookline.search.captured_versions import CapturedVersions
 from hookline.search.change import Change, Document, InvalidChange
-from hookline.search.sources import SourceError
+from hookline.search.sources import fetch_error
 from hookline.search.sources.live import Listing, listed
 from hookline.search.writer import Writer
 from hookline.settings import Index
@@ -82,7 +82,7 @@ class SourceReader:
         try:
             fetched = self._refetch(id) if self._refetch else None
         except Exception as error:
-            raise SourceError(f"`fetch` raised {type(error).__name__}", str(error)[:500]) from None
+            raise fetch_error(error) from None
         return fetched is not None and not fetched.deleted
 
     def _live_changes(self) -> Iterator[tuple[int, Change | InvalidChange]]:

@@ -6,7 +6,7 @@ from hookline import settings
 from hookline.drift.source_reader import SourceArgument, SourceReader
 from hookline.errors import HooklineError
 from hookline.search.change import Change
-from hookline.search.sources import SourceError
+from hookline.search.sources import SourceError, fetch_error
 from hookline.search.versions import rank
 from hookline.search.writer import Writer
 
@@ -36,7 +36,7 @@ def _fetched(writer: Writer, id: str) -> Change | None:
     except HooklineError:
         raise
     except Exception as error:
-        raise SourceError(f"`fetch` raised {type(error).__name__}", str(error)[:500]) from None
+        raise fetch_error(error) from None
     if row and row.id != id:
         raise SourceError(f"asked for {id!r}, the source returned {row.id!r}")
     return row

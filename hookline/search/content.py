@@ -83,4 +83,6 @@ def unstamped(document: Document) -> Document:
 
 
 def _unwritable(error: Exception) -> InvalidChange:
-    return InvalidChange(f"the document holds a value that JSON cannot ({type(error).__name__})")
+    return InvalidChange(
+        f"the document holds a value that JSON cannot represent ({type(error).__name__})"
+    )

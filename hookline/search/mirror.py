@@ -93,7 +93,7 @@ class Mirror:
                     original = None
                 if id in written and written[id] == (original and original.revision):
                     continue
-                if state.from_source and _is_as_good(copy, original, tombstone):
+                if state.from_source and _is_up_to_date(copy, original, tombstone):
                     continue
                 if not _is_copy(copy, original):
                     change = change_of(original) if original else Change(id, 0, deleted=True)
@@ -148,8 +148,8 @@ def _is_copy(copy: Stored | None, original: Stored | None) -> bool:
     return change_of(copy) == change_of(original)
 
 
-def _is_as_good(copy: Stored | None, original: Stored | None, tombstone: Version | None) -> bool:
-    """True if a document that may be from the source has all that the live index could give it."""
+def _is_up_to_date(copy: Stored | None, original: Stored | None, tombstone: Version | None) -> bool:
+    """True if the copy, which may come from the source, is at least as recent as the original."""
     if copy is None or is_deleted(copy.version, tombstone):
         return False
     if original is None or copy.version != original.version:

@@ -51,7 +51,7 @@ class Presence:
             self.check()
 
     def invalidate(self) -> None:
-        """Has the next write check the index first."""
+        """Makes the next write check the index first."""
         self._is_confirmed = False
 
     def note_absence(self) -> None:
@@ -83,7 +83,7 @@ class Presence:
     def allow_creation(self) -> None:
         """Lets the next write create a deleted index, unless its name was an alias.
 
-        One that the engine has created already is as good.
+        If the engine has already created the index again, that one is accepted.
         """
         known, state = self._remembered(), self.check()
         if known and (state == "recreated" or (state == "deleted" and not known.identity.is_alias)):

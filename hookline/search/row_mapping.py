@@ -52,7 +52,7 @@ class RowMapping:
         self._place: Path | None = None if index.transform else path_of(tree)
         #: The fields of a row that `document` reads.
         self._inputs: frozenset[str] = frozenset()
-        #: Why no row can be mapped. Events still can, so it is raised only when a row is met.
+        #: Why rows cannot be mapped. Events still can be, so this is raised only for a row.
         self._unclear: str | None = None
         self._rules: list[_Rule] = []
 

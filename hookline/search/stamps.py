@@ -47,10 +47,10 @@ class Stamps:
                 for line in (seen.redis_stamps if seen else ())
                 if _is_obsolete(_decode(line), write, digest)
             ]
-            record = _Stamp(
+            stamp = _Stamp(
                 digest, change.version, change.sender, change.delivery_id, change.received_at
             )
-            items.append((change.id, msgspec.json.encode(record).decode(), obsolete))
+            items.append((change.id, msgspec.json.encode(stamp).decode(), obsolete))
         if items:
             current_ledger().indexes.add_stamps(self._index, items)
 
@@ -62,17 +62,17 @@ class Stamps:
                 stored.redis_stamps = lines
                 # A writer that could not see the mapping has kept the vectors in its digest.
                 digests = self.digest(stored.document), self._engine.digest(stored.document)
-                records = [r for r in map(_decode, stored.redis_stamps) if r.digest in digests]
-                if records:
-                    latest = max(records, key=lambda r: (rank(r.version), r.received_at))
+                stamps = [r for r in map(_decode, stored.redis_stamps) if r.digest in digests]
+                if stamps:
+                    latest = max(stamps, key=lambda r: (rank(r.version), r.received_at))
                     stored.version, stored.received_at = latest.version, latest.received_at
                     stored.sender, stored.delivery_id = latest.sender, latest.delivery_id
 
 
-def _is_obsolete(record: _Stamp, write: Write, digest: str) -> bool:
-    if write.forced and record.digest == digest:
+def _is_obsolete(stamp: _Stamp, write: Write, digest: str) -> bool:
+    if write.forced and stamp.digest == digest:
         return True
-    if record.digest == digest and record.version == write.change.version:
-        return record.received_at < write.change.received_at
+    if stamp.digest == digest and stamp.version == write.change.version:
+        return stamp.received_at < write.change.received_at
     version = write.seen.version if write.seen else None
-    return version is not None and not covers(record.version, version)
+    return version is not None and not covers(stamp.version, version)

@@ -8,11 +8,10 @@ from hookline.errors import SettingsError, StoreUnavailable
 from hookline.ledger.leases import store_failure
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search import content
-from hookline.search.batch import MAX_RACES, MOVED, Batch
+from hookline.search.batch import MAX_RACES, MOVED
 from hookline.search.change import UNVERSIONED, Change, InvalidChange
 from hookline.search.engines.base import CONFLICT, EngineFailure, Stored, refused
-from hookline.search.plan import Ties
-from hookline.search.ties import Refetch
+from hookline.search.ties import Refetch, write_fetched
 from hookline.search.versions import Order, compare, join
 from hookline.search.writer import Writer
 
@@ -56,9 +55,7 @@ def _read_and_write(
         else:
             outcomes[id] = answer
     revisions = dict.fromkeys(pending, "") | {id: stored.revision for id, stored in held.items()}
-    written = Batch(writer, answers, Ties.SOURCE, revisions).run() if answers else []
-    for answer, outcome in zip(answers, written, strict=True):
-        outcomes[answer.id] = outcome if outcome is MOVED else replace(outcome, note=_NOTE)
+    outcomes |= write_fetched(writer, answers, revisions, _NOTE)
     settled = [answer for answer in answers if outcomes[answer.id] is not MOVED]
     writer.trail.add(settled, [outcomes[answer.id] for answer in settled])
     return outcomes

@@ -46,8 +46,8 @@ def settle_from_source(
 
 
 def _settle(writer: WritePath, refetch: Refetch, ties: dict[str, Change]) -> dict[str, Outcome]:
-    # The index is read before the source, and a write holds only against what was read. Otherwise a
-    # slow worker could store its earlier answer over another's later one.
+    # The index is read before the source, and each write is conditional on that read. Otherwise a
+    # slow worker could overwrite another worker's later answer with its earlier one.
     held, outcomes, answers = writer.reader.get(list(ties)), {}, []
     for id, tied in ties.items():
         stored = held.get(id)
@@ -58,10 +58,18 @@ def _settle(writer: WritePath, refetch: Refetch, ties: dict[str, Change]) -> dic
         else:
             outcomes[id] = answer
     revisions = {id: stored.revision for id, stored in held.items()}
-    written = Batch(writer, answers, Ties.SOURCE, revisions).run() if answers else []
-    for answer, outcome in zip(answers, written, strict=True):
-        outcomes[answer.id] = outcome if outcome is MOVED else replace(outcome, note=_NOTE)
-    return outcomes
+    return outcomes | write_fetched(writer, answers, revisions, _NOTE)
+
+
+def write_fetched(
+    writer: WritePath, changes: Sequence[Change], revisions: dict[str, str], note: str
+) -> dict[str, Outcome]:
+    """Writes what the source returned. A document that has left its revision is MOVED."""
+    outcomes = Batch(writer, changes, Ties.SOURCE, revisions).run() if changes else []
+    return {
+        change.id: outcome if outcome is MOVED else replace(outcome, note=note)
+        for change, outcome in zip(changes, outcomes, strict=True)
+    }
 
 
 def _answer(writer: WritePath, refetch: Refetch, tied: Change, stored: Stored) -> Change | Outcome:

@@ -24,7 +24,7 @@ _MAIL = re.compile(r"([A-Z]{3}, )?\d\d? [A-Z]{3} \d{4} \d\d:\d\d(:\d\d)? (GMT|UT
 #: The years 2000 to 2100, in microseconds since 1970. No counter gets this high, so a version in
 #: this range is shown as a timestamp.
 _TIMES = range(946_684_800 * 10**6, 4_102_444_800 * 10**6)
-#: An integer outside this range is no timestamp of our era, nor a counter that has come near one.
+#: An integer outside this range is too far from any plausible timestamp to be compared with one.
 _NEAR_TIMES = range(10**14, 10**17)
 MIXED_KINDS = (
     "one version is a timestamp and the other a bare integer, so neither is later; if the integers "
@@ -37,7 +37,7 @@ _UNKNOWN = (
 
 
 class Order(Enum):
-    """How one version stands to another. Two vectors, or mixed kinds, can be concurrent."""
+    """The result of comparing two versions. Two vectors, or mixed kinds, can be concurrent."""
 
     DOMINATED = "dominated"
     EQUAL = "equal"
@@ -71,7 +71,7 @@ def version_text(version: Version | None) -> str | None:
     if isinstance(version, dict):
         return " ".join(f"{writer}:{count}" for writer, count in sorted(version.items()))
     if version is not None and version in _TIMES:
-        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=version)
+        moment = _EPOCH + timedelta(microseconds=version)
         return moment.isoformat().replace("+00:00", "Z")
     return None if version is None else str(version)
 

@@ -76,7 +76,7 @@ class PrivateRedis:
         self.url = private_redis_url(self.folder)
         self._log_path = self.folder / "redis.log"
         self._revive_at = 0.0
-        self._complaint = ""
+        self._last_warning = ""
 
     @property
     def has_data(self) -> bool:
@@ -123,27 +123,27 @@ class PrivateRedis:
             return
         is_full = is_disk_full(self.folder)
         if is_full:
-            self._complain(
+            self._warn_once(
                 f"the private Redis has stopped, because the disk of {self.folder} is full. "
                 "Nothing accepted is lost. Free some space, and it will carry on."
             )
-        elif not self._complaint:
+        elif not self._last_warning:
             log.warning("the private Redis ended with code %d; starting it again", code)
         self.process.close()
         try:
             self._start()
         except StoreUnavailable as error:
-            if not is_full and not self._complaint:
-                self._complain(f"{error}\nIt will be tried again until it starts.")
+            if not is_full and not self._last_warning:
+                self._warn_once(f"{error}\nIt will be tried again until it starts.")
         else:
-            if self._complaint and not is_full:
-                self._complaint = ""
+            if self._last_warning and not is_full:
+                self._last_warning = ""
                 log.info("the private Redis is running again")
-        self._revive_at = time.monotonic() + _REVIVE_EVERY * bool(self._complaint)
+        self._revive_at = time.monotonic() + _REVIVE_EVERY * bool(self._last_warning)
 
-    def _complain(self, message: str) -> None:
-        if message != self._complaint:
-            self._complaint = message
+    def _warn_once(self, message: str) -> None:
+        if message != self._last_warning:
+            self._last_warning = message
             log.warning("%s", message)
 
     def _lock(self) -> None:

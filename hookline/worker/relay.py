@@ -43,7 +43,7 @@ class DatabaseRelay(threading.Thread):
         super().__init__(daemon=True)
         self._table = table
         self._trouble: str | None = None
-        self._well_at = time.monotonic()
+        self._last_ok_at = time.monotonic()
         self._has_worked = False
         #: True if the database turned out to have no outbox.
         self.is_idle = False
@@ -69,14 +69,17 @@ class DatabaseRelay(threading.Thread):
                     logger.warning("rows are not being relayed: %s", trouble, exc_info=not is_ours)
             self._trouble = trouble
             if not trouble:
-                self._well_at, self._has_worked = time.monotonic(), True
+                self._last_ok_at, self._has_worked = time.monotonic(), True
             time.sleep(pause)
 
     def report(self) -> None:
         """Another thread calls this, because a call to the database may never return."""
         note_watching(self._table, _ROLE_TIME)
         condition = in_database(UNREADABLE, self._table)
-        if time.monotonic() - self._well_at > settings.current().outbox.late_after + _RECHECK_AFTER:
+        if (
+            time.monotonic() - self._last_ok_at
+            > settings.current().outbox.late_after + _RECHECK_AFTER
+        ):
             self._may_have_paged = True
             set_condition(condition, self._trouble or f"{self._table.name} does not answer")
         elif self._may_have_paged and self._has_worked:

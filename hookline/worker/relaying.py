@@ -36,12 +36,12 @@ class RelayParent:
         #: The role of the latest child, and one that had nothing to relay.
         self._role: str | None = None
         self._idle_role: str | None = None
-        self._well_at = time.monotonic()
+        self._last_ok_at = time.monotonic()
         #: True at first, since another worker may have left the condition open.
         self._may_have_paged = True
-        #: The incidents that no relay watched at the latest look, and when that was.
+        #: The incidents that no relay was watching at the last check, and when that was.
         self._unwatched: set[str] = set()
-        self._looked_at = time.monotonic()
+        self._checked_at = time.monotonic()
 
     def keep_relay(self) -> None:
         if self._child and (status := self._child.poll()) is not None:
@@ -60,21 +60,24 @@ class RelayParent:
     def watch_for_relay(self) -> None:
         roles, late_after = current_ledger().roles, settings.current().outbox.late_after
         if not roles.is_held(WRITING) or roles.is_held(RELAYING):
-            self._well_at = time.monotonic()
+            self._last_ok_at = time.monotonic()
             if self._may_have_paged:
                 set_condition(NO_RELAY, None)
                 self._may_have_paged = False
-        elif time.monotonic() - self._well_at > late_after:
+        elif time.monotonic() - self._last_ok_at > late_after:
             self._may_have_paged = True
             set_condition(NO_RELAY, "the application commits to an outbox, but no relay runs")
-        if time.monotonic() - self._looked_at > late_after:
+        if time.monotonic() - self._checked_at > late_after:
             self._resolve_unwatched()
 
     def _resolve_unwatched(self) -> None:
-        """Their database has left the settings. It takes two looks, as a relay may be starting."""
+        """Resolves the incidents of databases that are no longer in the settings.
+
+        An incident must be unwatched at two checks in a row, because a relay may be starting.
+        """
         incidents = unwatched_incidents()
         for incident in incidents:
             if incident.id in self._unwatched and incident.condition:
                 set_condition(incident.condition, None, lane=incident.lane)
         self._unwatched = {incident.id for incident in incidents}
-        self._looked_at = time.monotonic()
+        self._checked_at = time.monotonic()

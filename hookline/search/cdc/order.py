@@ -1,4 +1,4 @@
-"""Makes the order of commits decide between the captured changes of one document.
+"""Orders the captured changes of one document by their commits.
 
 A version column can go back: `now()` is when a transaction began, and a counter starts again when
 an id is used again. Such a change is queued at the highest version that its document has had, where
@@ -20,7 +20,7 @@ from hookline.search.versions import counters, covers, highest, join
 
 
 class CommitOrder:
-    """Its marks are saved before the changes are queued.
+    """Assigns versions, and saves them in `CapturedVersions` before the changes are queued.
 
     So after a crash a repeated change may get a higher version than before, but never a lower one.
     """
@@ -29,8 +29,12 @@ class CommitOrder:
         """`reader` is for changes that were read through a query, which shows no earlier state."""
         self._versioned = settings.current().indexes[index].versioned
         self._reader = reader if self._versioned else None
-        marks = CapturedVersions(index)
-        self._raised, self._deleted, self._latest = marks.raised, marks.deleted, marks.latest
+        versions = CapturedVersions(index)
+        self._raised, self._deleted, self._latest = (
+            versions.raised,
+            versions.deleted,
+            versions.latest,
+        )
         self._tombstones = Tombstones(index)
 
     def apply(self, batch: Sequence[Captured]) -> list[Captured]:
@@ -48,7 +52,7 @@ class CommitOrder:
             tombstone = deleted.pop(id, None)
             version = highest([own, item.previous, latest.get(id), raised.pop(id, None), tombstone])
             if version is None:
-                continue  # the delete of a document that there never was
+                continue  # the delete of a document that never existed
             if item.change.deleted:
                 deleted[id] = version
             else:
@@ -61,12 +65,12 @@ class CommitOrder:
         if self._reader and latest:
             self._latest.exchange([], latest)
         saved = (self._raised, raised_before, raised), (self._deleted, deleted_before, deleted)
-        for marks, before, after in saved:
+        for versions, before, after in saved:
             if after and after != before:
-                marks.exchange([], after)
-        for marks, before, after in saved:
+                versions.exchange([], after)
+        for versions, before, after in saved:
             for id in before.keys() - after.keys():
-                marks.remove(id)
+                versions.remove(id)
         return ordered
 
     def _earlier_versions(self, batch: Sequence[Captured], ids: list[str]) -> dict[str, Version]:

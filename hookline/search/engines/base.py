@@ -58,7 +58,7 @@ def stamp_of(change: Change | Stored) -> dict[str, Any]:
 
 
 class Identity(msgspec.Struct, frozen=True):
-    """What the engine tells of an index that exists. It may tell nothing."""
+    """Identifies an existing index. Its fields are empty if the engine does not report them."""
 
     #: It differs if the index is deleted and created again. An alias has none.
     uuid: str = ""

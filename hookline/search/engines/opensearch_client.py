@@ -20,8 +20,8 @@ from hookline.search.engines.base import EngineFailure, refused, unreadable_repl
 from hookline.settings import Index
 
 MAX_REPLY_BYTES = 256 * 2**20
-#: Seconds for which 401s count as an outage. Elasticsearch refuses valid credentials while it
-#: starts, in the words that it has for wrong ones.
+#: Seconds for which 401s count as an outage. While Elasticsearch starts, it answers valid
+#: credentials exactly as it does wrong ones.
 LOGIN_GRACE = 300.0
 #: Seconds until an engine that did not know of `_source_exclude_vectors` is asked again.
 _UPGRADE_CHECK = 600

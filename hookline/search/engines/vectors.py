@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from hookline.search.change import Document
 
 _TYPES = ("dense_vector", "knn_vector", "rank_vectors", "sparse_vector")
-#: How far a rebuilt number may be off, as a share of the vector's largest: in 32 bits, and in 16.
+#: The tolerance for 32-bit and for 16-bit floats, as a fraction of the vector's largest number.
 _SINGLE, _HALF = 1e-5, 1e-2
 _ABSENT: Any = object()
 

@@ -16,3 +16,8 @@ class SourceError(HooklineError):
 
 class TooLargeToSearch(SourceError):
     """Finding one row would mean listing the whole source, and that takes too long."""
+
+
+def fetch_error(error: Exception) -> SourceError:
+    """Wraps what the user's `fetch` function raised."""
+    return SourceError(f"`fetch` raised {type(error).__name__}", str(error)[:500])

@@ -77,8 +77,11 @@ class SqlSource:
     def transaction(self, connection: "Connection") -> Iterator[None]:
         """A read-only transaction, in which each statement is limited to the timeout."""
         with connection.transaction():
-            connection.execute(f"SET LOCAL statement_timeout = {self._whole_seconds * 1000}")
+            self._limit_statements(connection)
             yield
+
+    def _limit_statements(self, connection: "Connection") -> None:
+        connection.execute(f"SET LOCAL statement_timeout = {self._whole_seconds * 1000}")
 
     def rows_in(self, connection: "Connection", column: str, ids: Iterable[str]) -> list[Document]:
         """As `rows_with`, for several ids on an open connection. Raises psycopg.Error."""
@@ -158,9 +161,7 @@ class SqlSource:
             with closing(connection):
                 connection.autocommit = False
                 if value is not None:
-                    connection.execute(
-                        f"SET LOCAL statement_timeout = {self._whole_seconds * 1000}"
-                    )
+                    self._limit_statements(connection)
                     query += f" = {_literal(connection, value)}"
                 with connection.cursor("hookline") as cursor:
                     try:
