@@ -20,7 +20,7 @@ class _Watchdog:
 
     def reset(self) -> None:
         self._deadlines: dict[int, float] = {}
-        self._cutting = threading.Lock()
+        self._shutting_down = threading.Lock()
         self._started = threading.Lock()
         self._wanted = threading.Event()
         self._is_watching = False
@@ -45,7 +45,7 @@ class _Watchdog:
             return True
         # Wait for the shutdown to finish. Once the caller closes the socket, another may reuse its
         # descriptor.
-        with self._cutting:
+        with self._shutting_down:
             return False
 
     def _run(self) -> None:
@@ -57,7 +57,7 @@ class _Watchdog:
             if min(deadlines.values(), default=now) <= now:
                 for fd, deadline in deadlines.items():
                     if deadline <= now:
-                        self._cut(fd, now)
+                        self._shut_down(fd, now)
             if self._deadlines:
                 continue
             # Cleared before looking for work, so that a `watch` is seen here or sets it again.
@@ -66,8 +66,8 @@ class _Watchdog:
             if self._deadlines:
                 self._wanted.set()
 
-    def _cut(self, fd: int, now: float) -> None:
-        with self._cutting, suppress(OSError):
+    def _shut_down(self, fd: int, now: float) -> None:
+        with self._shutting_down, suppress(OSError):
             if self._deadlines.get(fd, now + 1) <= now and self._deadlines.pop(fd, 0.0):
                 # Use the bare descriptor, so as not to touch TLS state that another thread is
                 # using.

@@ -19,8 +19,8 @@ MAX_UNPROVEN_BYTES = {Standing.UNTRIED: 160 << 20, Standing.DOUBTFUL: 64 << 20}
 #: The last fifth of the slots is a reserve. A lane may use it only while the lane holds fewer than
 #: a twentieth of the free slots. Untried lanes may use half of it, and doubtful ones none.
 RESERVE_DIVISOR, LANE_SHARE_DIVISOR = 5, 20
-#: Untried lanes and doubtful ones are each owed a twentieth of the slots ahead of proven ones, so
-#: that they can prove themselves on a busy worker.
+#: Untried lanes and doubtful lanes are each guaranteed a twentieth of the slots, ahead of proven
+#: ones, so that they can prove themselves on a busy worker.
 OWED_DIVISOR = 20
 #: An attempt that ends within this many seconds marks its lane as quick for a second or two. A
 #: quick lane may use all but a quarter of the reserve.
@@ -123,8 +123,9 @@ class Capacity:
             if free > max(reserve // 4, 1):
                 skip_lanes = [lane for lane in skip_lanes if not self._is_quick(lane)]
         is_wary = free <= reserve or now < self._wary_until
-        # Thousands of proven lanes may begin to hang at once, and each must time out before it is
-        # known. The lanes that answered last go ahead of them, and get the reserve's last tenth.
+        # Thousands of proven lanes may start to hang at once, and each is found out only when it
+        # times out. So the lanes that answered most recently go first, and only they may use the
+        # last tenth of the reserve.
         is_swamped = is_wary and len(self._by_lane) > reserve // 2
         if self._bytes >= PLENTY_BYTES:
             skip_lanes += [
@@ -142,7 +143,7 @@ class Capacity:
         )
 
     def _allowances(self, slots: int, free: int, reserve: int) -> list[Allowance]:
-        """What unproven lanes are owed comes first, and what can be spared for them last."""
+        """In order: unproven lanes' guaranteed slots, proven lanes, then unproven lanes' extra."""
         owed, spared = [], []
         for standing, kept_free in (Standing.UNTRIED, reserve // 2), (Standing.DOUBTFUL, reserve):
             max_size = self._max_size(self._unproven_bytes < MAX_UNPROVEN_BYTES[standing])

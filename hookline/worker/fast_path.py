@@ -86,7 +86,7 @@ class FastPath:
         self._hostname = consumer.hostname
         self._tasks = {queue: consumer.app.tasks.get(name) for queue, name in TASK_NAMES.items()}
         self._feed = Feed(consumer)
-        self._is_fed = False
+        self._sends_events = False
         self._reported: set[str] = set()
         # Greenlets are kept for the next lease, since each new one maps a fresh stack. The latest
         # to finish goes first: its memory is still in the processor's cache.
@@ -122,7 +122,7 @@ class FastPath:
     def _start_due(self) -> None:
         """Runs in the hub, to which each attempt switches back as soon as it has to wait."""
         due, self._due = self._due, []
-        self._is_fed = self._feed.is_wanted
+        self._sends_events = self._feed.is_wanted
         for lease in due:
             try:
                 (self._spare.pop() if self._spare else greenlet(self._work)).switch(lease)
@@ -140,7 +140,7 @@ class FastPath:
 
     def _run(self, lease: Lease) -> None:
         task = self._tasks[lease.queue]
-        shown = self._feed.begin(lease) if self._is_fed else None
+        shown = self._feed.begin(lease) if self._sends_events else None
         self._step(_Request(lease, task, self._hostname), shown, task.run)
 
     def _step(

@@ -43,7 +43,7 @@ class Feeder:
         self.fast_path: Callable[[Lease], bool] = lambda lease: False
         self._consumers: dict[str, Callable[[Lease], None]] = {}
         self._slots: Callable[[], int] = lambda: 0
-        self._most_slots = 0
+        self._max_slots = 0
         self._held: dict[bytes, Lease] = {}
         self._capacity = Capacity()
         self._is_full = False
@@ -72,16 +72,16 @@ class Feeder:
 
     def serve(self, queue: str, deliver: Callable[[Lease], None], slots: Callable[[], int]) -> None:
         self._consumers[queue], self._slots = deliver, slots
-        self._most_slots = open_files.most_connections()
+        self._max_slots = open_files.most_connections()
         for shard in self._shards:
             self._wake_for(shard)
         if not self.name:
             read_scripts()
-            if self._most_slots < slots():
+            if self._max_slots < slots():
                 logger.warning(
                     "the limit on open files leaves room for %d attempts at a time; "
                     "raise it (ulimit -n) to %d to use all %d slots",
-                    *(self._most_slots, open_files.limit_for(slots()), slots()),
+                    *(self._max_slots, open_files.limit_for(slots()), slots()),
                 )
             self._shards = list(map(ShardFeed, range(current_ledger().shards.count)))
             self.name = f"{socket.gethostname()}:{os.getpid()}:{new_token()[:4]}"
@@ -134,7 +134,7 @@ class Feeder:
         if self._stoppers:
             return PAUSE
         with self._counting:
-            limits = self._capacity.offer(min(self._slots(), self._most_slots), time.monotonic())
+            limits = self._capacity.offer(min(self._slots(), self._max_slots), time.monotonic())
             self._is_full = limits is None or limits.is_wary or bool(limits.skip_lanes)
         if limits is None:
             return PAUSE
@@ -145,7 +145,7 @@ class Feeder:
         if shard.is_slow:
             # Others are asked meanwhile. Even if all are slow, they are offered only what is free.
             limits = limits._replace(leases=max(2 * limits.leases // len(self._shards), 1))
-        shard.ask_aside(partial(self._ask, shard, limits))
+        shard.ask_in_thread(partial(self._ask, shard, limits))
         return 0
 
     def _ask(self, shard: ShardFeed, limits: LeaseLimits) -> None:

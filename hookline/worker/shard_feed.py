@@ -44,7 +44,7 @@ class ShardFeed:
         with self._changing:
             self.due_at, self.is_asking = math.inf, True
 
-    def ask_aside(self, request: Callable[[], object]) -> None:
+    def ask_in_thread(self, request: Callable[[], object]) -> None:
         """Makes the request in the shard's own thread, and waits for it only while it is quick."""
         if self._requests is None:
             self._requests = queue.SimpleQueue()
