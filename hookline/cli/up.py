@@ -21,7 +21,7 @@ from hookline.settings.paths import api_url_file
 from hookline.telemetry.logs import log_as_json
 from hookline.web.console.login import Login, require_login
 from hookline.worker.launch import workers
-from hookline.worker.preflight import check_nothing_is_left_behind
+from hookline.worker.left_behind import check_nothing_is_left_behind
 from hookline.worker.private_redis import PrivateRedis
 from hookline.worker.supervisor import Child, supervise
 

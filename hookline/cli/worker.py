@@ -6,7 +6,7 @@ import click
 
 from hookline.telemetry.logs import log_as_json
 from hookline.worker.launch import default_processes, workers
-from hookline.worker.preflight import check_nothing_is_left_behind
+from hookline.worker.left_behind import check_nothing_is_left_behind
 from hookline.worker.supervisor import supervise
 
 processes_option = click.option(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import lru_cache
+from pkgutil import resolve_name
 
 from hookline import settings
 from hookline.destinations import lookup
@@ -79,6 +80,14 @@ def _objection_to_change(old: Settings, new: Settings) -> str | None:
 guards.append(_objection_to_change)
 
 
+def objection_to_redis_url(*, needs_archive: bool = True) -> str | None:
+    """What it would strand in the private Redis, with the fix."""
+    # By name, because finding that out may start the private Redis, which a higher layer runs.
+    find = resolve_name("hookline.worker.left_behind:objection_to_leaving")
+    objection: str | None = find(needs_archive=needs_archive)
+    return objection
+
+
 @lru_cache(maxsize=1)
 def check_producer(now: Settings) -> None:
     """Raises StoreUnavailable if these settings lead to a ledger that is not the deployment's.
@@ -89,10 +98,12 @@ def check_producer(now: Settings) -> None:
         objection := current_ledger().deployment.objection_to(now.environment)
     ):
         raise StoreUnavailable(objection)
+    if not now.redis_url or not private_folder().exists():
+        return
+    if objection := objection_to_redis_url(needs_archive=False):
+        raise StoreUnavailable(objection)
     if (
-        now.redis_url
-        and private_folder().exists()
-        and current_ledger().deployment.environment() is None
+        current_ledger().deployment.environment() is None
         and now.redis_url.reveal() != private_redis_url()
         and is_ready(private_redis_url())
     ):

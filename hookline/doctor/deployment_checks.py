@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from hookline import settings
-from hookline.destinations.deployment import objection_to_worker
+from hookline.destinations.deployment import objection_to_redis_url, objection_to_worker
 from hookline.destinations.registry import registry
 from hookline.doctor.finding import Finding
 from hookline.ledger import current_ledger
@@ -14,7 +14,7 @@ from hookline.settings.outline import section_digests
 
 
 def findings() -> Iterator[Finding]:
-    if objection := objection_to_worker():
+    for objection in filter(None, (objection_to_redis_url(), objection_to_worker())):
         yield Finding.from_error("settings", objection)
     yield from _differing_workers()
     yield from _missing_policies()

@@ -11,7 +11,7 @@ from hookline import StoreUnavailable, doctor, send_webhook, settings, tenants
 from hookline.cli import main
 from hookline.destinations.deployment import bind, objection_to_worker
 from hookline.errors import SettingsError
-from hookline.worker.preflight import check_nothing_is_left_behind
+from hookline.worker.left_behind import check_nothing_is_left_behind
 from hookline.worker.private_redis import PrivateRedis
 from tests.support.waiting import eventually
 from tests.support.workers import PLAIN_CELERY
@@ -137,6 +137,38 @@ def test_up_does_not_start_on_another_redis_while_the_private_one_holds_work(
     use_redis(redis_server.url)
     with pytest.raises(SettingsError, match="tenants: 1"):
         check_nothing_is_left_behind()
+
+
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_no_job_or_plain_worker_leaves_work_in_a_stopped_private_redis(
+    configure, start_worker, is_bound
+):
+    """These settings have another key_prefix too."""
+    with PrivateRedis():
+        send_webhook.delay("https://receiver.invalid/", 1)
+    configure()
+    if is_bound:
+        bind()
+    with pytest.raises(StoreUnavailable, match=r'events: 1,.*hookline move.*= "hookline:"'):
+        send_webhook.delay("https://receiver.invalid/", 2)
+    assert "hookline move --to" in refusal_of(start_worker(PLAIN_CELERY, wait=False))
+    assert "hookline move --to" in CliRunner().invoke(main, ["doctor"]).output
+
+    Path(".hookline").rename("left")
+    assert send_webhook.delay("https://receiver.invalid/", 2).state == "pending"
+
+
+def test_an_empty_private_redis_is_started_once_and_needs_no_program(configure, monkeypatch):
+    with PrivateRedis():
+        pass
+    configure()
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")
+        check_nothing_is_left_behind()
+    assert send_webhook.delay("https://receiver.invalid/", 1).state == "pending"
+    (log := Path(".hookline/redis.log")).unlink()
+    check_nothing_is_left_behind()
+    assert not log.exists()
 
 
 def test_a_new_job_does_not_follow_redis_url_away_from_a_running_private_redis(configure):
