@@ -82,10 +82,9 @@ class Deliveries:
             self._payloads.release(batch.released.keys(), set(batch.released.values()))
             self._activity.add(batch.attempts)
             self._db.add_to_size(batch.growth + _OVERHEAD * len(batch.inserts))
-            since = sa.select(erasures).where(erasures.c.at >= read.began)
-            for at, event_id, destination in connection.execute(since).all():
-                if event_id in event_ids:
-                    self._erase_rows(Erasure(event_id, destination or None, at))
+            for erasure in _erasures_since(connection, read.began):
+                if erasure.event_id in event_ids:
+                    self._erase_rows(erasure)
 
     def erase(self, requests: Iterable[Erasure]) -> None:
         """Drops payloads, envelopes and excerpts, including from copies that are written later."""
@@ -114,6 +113,10 @@ class Deliveries:
             self._payloads.release([row.payload for row in rows if row.payload], [request.event_id])
             self._db.add_to_size(growth)
 
+    def erasures_since(self, at: int) -> list[Erasure]:
+        with self._db.reading() as connection:
+            return _erasures_since(connection, at)
+
     def forget_erasures(self, before: int) -> None:
         with self._db.writing() as connection:
             connection.execute(erasures.delete().where(erasures.c.at < before))
@@ -134,6 +137,11 @@ class Deliveries:
             following = sa.select(c.series).where(c.series >= series.c.id).order_by(c.series)
             is_empty = following.limit(1).scalar_subquery().is_distinct_from(series.c.id)
             connection.execute(series.delete().where(series.c.id.in_(set(kinds)), is_empty))
+
+
+def _erasures_since(connection: sa.Connection, since: int) -> list[Erasure]:
+    rows = connection.execute(sa.select(erasures).where(erasures.c.at >= since))
+    return [Erasure(event_id, destination or None, at) for at, event_id, destination in rows]
 
 
 class _RowIds:

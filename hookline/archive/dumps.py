@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from hookline.archive.database import Database
-from hookline.archive.tables import metadata, summary
+from hookline.archive.tables import erasures, metadata, summary
 
 #: Rows at a time. It is small because a row may hold a large payload.
 _BATCH = 100
@@ -44,10 +44,15 @@ class Dumps:
                 yield Rows(str(table.name), list(map(tuple, rows)))
 
     def replace_all(self, batches: Iterable[Rows]) -> None:
-        """In one transaction. The archive takes the id of the one that was backed up."""
+        """In one transaction. The archive takes the id of the one that was backed up.
+
+        Its list of erasures is only added to, so that the caller can carry them out again.
+        """
         inserts = {name: table.insert() for name, table in metadata.tables.items()}
+        inserts[erasures.name] = self._db.insert(erasures).on_conflict_do_nothing()
         with self._db.writing() as connection:
             for table in metadata.sorted_tables:
-                connection.execute(table.delete())
+                if table is not erasures:
+                    connection.execute(table.delete())
             for table_name, rows in batches:
                 self._db.run_many(inserts[table_name], list(map(tuple, rows)))

@@ -19,6 +19,8 @@ STEP = 2 * BATCH
 FULL = 0.9
 #: Seconds between two passes over the ended deliveries, and over those that have not ended.
 _PASS_EVERY, _SLOW_PASS_EVERY = 2, 3600
+#: Milliseconds. A restore repeats the erasures that have been made since its backup.
+_ERASURES_KEPT = 400 * 24 * HOUR
 
 _ENDED, _LIVE = (State.DELIVERED, State.DISCARDED), (State.PENDING, State.DEAD)
 
@@ -93,7 +95,7 @@ class Pruner:
                 yield True
         if time.monotonic() >= self._slow_pass_at + _SLOW_PASS_EVERY:
             self._slow_pass_at = time.monotonic()
-            archive.deliveries.forget_erasures(now - 24 * HOUR)
+            archive.deliveries.forget_erasures(now - _ERASURES_KEPT)
             yield from self._expire_abandoned(cutoff)
 
     def _expire_abandoned(self, cutoff: int) -> Iterator[bool]:

@@ -1,5 +1,8 @@
 """`hookline erase`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import click
 
 from hookline import operations, tenants
@@ -35,12 +38,15 @@ def command(
             raise click.UsageError("A tenant's message is erased whole; leave out --destination.")
         return _erase_message(tenants.get(tenant), event_id, yes, as_json)
     is_waiting = waiting_rows(event_id, destination).exist()
-    undelivered = is_waiting or any(
+    undelivered = is_waiting is not False or any(
         record.state in (State.PENDING, State.DEAD) for record in records_of(event_id, destination)
     )
     warning = " It has not been delivered, and will be discarded." * undelivered
+    if is_waiting is None:
+        warning = " Any delivery that has not been made will be discarded."
     confirm(f"Erase the payload of {event_id} for good?{warning}", yes)
-    erased = operations.erase(event_id, destination)
+    with _explaining_not_found(is_waiting):
+        erased = operations.erase(event_id, destination)
     if as_json:
         return print_json(erased)
     if is_waiting:
@@ -50,11 +56,26 @@ def command(
     return None
 
 
+@contextmanager
+def _explaining_not_found(is_waiting: bool | None) -> Iterator[None]:
+    """The id may be mistyped, or be in an outbox that is out of reach. Nothing here can tell."""
+    try:
+        yield
+    except NotFound as error:
+        if is_waiting is not None:
+            raise
+        raise NotFound(
+            f"{str(error).rstrip('.')}. This command cannot read the outbox. If the event waits "
+            "there, workers will delete it and not send it."
+        ) from None
+
+
 def _erase_message(tenant: tenants.Tenant, event_id: str, yes: bool, as_json: bool) -> None:
-    if not waiting_message(Account(tenant.id).read(), event_id).exist():
+    if (is_waiting := waiting_message(Account(tenant.id).read(), event_id).exist()) is False:
         tenant.message(event_id)
     confirm(f"Erase {event_id} of {tenant.id} for good, and discard what waits to be sent?", yes)
-    tenant.erase(event_id)
+    with _explaining_not_found(is_waiting):
+        tenant.erase(event_id)
     if as_json:
         try:
             print_json(tenant.deliveries(event_id))

@@ -22,6 +22,11 @@ from hookline.operations import backups
     "--with-tokens", is_flag=True, help="Restore the backup's tokens, even those revoked since."
 )
 @click.option("--undelete-tenants", is_flag=True, help="Restore tenants that were deleted since.")
+@click.option(
+    "--revert-destinations",
+    is_flag=True,
+    help="Restore destinations that were removed or changed since, with their old secrets.",
+)
 @yes_option
 def command(
     file: IO[bytes],
@@ -29,6 +34,7 @@ def command(
     no_copy: bool,
     with_tokens: bool,
     undelete_tenants: bool,
+    revert_destinations: bool,
     yes: bool,
 ) -> None:
     """Replace this deployment's Redis keys and archive with those of a backup.
@@ -36,7 +42,8 @@ def command(
     Stop the workers, receivers and jobs first, and leave Redis and the database running. FILE is
     checked before anything changes. It may also be a snapshot that Redis wrote, or "-".
     What it replaces is first backed up to before-restore-TIME.backup, in the current folder.
-    Tokens stay as they are now, and deleted tenants stay deleted.
+    Tokens stay as they are now. Erased payloads, deleted tenants, and destinations that have been
+    removed or changed stay so.
 
     \b
     Example:
@@ -59,15 +66,27 @@ def command(
         confirm(f"Restore {summary(contents)}{when}? What they replace {fate}.", yes)
         if keeps_copy:
             _keep_copy(with_archive=contents.has_archive)
-        deleted = backups.restore(
-            file, contents, with_tokens=with_tokens, undelete_tenants=undelete_tenants
+        kept = backups.restore(
+            file,
+            contents,
+            with_tokens=with_tokens,
+            undelete_tenants=undelete_tenants,
+            revert_destinations=revert_destinations,
         )
     say(f"Restored {summary(contents)}{when}. Check `hookline status` before workers start.")
-    if deleted:
-        names = ", ".join(deleted[:20]) + (", ..." if len(deleted) > 20 else "")
+    if names := _listed(kept.deleted_tenants):
         say(f"These tenants stay deleted: {names}. --undelete-tenants restores them.")
+    if names := _listed(kept.destinations):
+        say(
+            f"These destinations stay removed or changed: {names}. "
+            "--revert-destinations restores them."
+        )
     if not with_tokens:
         say("Any API and portal tokens in the backup were left out. --with-tokens restores them.")
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
 
 
 def _keep_copy(*, with_archive: bool) -> None:

@@ -127,7 +127,7 @@ def _update(
             lane = current_ledger().destinations.unused_lane(name)
         if new:
             check_policy(new, decode(old) if old else None)
-            new.generation = lane.generation
+            new.generation, new.updated_at = lane.generation, current_ledger().now()
             # Store the limits before the destination, so that they apply to its first events too.
             current_ledger().lanes.set_limits({lane: limits_of(new.destination())})
         if current_ledger().destinations.swap(lane, old, encode(new) if new else None):

@@ -66,6 +66,8 @@ class StoredDestination(msgspec.Struct, dict=True):
     max_backlog: int = 1
     #: Part of its lane's id, so that it inherits nothing from earlier owners of its name.
     generation: int = 1
+    #: Milliseconds on Redis's clock.
+    updated_at: int = 0
 
     def __post_init__(self) -> None:
         self._built: tuple[RuntimeDestination, float] | None = None

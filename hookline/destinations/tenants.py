@@ -75,7 +75,6 @@ class TenantEndpoint(RuntimeDestination):
 
 class StoredTenantDestination(StoredDestination):
     created_at: int = 0
-    updated_at: int = 0
     uid: str | None = None
     description: str = ""
     metadata: dict[str, str] = msgspec.field(default_factory=dict)

@@ -224,13 +224,17 @@ class Changes(Subject):
         self._first.run(_REQUEST_ERASURE, {"ref": ref_of(destination or "", event_id)})
 
     def erasures(self, count: int = 1000) -> list[Erasure]:
-        rows = self._first.scored_members(self._first.key("erasures"), 0, count - 1)
-        parts = ((ref.partition("|"), at) for ref, at in rows)
-        return [Erasure(event_id, to or None, at) for (to, _, event_id), at in parts]
+        return read_erasures(self._first, "erasures", 0, count - 1)
 
     def confirm_erasures(self, archive: str, erasures: Sequence[Erasure]) -> None:
         done = {ref_of(each.destination or "", each.event_id): each.at for each in erasures}
         self._first.run(_CONFIRM_ERASURES, {"archive": archive, "done": done})
+
+
+def read_erasures(db: Database, key: str, *options: str | int) -> list[Erasure]:
+    """From the sorted set of this name. `options` are those of ZRANGE."""
+    parts = ((ref.partition("|"), at) for ref, at in db.scored_members(db.key(key), *options))
+    return [Erasure(event_id, to or None, at) for (to, _, event_id), at in parts]
 
 
 def _oldest_records(db: Database, count: int, min_age: int) -> Iterator[bytes]:

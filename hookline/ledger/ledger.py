@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hookline.ledger.dead_letters import DeadLetters
     from hookline.ledger.deployment import Deployment
     from hookline.ledger.destinations import Destinations
+    from hookline.ledger.erasures import Erasures
     from hookline.ledger.event_types import EventTypes
     from hookline.ledger.idempotency import Idempotency
     from hookline.ledger.incidents import Incidents
@@ -56,6 +57,7 @@ class Ledger:
 
     # A process that only enqueues needs few of these, so each is imported on first use.
     changes: "Changes" = _on_first_use("changes")
+    erasures: "Erasures" = _on_first_use("erasures")
     leases: "Leases" = _on_first_use("leases")
     set_aside: "SetAside" = _on_first_use("set_aside")
     incidents: "Incidents" = _on_first_use("incidents")

@@ -21,8 +21,10 @@ from hookline.ledger.scanning import (
     delete_all,
     exchange,
     kind_of,
+    scan,
 )
 from hookline.ledger.shards import Subject
+from hookline.ledger.tenants import TenantHash, as_tenant_hash
 
 #: Seconds. Redis may take long to fork, or to load one large key.
 _TIMEOUT = 120
@@ -30,6 +32,9 @@ _TIMEOUT = 120
 _LONGEST_PAUSE = 3
 _BATCH, _BATCH_BYTES = 500, 2**22
 _SET_WHEN_FULL = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1])"
+_SET_ASIDE = """#!lua flags=allow-oom
+for i = 1, #KEYS, 2 do redis.pcall('RENAMENX', KEYS[i], KEYS[i + 1]) end"""
+_ERASURE_KEYS = {"erasures", "erased", "erased_rows"}
 _TOKEN_KEYS = {"token", "tokens", "token_use", "portal_tokens"}
 
 
@@ -62,8 +67,17 @@ class Snapshots(Subject):
 
     def closed(self) -> Closed | None:
         """Why scripts refuse the ledger, if a restore or a move is the reason."""
+        if self.is_restoring():
+            return Closed.RESTORING
         formats = [db.command("GET", db.key("format")) for db in self.shards]
         return next((why for why in Closed if b"%d" % why in formats), None)
+
+    def is_restoring(self) -> bool:
+        """True from the start of `replaced_by` until `finish_restoring`."""
+        marks = self._shards.each_up(
+            lambda db: db.command("EXISTS", db.key("before_restore")), self.shards
+        )
+        return any(marks)
 
     @contextmanager
     def taking(self) -> Iterator[Iterator[Key]]:
@@ -119,15 +133,20 @@ class Snapshots(Subject):
         """Scripts refuse the ledger from the start until the block has ended without an error.
 
         What is kept is neither deleted nor overwritten, so it outlasts an interrupted restore.
+        So do the replaced destinations and tenants, which can be read until `finish_restoring`.
         """
         kept = set(_TOKEN_KEYS if keep_tokens else ())
         if keep_former_tenants:
             kept.add("former_tenants")
+        kept.add("before_restore")
+        first = self.shards[0]
+        kept.update(kind for kind in _ERASURE_KEYS if first.command("EXISTS", first.key(kind)))
         skipped = OF_PROCESSES | kept
         last: dict[Database, tuple[Any, ...]] = {}
         for db in self.shards:
             db.command("EVAL", _SET_WHEN_FULL, 1, db.key("format"), int(Closed.RESTORING))
             last[db] = "DEL", db.key("format")
+        self._set_destinations_aside()
         delete_all(self.shards, but=[b"format"], kept_kinds=kept)
         with ExitStack() as stack:
             connections = {db: stack.enter_context(_connection(db)) for db in self.shards}
@@ -155,6 +174,40 @@ class Snapshots(Subject):
         yield
         for db, final in last.items():
             db.command(*final)
+
+    def _set_destinations_aside(self) -> None:
+        """What an interrupted restore has set aside is not overwritten."""
+        db = self.shards[0]
+        db.command("EVAL", _SET_WHEN_FULL, 1, db.key("before_restore"), 1)
+        names: list[tuple[str, ...]] = [("destinations",), ("generations",)]
+        names += [("tenant", id) for id in db.members(db.key("tenants"), 0, -1)]
+        for start in range(0, len(names), _BATCH):
+            keys = [
+                key
+                for name in names[start : start + _BATCH]
+                for key in (db.key(*name), db.key("before_restore", *name))
+            ]
+            db.command("EVAL", _SET_ASIDE, len(keys), *keys)
+
+    def replaced_destinations(self) -> tuple[dict[str, bytes], dict[str, int]]:
+        """By name: the run-time destinations, and the latest generations even of removed ones."""
+        db = self._first
+        records = dict(db.scan_hash(db.key("before_restore", "destinations")))
+        return records, db.counters(db.key("before_restore", "generations"))
+
+    def replaced_tenants(self) -> Iterator[tuple[str, TenantHash]]:
+        """Those whose id a tenant has now."""
+        db = self._first
+        for id in db.members(db.key("tenants"), 0, -1):
+            if fields := db.command("HGETALL", db.key("before_restore", "tenant", id)):
+                yield id, as_tenant_hash([*chain(*fields.items())])
+
+    def finish_restoring(self) -> None:
+        db = self.shards[0]
+        for _, names in scan([db]):
+            if aside := [name for name in names if name.startswith(b"before_restore:")]:
+                db.command("DEL", *(db.prefix.encode() + name for name in aside))
+        db.command("DEL", db.key("before_restore"))
 
     def former_tenants(self) -> list[str]:
         """The scopes of the tenants that exist, although they were once deleted in this Redis."""

@@ -31,12 +31,13 @@ _IN_THE_FIRST = """
     erasures relay unknown audit destinations generations destinations_version recent_incidents
     token tokens token_use portal_tokens idempotency tenants tenant tenant_uids event_types
     former_tenants event_type_names refused trail stats minute webhooks
-    _kombu
+    erased _kombu
 """
-_IN_EVERY_ONE = "archive outcome_routes clock seen"
+_IN_EVERY_ONE = "archive outcome_routes clock seen erased_rows"
 #: Notes on work in progress, which no longer mean anything.
 _LEFT_OUT = """
     staged last_lease grace mark_sweep memory_samples migration slot_guard wake destinations_changed
+    before_restore
 """
 #: `Splitter` has a method for each group of these.
 _MADE_ANEW = """

@@ -33,7 +33,7 @@ class Tenants(Subject):
         for start in range(0, len(names), _READS_PER_CALL):
             some = slice(start, start + _READS_PER_CALL)
             replies += self._first.run(_READ, {"names": names[some], "versions": known[some]})
-        return [_as_hash(each) if isinstance(each, list) else bool(each) for each in replies]
+        return [as_tenant_hash(each) if isinstance(each, list) else bool(each) for each in replies]
 
     def swap(
         self,
@@ -134,7 +134,7 @@ def _member(purge: Purge) -> str:
     return purge.scope + _AGAIN * purge.is_second
 
 
-def _as_hash(row: list[bytes]) -> TenantHash:
+def as_tenant_hash(row: list[bytes]) -> TenantHash:
     fields = dict(zip(map(bytes.decode, row[::2]), row[1::2], strict=True))
     destinations = {
         field.removeprefix(_DESTINATION): value

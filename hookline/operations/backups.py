@@ -15,11 +15,10 @@ from hookline.archive.connect import close_archive
 from hookline.archive.dumps import Rows
 from hookline.archive.tables import REVISION, deliveries
 from hookline.errors import HooklineError
-from hookline.ledger import LaneId, current_ledger
+from hookline.ledger import current_ledger
 from hookline.ledger.rdb import MAGIC, Key
 from hookline.ledger.snapshots import Snapshots
-from hookline.ledger.tenants import TenantHash
-from hookline.operations import audit, backup_file
+from hookline.operations import audit, backup_file, later_changes
 from hookline.operations.backup_file import Header, RedisKey, TableRows
 
 _Parts = Iterator[RedisKey | TableRows]
@@ -39,6 +38,14 @@ class Contents(msgspec.Struct):
             elif part.table == deliveries.name:
                 self.archived_deliveries += len(part.rows)
             yield part
+
+
+class Kept(msgspec.Struct):
+    """The changes since the backup that a restore has not undone."""
+
+    deleted_tenants: list[str] = []
+    #: Those that stay removed or changed.
+    destinations: list[str] = []
 
 
 def back_up(file: IO[bytes], *, with_archive: bool = True) -> Contents:
@@ -124,12 +131,14 @@ def restore(
     *,
     with_tokens: bool = False,
     undelete_tenants: bool = False,
+    revert_destinations: bool = False,
     actor: str | None = None,
-) -> list[str]:
+) -> Kept:
     """Replaces this deployment's data. `checked` is what `check` said of the file.
 
-    A backup cannot know what was revoked after it was taken. So by default its tokens are left
-    out, and tenants that have since been deleted are deleted again. Returns those tenants' ids.
+    A backup cannot know what was taken away after it was made. So erased payloads are erased
+    again, and by default its tokens are left out, deleted tenants are deleted again, and
+    destinations that have since been removed or changed stay so.
     """
     snapshots, now = _snapshots(), settings.current()
     snapshots.check_stopped()
@@ -147,31 +156,25 @@ def restore(
                 if archive:
                     parts = (part for part in _read(file)[1] if isinstance(part, TableRows))
                     archive.dumps.replace_all(Rows(part.table, part.rows) for part in parts)
+            close_archive()
+            kept = Kept()
+            if not (is_old := snapshots.has_old_format()):
+                later_changes.erase_again(checked.taken_at, has_restored_archive=bool(archive))
+                kept.deleted_tenants = later_changes.delete_former_tenants(actor)
+                if not revert_destinations:
+                    kept.destinations = later_changes.update_destinations()
+            snapshots.finish_restoring()
         except HooklineError as error:
             raise HooklineError(
                 f"{error}. The restore is unfinished: fix that, and run it again."
             ) from None
-    close_archive()
-    if snapshots.has_old_format():
-        return []
-    deleted = _delete_former_tenants(actor)
+    if is_old:
+        return kept
     if not now.has_archive:
         current_ledger().changes.unbind()
     taken_at = checked.taken_at and checked.taken_at.isoformat(timespec="seconds")
     audit.record("restore", {"taken_at": taken_at}, actor)
-    return deleted
-
-
-def _delete_former_tenants(actor: str | None) -> list[str]:
-    """Workers then purge their data from both stores, as after any deletion."""
-    tenants, deleted = current_ledger().tenants, []
-    for scope in _snapshots().former_tenants():
-        id = LaneId.messages(scope).tenant or ""
-        [found] = tenants.read({id: ""})
-        if isinstance(found, TenantHash) and tenants.swap(scope, found.version, "") == "done":
-            audit.record("tenants delete", {"tenant": id}, actor)
-            deleted.append(id)
-    return deleted
+    return kept
 
 
 def _keys_of(parts: _Parts) -> Iterator[RedisKey]:

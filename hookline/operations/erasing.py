@@ -8,8 +8,9 @@ from hookline.ledger.records import Record
 from hookline.operations import audit
 from hookline.operations.deliveries import Delivery, describe, records_of
 from hookline.operations.kept import kept_records
-from hookline.operations.names import lane_named, sent_to
+from hookline.operations.names import lane_named, one_url, sent_to
 from hookline.sending.forwarded_id import forwarded_id
+from hookline.sending.outbox.erased import event_subject
 from hookline.sending.outbox.erasing import WaitingRows
 from hookline.sending.outbox.rows import Event, TenantName
 
@@ -24,6 +25,8 @@ def erase(
     reached, it raises ArchiveUnavailable and leaves the rest to the archiver.
 
     Rows that wait in an outbox are deleted first. They are not deliveries yet, so none is returned.
+    If this process cannot reach an outbox, the relay deletes its rows instead of sending them. That
+    holds even when NotFound is raised.
     """
     had_rows = waiting_rows(event_id, destination).erase()
     try:
@@ -68,7 +71,11 @@ def waiting_rows(event_id: str, destination: str | None) -> WaitingRows:
             return destination in (None, event.only)
         return bool(sent_to(destination, [event.entry]))
 
-    return WaitingRows("event_id", event_id, is_meant)
+    def subjects() -> list[str]:
+        name = destination and (one_url(destination) or lane_named(destination).name)
+        return [event_subject(event_id, name or "")]
+
+    return WaitingRows("event_id", event_id, is_meant, subjects)
 
 
 def _forwarded_copies(records: list[Record], named: str | None) -> list[tuple[str, str | None]]:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from hookline.destinations.tenants import TenantState
 from hookline.errors import ArchiveUnavailable, HooklineError, InvalidTenant
 from hookline.ledger.records import Entry
+from hookline.sending.outbox.erased import tenant_subject
 from hookline.sending.outbox.erasing import WaitingRows
 from hookline.sending.outbox.on_commit import on_commit
 from hookline.sending.outbox.parts import TenantEvents
@@ -45,14 +46,19 @@ def _exact_name(record: Entry) -> TenantName:
 def erase_messages(state: TenantState) -> None:
     """Erases the tenant's outbox rows, which could otherwise reach a later tenant with its id."""
     for name in filter(None, (state.stored.id, state.stored.uid)):
-        WaitingRows("name", name, partial(_is_for, state)).erase()
+        WaitingRows("name", name, partial(_is_for, state), partial(_subjects, state, "")).erase()
 
 
 def waiting_message(state: TenantState, message_id: str) -> WaitingRows:
     def is_meant(event: Event) -> bool:
         return event.entry.event_id == message_id and _is_for(state, event)
 
-    return WaitingRows("event_id", message_id, is_meant)
+    return WaitingRows("event_id", message_id, is_meant, partial(_subjects, state, message_id))
+
+
+def _subjects(state: TenantState, message_id: str) -> list[str]:
+    names = filter(None, (state.stored.id, state.stored.uid))
+    return [tenant_subject(name, message_id) for name in names]
 
 
 def _is_for(state: TenantState, event: Event) -> bool:

@@ -16,6 +16,8 @@ def problems(queues: Collection[str]) -> list[str]:
     ledger = current_ledger()
     if ledger.server.has_moved():
         return [Closed.MOVED.reason]
+    if ledger.snapshots.is_restoring():
+        return [Closed.RESTORING.reason]
     if objection := objection_to_leaving():
         return [objection]
     if objection := ledger.deployment.objection_to(settings.current().environment):

@@ -6,19 +6,24 @@ import sys
 import pytest
 import redis
 
-from hookline import operations, send_many, settings, tenants
+from hookline import destinations, operations, send_many, settings, tenants
 from hookline.archive import current_archive
 from hookline.archive.connect import close_archive
 from hookline.archive.dumps import Dumps
 from hookline.archive.tables import deliveries
+from hookline.destinations.registry import registry
 from hookline.errors import AccessDenied, HooklineError
+from hookline.ledger import current_ledger
 from hookline.ledger.rdb import BadSnapshot, keys_in
-from hookline.operations import backups, tokens
+from hookline.operations import backups, later_changes, tokens
 from hookline.tenants.purging import purge_deleted_tenants
+from hookline.worker import preflight
 from hookline.worker.private_redis import PrivateRedis
 from tests.support.archive import archive_now, deliver_all
+from tests.support.ledger import key
 from tests.support.ledger_states import accept
 from tests.support.redis_server import RedisServer
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -78,7 +83,7 @@ def test_a_restore_revives_no_revoked_token(archive, client):
     assert [token.name for token in tokens.list_all()] == ["kept", "later"]
 
     # After a lost disk, nothing says which of the backup's tokens were revoked.
-    client.delete(*client.keys(f"{settings.current().key_prefix}*"))
+    lose_redis(client)
     restore(file.getvalue())
     assert working() == set()
     restore(file.getvalue(), with_tokens=True)
@@ -101,14 +106,125 @@ def test_a_restore_revives_no_deleted_tenant(archive, client):
         return {row[deliveries.c.keys().index("event_id")] for row in rows}
 
     for _ in range(2):
-        assert restore(file.getvalue()) == ["gone"]
+        assert restore(file.getvalue()).deleted_tenants == ["gone"]
         assert ids() == ["stays"]
     purge_deleted_tenants()
     assert archived() == {"stays"}
 
-    assert restore(file.getvalue(), undelete_tenants=True) == []
+    assert restore(file.getvalue(), undelete_tenants=True).deleted_tenants == []
     assert ids() == ["gone", "stays"]
     assert archived() == {"gone", "stays"}
+
+
+def lose_redis(client):
+    client.delete(*client.keys(f"{settings.current().key_prefix}*"))
+
+
+@pytest.mark.parametrize("lost", [None, "redis", "archive"])
+def test_a_restore_revives_no_erased_payload_while_either_store_remembers(archive, client, lost):
+    acme = tenants.create("acme")
+    acme.destinations.add("orders", "https://orders.example.com/")
+    accept("billing", ["archived", "other"], body=b"private")
+    deliver_all()
+    archive_now()
+    for name in "billing", "crm":
+        accept(name, ["pending", "half"], body=b"private")
+    for id in "erased", "kept":
+        acme.publish("invoice.paid", {"of": id}, event_id=id)
+    backups.back_up(file := io.BytesIO())
+    operations.erase("archived")
+    operations.erase("pending")
+    operations.erase("half", "crm")
+    acme.erase("erased")
+    if lost == "redis":
+        lose_redis(client)
+    elif lost == "archive":
+        archive.deliveries.forget_erasures(2**50)
+
+    for _ in range(2):
+        restore(file.getvalue())
+        for ref in "billing|archived", "billing|pending", "crm|pending", "crm|half":
+            assert operations.payload(ref) is None
+        assert operations.payload("billing|other") == b"private"
+        assert operations.payload("billing|half") == b"private"
+        states = [acme.delivery(id, "orders").state for id in ("erased", "kept")]
+        assert states == ["discarded", "pending"]
+        bodies = [client.get(name) for name in client.keys(key("body", "*"))]
+        assert sorted(bodies) == [b"private", b'{"of":"kept"}']
+
+
+def test_an_erasure_spares_a_later_event_with_the_same_id(configure, client):
+    configure()
+    accept("https://a.example", ["erased", "kept"])
+    current_ledger().changes.request_erasure("later")
+    eventually(lambda: current_ledger().now() > current_ledger().erasures.since(0)[0].at)
+    accept("https://a.example", ["later"])
+    backups.back_up(file := io.BytesIO())
+    operations.erase("erased")
+    restore(file.getvalue())
+    assert operations.status().pending == 2
+
+
+def secrets_now():
+    own = {name: it.secret for name, it in registry.latest().items()}
+    theirs = tenants.get("acme").destinations
+    return own | {f"acme/{it.name}": theirs.secret(it.name) for it in theirs.list_page().items}
+
+
+@pytest.fixture
+def changed_since(archive, client):
+    """A backup, after which destinations were removed, rotated and added again."""
+    both = destinations, tenants.create("acme").destinations
+    for each in both:
+        for name in "removed", "rotated", "replaced", "same":
+            each.add(name, "https://old.example.com/")
+    backups.back_up(file := io.BytesIO())
+    then = secrets_now()
+    for each in both:
+        each.remove("removed")
+        each.rotate_secret("rotated", overlap=0)
+        each.remove("replaced")
+        each.add("replaced", "https://new.example.com/")
+    return file.getvalue(), then, secrets_now()
+
+
+def test_a_restore_revives_no_removed_destination_or_rotated_secret(changed_since):
+    data, then, now = changed_since
+    backups.back_up(newer := io.BytesIO())
+    names = ["removed", "replaced", "rotated"]
+    for _ in range(2):
+        assert restore(data).destinations == [*(f"acme/{name}" for name in names), *names]
+        assert secrets_now() == now
+    assert registry.latest()["replaced"].generation == 2
+    assert not registry.latest()["rotated"].retiring
+
+    restore(data, revert_destinations=True)
+    assert secrets_now() == then
+    # What is replaced is now the older of the two, and must not win.
+    assert restore(newer.getvalue()).destinations == []
+    assert secrets_now() == now
+
+
+def test_after_a_lost_disk_the_destinations_are_those_of_the_backup(changed_since, client):
+    data, then, _ = changed_since
+    lose_redis(client)
+    restore(data)
+    assert secrets_now() == then
+
+
+@pytest.mark.parametrize("step", [(Dumps, "replace_all"), (later_changes, "update_destinations")])
+def test_later_changes_outlast_an_interrupted_restore(changed_since, client, monkeypatch, step):
+    data, _, now = changed_since
+
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(*step, interrupt)
+        restore(data)
+    assert "a restore has not finished" in preflight.problems(["webhooks"])[0]
+    restore(data)
+    assert secrets_now() == now and not client.keys(key("before_restore") + "*")
 
 
 def test_a_snapshot_that_redis_wrote_is_restored(configure, client, redis_server, tmp_path):

@@ -18,7 +18,7 @@ from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.records import State
 from hookline.paging.conditions import set_condition
-from hookline.sending.outbox import conditions, polling, with_sqlalchemy
+from hookline.sending.outbox import conditions, erasing, polling, with_sqlalchemy
 from hookline.sending.outbox.relay import relay_letter, relay_new
 from hookline.sending.outbox.rows import NEW
 from hookline.worker.relaying import RelayParent
@@ -449,6 +449,51 @@ def test_what_waits_for_a_tenant_is_erased_with_it_and_does_not_bring_it_back(sh
     for find in (lambda: other.message("a"), lambda: hookline.tenants.get("acme")):
         with pytest.raises(hookline.NotFound):
             find()
+
+
+@pytest.mark.parametrize("table", ["unknown", "down"])
+def test_rows_that_an_erasure_cannot_reach_are_never_sent(shop, monkeypatch, tmp_path, table):
+    acme, other = hookline.tenants.create("acme", uid="u-1"), hookline.tenants.create("other")
+    for id in ("1", "2", "held"):
+        shop.publish(id)
+    with shop.crashing():
+        for id in "unsent", "kept":
+            shop.send("large", id)
+        shop.publish("half")
+        shop.publish("theirs", hookline.tenant("u-1"))
+        for id in "ab":
+            shop.publish(id, other)
+    current_ledger().roles.hold(conditions.RELAYING, conditions.ANYONE, 60_000)
+
+    down = [with_sqlalchemy.table_at(f"sqlite:///{tmp_path}/no/such/db")]
+    with monkeypatch.context() as patch:
+        patch.setattr(erasing, "configured_tables", lambda: down * (table == "down"))
+        operations.erase("held")
+        for arguments in ["unsent"], ["half", "--destination", "small"], ["a", "--tenant", "other"]:
+            done = CliRunner().invoke(main, ["erase", *arguments, "--yes"])
+            assert done.exit_code and "workers will delete it" in done.output
+        acme.delete()
+    assert len(shop.lanes()) == 7
+
+    shop.configure(room=100)
+    shop.relay()
+    assert shop.lanes() == []
+    assert record("large", "kept") and record("large", "half") and other.message("b")
+    assert not (record("small", "held") or record("small", "half") or record("large", "unsent"))
+    for find in (lambda: other.message("a"), lambda: hookline.tenants.get("u-1")):
+        with pytest.raises(hookline.NotFound):
+            find()
+    shop.publish("later", hookline.tenant("acme"))
+    assert hookline.tenants.get("acme").message("later")
+
+
+def test_erasing_an_event_erases_the_dead_letter_that_its_row_became(shop):
+    current_ledger().lanes.set_disabled(LaneId.destination("large"), True)
+    for id in "erased", "kept":
+        shop.send("large", id)
+    assert len(letters()) == 2
+    operations.erase("erased")
+    assert [letter.event_id.partition(".")[0] for letter in letters()] == ["kept"]
 
 
 def test_two_statements_follow_a_commit_and_leave_the_connection_as_it_was(shop):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pkgutil import resolve_name
 
 import msgspec
@@ -12,6 +13,7 @@ from hookline.destinations.lookup import target_of
 from hookline.errors import HooklineError, NotFound, StoreUnavailable
 from hookline.ledger import LaneId
 from hookline.ledger.lane_id import OUTBOX_LANE
+from hookline.sending.outbox.erased import are_erased
 from hookline.sending.outbox.rows import (
     FORMAT,
     KEY_LENGTH,
@@ -77,7 +79,9 @@ def parts_of(rows: Rows) -> tuple[list[int], list[Part]]:
             events[id] = decode_event(row.event)
         except msgspec.DecodeError:
             events[id] = None
-    of_tenants = _tenants_events(rows, events)
+    # This comes first, since looking up a deleted tenant's name may create the tenant again.
+    erased = set(compress(events, are_erased(list(events.values()))))
+    of_tenants = _tenants_events(rows, {id: it for id, it in events.items() if id not in erased})
     ids: list[int] = []
     parts: list[Part] = []
     size = 0
@@ -85,10 +89,15 @@ def parts_of(rows: Rows) -> tuple[list[int], list[Part]]:
         if len(parts) >= _MAX_PARTS or size >= _MAX_BYTES:
             break
         ids.append(id)
-        for part in _parts(id, rows[id], event, of_tenants.get(id)):
+        for part in () if id in erased else _parts(id, rows[id], event, of_tenants.get(id)):
             parts.append(part)
             size += len(part.entries[0][1]) if part.entries else 0
-    return ids, parts
+    # An erasure for one subscriber shows only now that the subscribers are known.
+    published = {id for id, event in events.items() if event and event.to == "subscribers"}
+    shares = [part.event if part.id in published else None for part in parts]
+    return ids, [
+        part for part, is_erased in zip(parts, are_erased(shares), strict=True) if not is_erased
+    ]
 
 
 def _tenants_events(rows: Rows, events: dict[int, Event | None]) -> dict[int, TenantEvents]:

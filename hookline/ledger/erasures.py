@@ -1,0 +1,38 @@
+"""The latest erasures, remembered for the copies that were out of reach: backups and outboxes."""
+
+from collections.abc import Collection
+
+from hookline.ledger.changes import Erasure, read_erasures
+from hookline.ledger.database import Database
+from hookline.ledger.server import time_of
+from hookline.ledger.shards import Subject
+
+#: How many are remembered for outboxes. Every shard has a copy.
+_KEPT_FOR_OUTBOXES = 50_000
+
+
+class Erasures(Subject):
+    def since(self, at: int) -> list[Erasure]:
+        """Those of the latest 100,000 requests to erase that were made from then on."""
+        return read_erasures(self._first, "erased", at, "+inf", "BYSCORE")
+
+    def add_for_outboxes(self, subjects: Collection[str]) -> None:
+        """The other shards get a copy, since rows are relayed even while the first is down."""
+        now = time_of(self._first)
+        scored = [part for subject in subjects for part in (now, subject)]
+
+        def add(db: Database) -> None:
+            key = db.key("erased_rows")
+            db.transaction(
+                ("ZADD", key, *scored), ("ZREMRANGEBYRANK", key, 0, -_KEPT_FOR_OUTBOXES - 1)
+            )
+
+        add(self._first)
+        self._shards.try_each(add, self._shards.all[1:])
+
+    def for_outboxes(self, subjects: Collection[str]) -> dict[str, int]:
+        """Those of the subjects that have been erased, each with the latest time."""
+        if not subjects:
+            return {}
+        times = self._shards.any(lambda db: db.command("ZMSCORE", db.key("erased_rows"), *subjects))
+        return {each: int(float(at)) for each, at in zip(subjects, times, strict=True) if at}

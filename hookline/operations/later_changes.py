@@ -1,0 +1,140 @@
+"""Doing again, after a restore, what was done since the backup to keep data from someone.
+
+That is erasing payloads, deleting tenants, and removing or changing destinations. A destination's
+URL and headers may be secrets too, so all of it is taken over, and not only its signing secret.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from hookline.archive import find_archive
+from hookline.destinations.limits import limits_of
+from hookline.destinations.registry import registry
+from hookline.destinations.stored import StoredDestination, decode, encode
+from hookline.destinations.tenants import TenantState, tenant_cache
+from hookline.errors import ArchiveUnavailable, SettingsError
+from hookline.ledger import LaneId, current_ledger
+from hookline.ledger.changes import Erasure
+from hookline.ledger.records import new_token, ref_of
+from hookline.ledger.tenants import TenantHash
+from hookline.operations import audit
+
+#: Milliseconds by which the clock that dated a backup may have been ahead of Redis's.
+_CLOCK_SKEW = 86_400_000
+
+_Stored = TypeVar("_Stored", bound=StoredDestination)
+
+
+def delete_former_tenants(actor: str | None) -> list[str]:
+    """Returns their ids. Workers then purge their data from both stores, as after any deletion."""
+    tenants, deleted = current_ledger().tenants, []
+    for scope in current_ledger().snapshots.former_tenants():
+        id = LaneId.messages(scope).tenant or ""
+        [found] = tenants.read({id: ""})
+        if isinstance(found, TenantHash) and tenants.swap(scope, found.version, "") == "done":
+            audit.record("tenants delete", {"tenant": id}, actor)
+            deleted.append(id)
+    return deleted
+
+
+def erase_again(taken_at: datetime | None, *, has_restored_archive: bool) -> None:
+    """Each store remembers erasures, so either one is enough."""
+    since = round(taken_at.timestamp() * 1000) - _CLOCK_SKEW if taken_at else 0
+    erasures = set(current_ledger().erasures.since(since))
+    # An archive that the restore left alone has carried out its own erasures, and may be down.
+    with suppress(*() if has_restored_archive else (ArchiveUnavailable, SettingsError)):
+        if archive := find_archive():
+            erasures.update(archive.deliveries.erasures_since(since))
+            archive.deliveries.erase(erasures)
+            archive.space.overwrite_dropped()
+    for erasure in erasures:
+        current_ledger().deliveries.erase(_refs_covered_by(erasure))
+
+
+def _refs_covered_by(erasure: Erasure) -> list[str]:
+    deliveries, lane = current_ledger().deliveries, LaneId.parse(erasure.destination or "")
+    records = deliveries.get_many([ref_of(erasure.destination or "", erasure.event_id)])
+    if erasure.destination is None or lane.is_messages:
+        records += deliveries.of_event(erasure.event_id, lane.scope)
+    # A later event may have used the id again.
+    return [r.ref for r in records if r.created_at <= erasure.at and not r.erased]
+
+
+def update_destinations() -> list[str]:
+    """Returns the names of those that it has removed or changed."""
+    snapshots = current_ledger().snapshots
+    names = _update_own(*snapshots.replaced_destinations())
+    for id, replaced in snapshots.replaced_tenants():
+        [found] = current_ledger().tenants.read({id: ""})
+        if isinstance(found, TenantHash) and found.version != replaced.version:
+            own = _update_tenants(TenantState(found), TenantState(replaced))
+            names += [f"{id}/{name}" for name in own]
+    return sorted(names)
+
+
+def _update_own(records: dict[str, bytes], generations: dict[str, int]) -> list[str]:
+    store, names = current_ledger().destinations, []
+    for name, packed in store.changes_since(None).records.items():
+        if packed is None or packed == records.get(name):
+            continue
+        old, other = decode(packed), decode(records[name]) if name in records else None
+        if (new := _later_of(old, other, generations.get(name, 0))) is old:
+            continue
+        lane = LaneId.destination(name, old.generation)
+        if new is None or new.generation != old.generation:
+            store.swap(lane, packed, None)
+            packed, lane = None, store.unused_lane(name)
+        if new:
+            _set_limits([(lane, new := replace(new, generation=lane.generation))])
+            store.swap(lane, packed, encode(new))
+        names.append(name)
+    registry.invalidate()
+    return names
+
+
+def _update_tenants(restored: TenantState, replaced: TenantState) -> list[str]:
+    if restored.scope != replaced.scope:
+        return []
+    ledger, added = current_ledger(), replaced.stored.added
+    changed = {
+        name: new
+        for name, old in restored.destinations.items()
+        if replaced.packed.destinations.get(name) != restored.packed.destinations[name]
+        and (new := _later_of(old, replaced.destinations.get(name), added)) is not old
+    }
+    if not changed:
+        return []
+    _set_limits((replaced.lanes[name], new) for name, new in changed.items() if new)
+    for name, new in changed.items():
+        if new is None or replaced.lanes[name] != restored.lanes[name]:
+            ledger.lanes.retire({restored.lanes[name]: True})
+            ledger.deployment.note_unknown(restored.lanes[name], ledger.now())
+    ledger.tenants.swap(
+        restored.scope,
+        restored.packed.version,
+        new_token(),
+        uid=restored.stored.uid,
+        account=encode(replace(restored.stored, added=max(restored.stored.added, added))),
+        destinations={name: replaced.packed.destinations.get(name) for name in changed},
+    )
+    tenant_cache.keep(restored.stored.id, None, 0)
+    return list(changed)
+
+
+def _later_of(restored: _Stored, replaced: _Stored | None, last_generation: int) -> _Stored | None:
+    """None if it has been removed. The replaced ledger may be the older one, or an empty one.
+
+    `last_generation` is the highest that the replaced ledger had given out.
+    """
+    if replaced is None:
+        return None if last_generation >= restored.generation else restored
+    return replaced if replaced.updated_at >= restored.updated_at else restored
+
+
+def _set_limits(destinations: Iterable[tuple[LaneId, StoredDestination]]) -> None:
+    if limits := {lane: limits_of(it.destination()) for lane, it in destinations}:
+        current_ledger().lanes.set_limits(limits)

@@ -1,0 +1,42 @@
+"""Rows that were erased while their table was out of reach, and that no relay may send.
+
+The ledger remembers such an erasure under a subject, which names the recipient and the event id.
+"""
+
+from collections.abc import Sequence
+
+from hookline.isolation import is_isolated
+from hookline.ledger import current_ledger
+from hookline.sending.outbox.rows import Event, TenantName
+
+
+def event_subject(event_id: str, destination: str = "") -> str:
+    """`destination` is a lane's name or one URL's `Record.destination`. Empty stands for all."""
+    return f"{destination}|{event_id}"
+
+
+def tenant_subject(name: str, message_id: str = "") -> str:
+    """`name` is an id or a uid. An empty `message_id` stands for all."""
+    return f"tenant:{name}|{message_id}"
+
+
+def are_erased(events: Sequence[Event | None]) -> list[bool]:
+    """An erasure covers the rows that were written before it."""
+    if is_isolated():
+        return [False] * len(events)
+    subjects = [_subjects_of(event) if event else () for event in events]
+    times = current_ledger().erasures.for_outboxes({each for own in subjects for each in own})
+    return [
+        bool(event and any(times.get(each, -1) >= (event.entry.written_at or 0) for each in own))
+        for event, own in zip(events, subjects, strict=True)
+    ]
+
+
+def _subjects_of(event: Event) -> set[str]:
+    entry = event.entry
+    if isinstance(event.to, TenantName):
+        return {tenant_subject(event.to.name, id) for id in ("", entry.event_id)}
+    names = (
+        [event.only or ""] if event.to == "subscribers" else [entry.destination, entry.lane.name]
+    )
+    return {event_subject(entry.event_id, name) for name in ("", *names)}
