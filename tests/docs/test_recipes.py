@@ -11,13 +11,15 @@ import pytest
 from tests.docs.pages import blocks
 from tests.docs.world import World
 
-CRON, SEND_AND_WAIT = [block.content for block in blocks("docs/how-to/recipes.md", "sh")]
-[AIRFLOW] = (block.content for block in blocks("docs/how-to/recipes.md#airflow", "python"))
-[PANDAS] = (block.content for block in blocks("docs/how-to/recipes.md#pandas", "python"))
-OLD_TASK, NEW_TASK = (
-    block.content
-    for block in blocks("docs/how-to/recipes.md#replace-a-hand-written-celery-task", "python")
-)
+
+def examples(section):
+    return [b.content for b in blocks(f"docs/how-to/recipes.md#{section}", "python", "sh")]
+
+
+[CRON] = examples("cron")
+[AIRFLOW] = examples("airflow")
+PANDAS, SEND_AND_WAIT = examples("pandas")
+OLD_TASK, NEW_TASK = examples("replace-a-hand-written-celery-task")
 
 # Calling a task runs it at once, with the run's id if it asks, and a sensor is poked until true.
 AIRFLOW_STANDIN = """
