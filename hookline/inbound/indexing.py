@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import islice
+from itertools import accumulate, chain, pairwise
 from operator import itemgetter
 
 import msgspec
@@ -17,6 +17,7 @@ from hookline.errors import StoreUnavailable
 from hookline.inbound.stored import as_event, read_request
 from hookline.ledger import LaneKind
 from hookline.ledger.records import AcceptResult, Entry, Envelope, InitialFailure, Queue, Record
+from hookline.pipeline.decode import decode
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import Change, InvalidChange
 from hookline.search.content import exact_number
@@ -37,6 +38,7 @@ THIN_BATCH, CONCURRENT_READS = 20, 8
 #: Seconds for which an engine that is shutting down may still accept connections.
 _SHUTDOWN_TIME = 0.25
 
+_FOR_A_PERSON = ("ahead", "resurrected", "orphaned", "truncate")
 _IGNORED = Outcome(StatusClass.SUCCESS, reason="ignored")
 _only: Callable[[list[Outcome]], Outcome] = itemgetter(0)
 _parse_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
@@ -59,6 +61,9 @@ def changes_of(record: Record, route: Sender, body: bytes) -> list[Change]:
 
 
 def map_request(mapping: Mapping, record: Record, route: Sender, body: bytes) -> list[Change]:
+    if not mapping.reads_request:
+        data = decode(record.content_type, body, _parse_exactly)
+        return mapping.changes(data, record.lane.name, record.event_id)
     data, request = read_request(record, route, body, _parse_exactly)
     whole = as_event(record, body, data, request) if mapping.takes_event else None
     return mapping.changes(data, record.lane.name, record.event_id, request, whole)
@@ -75,7 +80,7 @@ def change_of(index: str, record: Record, body: bytes, id: str | None = None) ->
 
 def write_to_index(record: Record, route: Sender, body: bytes) -> Outcome | Submission[Outcome]:
     """The outcome is the engine's answer for this very event. Raises Undecodable."""
-    if finding := finding_in(record, ("ahead", "resurrected", "orphaned", "truncate")):
+    if record.attempts and (finding := finding_in(record, _FOR_A_PERSON)):
         return finding  # replayed, but only a person may delete an orphan or drop a finding
     try:
         changes = changes_of(record, route, body)
@@ -151,8 +156,8 @@ def _batcher(index: str, is_thin: bool) -> Batcher[list[Change], list[Outcome]]:
 def _write_events(index: str, is_thin: bool, events: list[list[Change]]) -> list[list[Outcome]]:
     writer = writer_for(index)
     write = partial(write_from_source, writer) if is_thin else writer.write
-    outcomes = iter(_write(write, [change for changes in events for change in changes]))
-    return [list(islice(outcomes, len(changes))) for changes in events]
+    outcomes = _write(write, list(chain.from_iterable(events)))
+    return [outcomes[start:end] for start, end in pairwise(accumulate(map(len, events), initial=0))]
 
 
 def _write(write: Callable[[list[Change]], list[Outcome]], changes: list[Change]) -> list[Outcome]:

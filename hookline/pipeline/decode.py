@@ -46,7 +46,7 @@ def exact_number(text: str) -> float | Decimal:
 
 def is_form(content_type: str | None, body: bytes) -> bool:
     # `curl -d` labels JSON as a form. A real form would have escaped the bracket.
-    return media_type(content_type or "") == FORM and body.lstrip()[:1] not in (b"{", b"[")
+    return body.lstrip()[:1] not in (b"{", b"[") and media_type(content_type or "") == FORM
 
 
 def _form(body: bytes) -> dict[str, list[str]]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping as AnyMapping
 from collections.abc import Sequence
 from typing import Protocol
 
+import msgspec
+
 from hookline.errors import StoreUnavailable
 from hookline.ledger.leases import store_failure
 from hookline.pipeline.outcome import Outcome, StatusClass
@@ -45,19 +47,17 @@ class WritePath(Protocol):
     def send(self, writes: Sequence[Write]) -> list[Outcome]: ...
 
 
-class _Entity:
-    __slots__ = ("blocked", "deletes", "id", "positions", "races", "tombstone", "wrote")
-
-    def __init__(self, id: str) -> None:
-        self.id = id
-        #: The positions of its changes in the batch, oldest version first.
-        self.positions: list[int] = []
-        #: The combined version of this batch's deletes, and the tombstone that others left.
-        self.deletes: Version | None = None
-        self.tombstone: Version | None = None
-        #: The version that the engine last answered with a conflict.
-        self.blocked: Version | None = None
-        self.races, self.wrote = 0, False
+class _Entity(msgspec.Struct, gc=False):
+    id: str
+    #: The positions of its changes in the batch, oldest version first.
+    positions: list[int]
+    #: The combined version of this batch's deletes, and the tombstone that others left.
+    deletes: Version | None = None
+    tombstone: Version | None = None
+    #: The version that the engine last answered with a conflict.
+    blocked: Version | None = None
+    races: int = 0
+    wrote: bool = False
 
     def learn(self, tombstone: Version | None) -> bool:
         """Adopts `tombstone` and returns True if it shows a delete by another writer."""
@@ -127,8 +127,9 @@ class Batch:
         for position, change in enumerate(changes):
             entity = entities.get(change.id)
             if entity is None:
-                entity = entities[change.id] = _Entity(change.id)
-            entity.positions.append(position)
+                entity = entities[change.id] = _Entity(change.id, [position])
+            else:
+                entity.positions.append(position)
             if change.deleted:
                 entity.deletes = join(change.version, entity.deletes)
         for entity in entities.values():
@@ -148,15 +149,16 @@ class Batch:
             return [e for e in entities if e.id not in failure.ids]
 
         planned, writes, revisions = [], [], self._revisions
+        change_at, is_same, merge = changes.__getitem__, self._is_same, writer.merge
         for entity in entities:
             seen = found.get(entity.id)
             if revisions and seen and seen.revision != revisions[entity.id] and not entity.wrote:
                 self._fail([entity], MOVED)
                 continue
-            own = [changes[position] for position in entity.positions]
-            plan = Plan(own, seen, entity.tombstone, self._is_same, writer.merge, self._ties)
-            for position, verdict in zip(entity.positions, plan.verdicts, strict=True):
-                outcomes[position] = verdict
+            own = [*map(change_at, entity.positions)]
+            plan = Plan(own, seen, entity.tombstone, is_same, merge, self._ties)
+            for number, position in enumerate(entity.positions):
+                outcomes[position] = plan.verdicts[number]
             if change := plan.result or _unconfirmed(plan, seen):
                 planned.append((entity, plan.cause))
                 writes.append(

@@ -55,6 +55,9 @@ class Mapping:
         self._refetch = optional("refetch", index.refetch)
         #: True if the transform has a second parameter, for the `Event`.
         self.takes_event = self._transform is not None and _needs_two(self._transform)
+        parts = self._id, self._version, self._document, self._deleted, self._filter, self._refetch
+        #: False if `changes` needs only the event's body.
+        self.reads_request = self.takes_event or any(it and it.reads_request for it in parts)
         #: Where a stored document has its id and version. None if that is unknown.
         self.row_id = optional("row_id", index.row_id or self._id.within(self._document))
         self.row_version = optional(

@@ -62,7 +62,7 @@ class Plan:
         self.cause: int | None = None
         self.verdicts: list[Outcome] = []
         self._live: Change | Stored | None = stored
-        if stored and mixed_kinds(stored.version, tombstone):
+        if stored and tombstone and mixed_kinds(stored.version, tombstone):
             tombstone = None  # its delete went to review, so it must not block other changes
         self._tombstone = tombstone
         if stored and tombstone is not None and covers(tombstone, stored.version):
@@ -71,7 +71,9 @@ class Plan:
             self._store(Change(stored.id, tombstone, deleted=True))
         for position, change in enumerate(changes):
             before, held = self.result, self._live.version if self._live else None
-            if mixed_kinds(change.version, held) or mixed_kinds(change.version, self._tombstone):
+            if (held and mixed_kinds(change.version, held)) or (
+                self._tombstone and mixed_kinds(change.version, self._tombstone)
+            ):
                 self.verdicts.append(INCOMPARABLE)
                 continue
             try:

@@ -36,7 +36,7 @@ from hookline.search.stamps import Stamps
 from hookline.search.ties import Refetch, settle_from_source
 from hookline.search.tombstones import Tombstones
 from hookline.search.trail import Trail
-from hookline.search.versions import MAX_VERSION, counters, covers, join
+from hookline.search.versions import MAX_VERSION, covers, join
 from hookline.settings import Index, Settings
 from hookline.settings.functions import load_function
 
@@ -285,7 +285,8 @@ def _fault_in(change: Change) -> Outcome | None:
     """
     if not is_usable_id(change.id):
         return refused(f"its id must be 1 to {MAX_ID_BYTES} bytes of UTF-8")
-    for count in counters(change.version).values():
+    version = change.version
+    for count in version.values() if isinstance(version, dict) else (version,):
         if type(count) is not int or not 0 <= count <= MAX_VERSION:
             return refused("its version must be made of integers from 0 to 2^63 - 1")
     if change.document is None and not change.deleted:
