@@ -22,17 +22,17 @@ _Batch = tuple[list[Any], list[asyncio.Future[Any]], float]
 class Turns:
     """Lets runs go one at a time, so that each finds more items waiting.
 
-    One that has waited for `patience` seconds goes ahead, and later ones no longer wait for the
+    One that has waited for `max_wait` seconds goes ahead, and later ones no longer wait for the
     run that held it up.
     """
 
-    def __init__(self, patience: float) -> None:
-        self._patience, self._current = patience, threading.Lock()
+    def __init__(self, max_wait: float) -> None:
+        self._max_wait, self._current = max_wait, threading.Lock()
 
     def take(self) -> Callable[[], None]:
-        """Returns what ends the turn."""
+        """Waits for a turn, and returns the function that ends it."""
         turn = self._current
-        if not turn.acquire(timeout=self._patience):
+        if not turn.acquire(timeout=self._max_wait):
             turn = threading.Lock()
             turn.acquire()
             self._current = turn

@@ -34,8 +34,8 @@ _OLD_FORMAT = (
 )
 
 _TRANSIENT = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
-#: A call waits so many times `retry_for` for a slot that is moving, since that ends soon.
-_MOVE_PATIENCE = 10
+#: While a slot is moving, a call waits this many times `retry_for`, because a move ends soon.
+_SLOT_MOVE_FACTOR = 10
 
 
 class Closed(IntEnum):
@@ -259,7 +259,7 @@ class Database:
     ) -> Any:
         """The script's reply, from one round trip that first runs the `before` commands.
 
-        So many `replicas` must then confirm it. None stands for one, if the primary has any.
+        `replicas` is how many replicas must confirm it. None means one, if the primary has any.
         `meanwhile` is called while Redis works, once for each try.
         Raises StoreUnavailable if Redis stays away for `retry_for` seconds.
         """
@@ -277,10 +277,10 @@ class Database:
                     raise failure from None
                 give_up = began + retry_for
                 if isinstance(error, SlotMoving):
-                    give_up = began + retry_for * _MOVE_PATIENCE
+                    give_up = began + retry_for * _SLOT_MOVE_FACTOR
                 elif isinstance(error, Unconfirmed):
                     give_up = began + PATIENCE
-                elif self._slot and pause:  # each call does not wait anew for a node that is down
+                elif self._slot and pause:  # so that each call does not wait again for a dead node
                     give_up = min(give_up, self._slot.failing_since() + retry_for)
                 elif self._slot and retry_for:  # after a timeout, a replica may be in charge by now
                     give_up = math.inf
@@ -290,7 +290,7 @@ class Database:
                 pause = min(pause * 2 + 0.02, 0.5)
 
     def note_replicas(self) -> None:
-        """Leaves word of any replica for callers that ask too seldom, or may not use INFO."""
+        """Records that a replica exists, for callers that check rarely or may not run INFO."""
         self.command(*self._about_replicas)
 
     @cached_property

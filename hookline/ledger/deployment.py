@@ -49,7 +49,7 @@ class Deployment(Subject):
         )
 
     def outline(self) -> frozenset[KeyPath]:
-        """Of the settings that a worker most lately took up."""
+        """The outline of the settings that a worker loaded most recently."""
         text = self._first.command("HGET", self._hash, "outline")
         return msgspec.json.decode(text or b"[]", type=frozenset[KeyPath])
 

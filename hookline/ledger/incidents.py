@@ -24,7 +24,7 @@ FOLLOW_UP_AFTER = 600_000
 
 _CONDITION, _STORM = Script("condition"), Script("storm")
 _PER_CALL, _HOMES_KEPT = 200, 10_000
-#: How the id begins of a copy that stands in a storm for an incident of another shard.
+#: The id prefix of a copy that represents another shard's incident in a storm.
 _COPY = "copy:"
 _PAGED, _RESOLVED = "paged:", "resolved:"
 
@@ -52,7 +52,7 @@ class Notice(NamedTuple):
 class Incidents(Subject):
     def __init__(self, shards: Shards) -> None:
         super().__init__(shards)
-        #: The shard of each incident that was lately read, since an id does not tell it.
+        #: The shard of each recently read incident, because an id does not show its shard.
         self._homes: dict[str, Database] = {}
 
     def get(self, id: str) -> Incident | None:

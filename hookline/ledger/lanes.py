@@ -67,13 +67,13 @@ class Lanes(Subject):
     def blocked(self, lane: LaneId, ordering_key: str, start: int, count: int) -> list[str]:
         """The refs that wait behind the ordering key's head, in order."""
         db = self._shards.of(lane)
-        return db.members(_line(db, lane, ordering_key), start, start + count - 1)
+        return db.members(_ordering_queue(db, lane, ordering_key), start, start + count - 1)
 
     def count_blocked(self, ordering_keys: Iterable[tuple[LaneId, str]]) -> list[int]:
         return self._shards.ask(
             ordering_keys,
             lambda each: self._shards.of(each[0]),
-            lambda db, own: db.pipeline(("ZCARD", _line(db, *each)) for each in own),
+            lambda db, own: db.pipeline(("ZCARD", _ordering_queue(db, *each)) for each in own),
         )
 
     def oldest_due(self, queue: Queue, count: int = 1, start: int = 0) -> list[tuple[LaneId, int]]:
@@ -160,7 +160,7 @@ def _decode(db: Database, lane: LaneId, packed: bytes) -> Lane:
         return decode_lane(lane, db.run(_REPAIR, {"lane": lane, "digest": digest}))
 
 
-def _line(db: Database, lane: LaneId, ordering_key: str) -> str:
+def _ordering_queue(db: Database, lane: LaneId, ordering_key: str) -> str:
     return db.key("ordering_queue", f"{lane.text}|{ordering_key}")
 
 

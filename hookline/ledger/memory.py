@@ -1,4 +1,4 @@
-"""Redis's memory: making history give way, and saying what holds the rest."""
+"""Frees Redis's memory by dropping history, and reports what uses the rest."""
 
 from collections import Counter
 from contextlib import suppress
@@ -55,7 +55,7 @@ class Usage(msgspec.Struct, kw_only=True):
 
 class _Sample(NamedTuple):
     at: int
-    #: The bytes that cannot give way: pending and dead deliveries, and marks.
+    #: The bytes that cannot be freed: pending and dead deliveries, and marks.
     held: int
 
 

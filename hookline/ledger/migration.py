@@ -1,7 +1,6 @@
 """The migration of a ledger from stored format 1 to format 2."""
 
 import logging
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from hookline.ledger import leases
 from hookline.ledger.database import Database, Script
 from hookline.ledger.records import ref_of
+from hookline.ledger.scanning import scan_prefix
 from hookline.ledger.shards import Subject
 from hookline.ledger.trail_migration import migrate_trails
 
@@ -51,17 +51,11 @@ class Migration(Subject):
 
     def _all_refs(self) -> Iterator[list[str]]:
         """A ref may come twice."""
-        prefix, cursor = self._db.key("event", ""), 0
-        pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", prefix) + "*"
-        while True:
-            cursor, keys = self._db.command(
-                "SCAN", cursor, "MATCH", pattern, "COUNT", 1000, "TYPE", "hash"
-            )
+        prefix = self._db.key("event", "")
+        for keys in scan_prefix(self._db, prefix, "hash", 1000):
             rows = self._db.pipeline(("HKEYS", key) for key in keys)
             yield [
                 ref_of(destination.decode(), key.decode().removeprefix(prefix))
                 for key, destinations in zip(keys, rows, strict=True)
                 for destination in destinations
             ]
-            if not cursor:
-                return

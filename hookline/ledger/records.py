@@ -92,7 +92,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     #: For a resend: the archive's copy of the record. The delivery then starts again even
     #: if it was delivered, and keeps its identity and history.
     previous: "Record | None" = None
-    #: How many of the following entries stand or fall with this one. They all have `once`.
+    #: How many of the next entries are stored atomically with this one. They all have `once`.
     together: int | None = None
     #: For its lane: see `Lane.feeds`.
     feeds: str | None = None
@@ -255,7 +255,8 @@ class Lane(msgspec.Struct, kw_only=True):
     refused_at: int | None = None
     #: True once its destination or sender is gone from the settings.
     removed: bool = False
-    #: Of the pending: untried, waiting for a retry, and leased. Ordering keys block the rest.
+    #: Pending deliveries that are untried, waiting for a retry, and leased. The other pending ones
+    #: are blocked by their ordering keys.
     fresh: int = 0
     retry: int = 0
     in_flight: int = 0
@@ -316,13 +317,13 @@ class Incident(msgspec.Struct, kw_only=True):
     resolved_at: int | None = None
     #: The ref of its latest dead letter.
     example: str | None = None
-    #: What the last attempt of its latest tried letter met. Format 1 did not store it.
+    #: The outcome of the last attempt at its latest attempted letter. Format 1 did not store it.
     outcome: Outcome | None = None
     #: The incident that a letter of it last joined, by dying again after a replay.
     moved_to: str | None = None
     #: The storm whose page it shares.
     storm: str | None = None
-    #: For a condition: its words, what is wrong, and the index that it is about, if any.
+    #: For a condition: its fixed texts, what is wrong, and the index that it is about, if any.
     condition: Condition | None = None
     detail: str | None = None
     index: str | None = None

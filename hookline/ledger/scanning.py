@@ -20,6 +20,18 @@ OF_PROCESSES = {
 _KIND = re.compile(rb"[a-z_]+(?=[:.\x06]|\Z)")
 
 
+def _starting_with(prefix: str) -> str:
+    return re.sub(r"[*?\[\]\\]", r"\\\g<0>", prefix) + "*"
+
+
+def scan_prefix(db: Database, prefix: str, type: str, count: int) -> Iterator[list[bytes]]:
+    """Batches of the keys of one Redis type that start with `prefix`. A key may come twice."""
+    options, cursor = ("MATCH", _starting_with(prefix), "COUNT", count, "TYPE", type), None
+    while cursor != 0:
+        cursor, keys = db.command("SCAN", cursor or 0, *options)
+        yield keys
+
+
 def kind_of(name: bytes, prefix: bytes = b"") -> str | None:
     """Its entry in KEYS. None for a key that is not ours, such as one under a longer prefix."""
     found = name.startswith(prefix) and _KIND.match(name, len(prefix))
@@ -39,7 +51,7 @@ def scan(shards: Iterable[Database]) -> Iterator[tuple[Database, list[bytes]]]:
     """Batches of each shard's keys, without their prefix. A key may come twice."""
     for group in by_node(shards):
         node, prefixes = group[0].node, {db: db.prefix.encode() for db in group}
-        pattern = re.sub(r"[*?\[\]\\]", r"\\\g<0>", untagged(group[0].prefix)) + "*"
+        pattern = _starting_with(untagged(group[0].prefix))
         cursor = None
         while cursor != 0:
             cursor, names = group[0].command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)

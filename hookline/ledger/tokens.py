@@ -70,7 +70,7 @@ class Tokens(Subject):
         return [_decode(packed) if packed else None for packed in found]
 
     def check(self, digests: Sequence[str]) -> Sequence[Token | StoreUnavailable | None]:
-        """As `get_many`. While the first shard is down, the others vouch for remembered tokens.
+        """As `get_many`. While the first shard is down, remembered tokens are checked on the rest.
 
         Any other token then gets the error, since nothing shows that it is not valid.
         """
@@ -80,8 +80,8 @@ class Tokens(Subject):
         except StoreUnavailable as error:
             if not self._remembered:
                 raise
-            vouched = self._vouched_for(digests)
-            return [vouched.get(digest) or type(error)(*error.args) for digest in digests]
+            valid = self._check_remembered(digests)
+            return [valid.get(digest) or type(error)(*error.args) for digest in digests]
         with self._remembering:
             for digest, token in zip(digests, found, strict=True):
                 self._remembered.pop(digest, None)
@@ -91,7 +91,7 @@ class Tokens(Subject):
                 self._remembered.popitem(last=False)
         return found
 
-    def _vouched_for(self, digests: Sequence[str]) -> dict[str, Token]:
+    def _check_remembered(self, digests: Sequence[str]) -> dict[str, Token]:
         known = filter(None, map(self._remembered.get, digests))
         if not (tokens := [token for token, until in known if time.monotonic() < until]):
             return {}

@@ -1,10 +1,10 @@
 """The migration's step for format 1's trails: from a list for each document, into batches."""
 
-import re
 from collections import defaultdict
 
 from hookline.ledger.database import Database, Script
 from hookline.ledger.records import pack
+from hookline.ledger.scanning import scan_prefix
 from hookline.ledger.trail_batches import TrailBatch, TrailItem
 from hookline.ledger.trails import MAX_BYTES
 
@@ -13,18 +13,14 @@ _TRAIL = Script("trail")
 
 def migrate_trails(db: Database) -> None:
     """It may be stopped and run again. The batches may pass their usual limit until they expire."""
-    prefix, cursor = db.key("trail", ""), 0
-    pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", prefix) + "*"
-    while True:
-        cursor, keys = db.command("SCAN", cursor, "MATCH", pattern, "COUNT", 500, "TYPE", "list")
+    prefix = db.key("trail", "")
+    for keys in scan_prefix(db, prefix, "list", 500):
         by_index: defaultdict[str, list[str]] = defaultdict(list)
         for key in keys:
             index, _, document = key.decode().removeprefix(prefix).partition(":")
             by_index[index].append(document)
         for index, documents in by_index.items():
             _move(db, index, documents)
-        if not cursor:
-            return
 
 
 def _move(db: Database, index: str, documents: list[str]) -> None:

@@ -1,11 +1,14 @@
 """Copying changes out of the ledger, and what still works once only marks are left."""
 
+from hashlib import sha1
+
 import pytest
 
 from hookline import EventConflict, operations, send_webhook
 from hookline.destinations.limits import publish_limits
 from hookline.errors import NotFound, StoreUnavailable
 from hookline.ledger import changes, current_ledger, new_token
+from hookline.ledger.marks import bucket_of, read_mark
 from hookline.ledger.records import AcceptResult, Entry, Queue, as_time
 from hookline.pipeline.outcome import Outcome, StatusClass
 from tests.support.ledger import client, key, lane_id, lane_state
@@ -52,6 +55,21 @@ def test_a_mark_deduplicates_and_gives_the_outcome(ledger):
     assert send_webhook.delay("crm", 1, event_id="a").state == "delivered"
     with pytest.raises(EventConflict):
         send_webhook.delay("crm", 2, event_id="a")
+
+
+def test_python_reads_and_places_marks_as_lua_does(ledger):
+    accept("crm", map(str, range(250)), job="nightly")
+    accept("crm", ["discarded"], countdown=3_600_000)
+    ledger.deliveries.discard(["crm|discarded"], even_pending=True)
+    deliver_and_copy()
+    bucket_count = int(client().get(key("mark_buckets")))
+    assert bucket_count == 7  # not a power of two, so some buckets are split and some are not
+    for event_id in ("discarded", *map(str, range(250))):
+        in_lua = ledger.deliveries.get(f"crm|{event_id}")
+        field = sha1(in_lua.ref.encode()).digest()[:12]
+        mark = read_mark(client().hget(key("marks", bucket_of(field, bucket_count)), field))
+        assert (mark.ended_at, mark.state) == (in_lua.ended_at, in_lua.state)
+        assert bool(mark.job_number) == bool(in_lua.job)
 
 
 def test_a_discarded_mark_starts_again_and_its_job_counts_it_once(ledger):

@@ -1,11 +1,11 @@
 #!lua flags=allow-oom
 -- A worker's heartbeat: extends its leases, notes that it is alive, and forgets silent workers.
 --
---   args.worker      The worker's name.
---   args.queues      The queues that it serves.
---   args.leases      The leases to extend. One that has already ended is not brought back.
---   args.lease_time  How long from now they last.
---   args.settings_digest     A digest of the names in the worker's settings.
+--   args.worker           The worker's name.
+--   args.queues           The queues that it serves.
+--   args.leases           The leases to extend. One that has already ended is not brought back.
+--   args.lease_time       How long from now they last.
+--   args.settings_digest  A digest of its settings, which shows whether the workers agree.
 --
 -- Replies with 0 if Redis has no limits, so that the worker publishes them again, or else 1.
 --include base outage

@@ -9,7 +9,7 @@
 -- Replies with how many records and endings it removed.
 --include base lane record waiting marks shrink job_counts memory
 
--- History gives way when less than this share of the limit is free.
+-- History is dropped when less than this share of the limit is free.
 local RESERVE = 0.25
 -- An archive that keeps up copies a record well within this time, so it is spared for that long.
 local COPY_TIME = 10000

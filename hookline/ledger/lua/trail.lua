@@ -4,7 +4,7 @@
 --
 --   args.action   'add', 'confirm', or 'pass' for batches that the first shard now has.
 --   ARGV[3]       For add: the batch.
---   args.limit    For add: the bytes that the batches may take. The oldest give way.
+--   args.limit    For add: the bytes that the batches may take. The oldest are dropped.
 --   args.replaces For add, by the migration: the expiring keys that the batch takes the place of.
 --   args.origin   For add, of another shard's batch: that shard's number, and the batch's id there.
 --   args.archive  For confirm: the id of the archive.
