@@ -2,11 +2,14 @@
 
 import signal
 from collections.abc import Iterable
+from contextlib import suppress
 from threading import Event
 
 import click
 
+from hookline import settings
 from hookline.cli.output import confirm, say, yes_option
+from hookline.errors import NotFound, StoreUnavailable
 from hookline.telemetry.logs import log_as_json
 
 
@@ -14,9 +17,12 @@ from hookline.telemetry.logs import log_as_json
 @click.argument("index")
 @click.option("--setup", is_flag=True, help="Create the publication and the slot, and exit.")
 @click.option("--drop", is_flag=True, help="Drop the slot and the publication, and exit.")
+@click.option(
+    "--forget", is_flag=True, help="Stop paging for a removed slot that cannot be reached."
+)
 @click.option("--wait", is_flag=True, help="Keep trying if the database is not ready at the start.")
 @yes_option
-def command(index: str, setup: bool, drop: bool, wait: bool, yes: bool) -> None:
+def command(index: str, setup: bool, drop: bool, forget: bool, wait: bool, yes: bool) -> None:
     """Follow the PostgreSQL table in [cdc.INDEX], and queue its changes for the index.
 
     `hookline worker` and `hookline up` run this for you, after one --setup. While one follower has
@@ -29,18 +35,28 @@ def command(index: str, setup: bool, drop: bool, wait: bool, yes: bool) -> None:
       hookline cdc products --drop
     """
     # Here, so that --help works without the optional driver.
-    from hookline.search.cdc import follower, slots, source
+    from hookline.search.cdc import follower, registry, slots, source
 
-    if setup + drop + wait > 1:
-        raise click.UsageError("Pass only one of --setup, --drop and --wait.")
+    if setup + drop + forget + wait > 1:
+        raise click.UsageError("Pass only one of --setup, --drop, --forget and --wait.")
     if setup:
         _report(slots.set_up(source.CdcSource(index)), "It was set up already.")
         say("From now on PostgreSQL keeps WAL until `hookline worker` or `hookline up` reads it.")
         say(f"To load earlier rows, run `hookline reconcile {index} --apply`.")
     elif drop:
-        found = source.CdcSource(index)
-        confirm(f"Drop the slot {found.slot_name}, and the changes that wait in it?", yes)
-        _report(slots.drop(found), "There was no slot to drop.")
+        removed = [] if index in settings.current().cdc else registry.abandoned_slots(index)
+        for found in [slot.source() for slot in removed] or [source.CdcSource(index)]:
+            confirm(f"Drop the slot {found.slot_name}, and the changes that wait in it?", yes)
+            _report(slots.drop(found), "There was no slot to drop.")
+            with suppress(StoreUnavailable):  # a worker will find that it has gone
+                registry.forget(found.slot_name)
+    elif forget:
+        if not (removed := registry.abandoned_slots(index)):
+            raise NotFound(f"no slot of {index} has left the settings")
+        for slot in removed:
+            confirm(f"Forget the slot {slot.name}? If it still exists, it keeps WAL for ever.", yes)
+            registry.forget(slot.name)
+            say(f"Forgot the slot {slot.name}.")
     else:
         source.CdcSource(index)  # a misspelt name is an error even with --wait
         stop = Event()

@@ -1,12 +1,14 @@
 """What `hookline doctor` says about each slot."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic import ByteSize
 
 from hookline import settings
 from hookline.doctor.finding import Finding
-from hookline.errors import HooklineError
+from hookline.errors import HooklineError, StoreUnavailable
+from hookline.search.cdc.registry import abandoned_slots
 
 
 def findings() -> Iterator[Finding]:
@@ -16,6 +18,10 @@ def findings() -> Iterator[Finding]:
         except HooklineError as error:
             why = str(error).removeprefix(f"cdc.{index}: ")
             yield Finding(f"cdc {index}", "problem", why, f"Check [cdc.{index}] and its database.")
+    with suppress(StoreUnavailable):  # another check reports that
+        for slot in abandoned_slots():
+            cause = f"the slot {slot.name} has left the settings, but still holds WAL"
+            yield Finding(f"cdc {slot.index}", "warning", cause, slot.advice)
 
 
 def _findings(index: str) -> Iterator[Finding]:

@@ -253,7 +253,7 @@ def _incoming_of(record: Record) -> Proposal:
 
 def _advice(record: Record, kind: str) -> str:
     if kind == "truncate":
-        return "Once the table has rows again, reconcile with --apply and discard this item."
+        return "If those documents should go, reconcile with --apply. Then discard this item."
     if record.lane.kind is LaneKind.INTERNAL_SENDER:
         return "Correct the row in the table, which sends it anew, and then discard this item."
     return "Correct the index's settings and replay it, edit the document, or discard it."

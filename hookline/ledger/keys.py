@@ -102,7 +102,10 @@ KEYS = {
     "trail": "stream: changes to indexes that no archive has copied; also a hash of its size",
     "stamps": "per index: the sender and delivery id of documents that cannot hold them",
     "handled": "hash per sender: entity -> the newest version that its handler has taken",
-    "drift": "per index: its latest reconciliation; a reindex's state and the ids written in it",
+    "drift": (
+        "per index: its latest reconciliation, its tables' layout, and a reindex's state and the "
+        "ids written in it; with no index, the replication slots"
+    ),
     # kombu's own, for control commands and for messages that come by other Celery routes.
     "webhooks": "list: Celery messages that a worker has yet to move into the ledger",
     "_kombu": "kombu's bindings",

@@ -7,6 +7,7 @@ import pytest
 
 from hookline import settings
 from hookline.archive.pruning import Pruner
+from hookline.drift.sightings import Sightings
 from hookline.drift.snapshot_age import SnapshotAge
 from hookline.ledger import current_ledger, trails
 from hookline.ledger.trail_migration import migrate_trails
@@ -114,8 +115,9 @@ def test_an_export_deletes_nothing_while_the_trail_has_a_gap_or_cannot_be_read(
     configure, trail, monkeypatch
 ):
     def age():
-        writer = SimpleNamespace(name="products", trail=trail)
-        return SnapshotAge(writer, settings.current().indexes["products"], began, False, 0)
+        writer = SimpleNamespace(name="products", trail=trail, mapping=None)
+        index = settings.current().indexes["products"]
+        return SnapshotAge(writer, index, began, False, 0, Sightings("products", 1))
 
     monkeypatch.setattr(trails, "MAX_BYTES", 200)
     configure(SHOP)

@@ -92,17 +92,15 @@ def test_what_makes_no_document_is_a_dead_letter_and_later_rows_go_on(shop):
     follower = shop.set_up(head='max_payload = "100kB"').follow()
     shop.sql("INSERT INTO products VALUES ('a', NULL, 1, 'CANARY')")
     shop.sql("INSERT INTO products VALUES ('b', 1, 1, %s)", LARGE)
-    shop.sql("TRUNCATE products")
     shop.sql("INSERT INTO products VALUES ('c', 1)")
 
     assert summary(shop.queued()) == [("c", 1, False)]
-    unversioned, large, truncated = letters()
+    unversioned, large = letters()
     assert "the version is missing" in unversioned.summary
     assert b"CANARY" in current_ledger().deliveries.body(
         current_ledger().deliveries.get(unversioned.ref)
     )
     assert "max_payload" in large.summary
-    assert truncated.kind == "truncate" and "hookline reconcile products" in truncated.summary
     assert "CANARY" not in follower.output + unversioned.summary
 
 

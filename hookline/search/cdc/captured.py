@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hookline.search.change import Change, Version
+from hookline.search.change import Change, Document, Version
 
 
 class Captured(NamedTuple):
@@ -19,14 +19,15 @@ class Unusable(NamedTuple):
     reason: str
     #: The message never quotes the row.
     error: str
-    payload: object
+    payload: Document
 
 
 class Touch(NamedTuple):
     """A change whose documents are to be read through the source's query."""
 
     id: str
-    transaction: int
+    #: None if no commit has to be waited for.
+    transaction: int | None
     #: Either the document's id, or the SQL and the values that find the ids.
     document_id: str | None = None
     id_query: str | None = None

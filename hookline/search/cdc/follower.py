@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from hookline import settings
 from hookline.errors import BacklogFull, HooklineError, SettingsError, StoreUnavailable
+from hookline.search.cdc import registry
 from hookline.search.cdc.alerts import Alerts
 from hookline.search.cdc.captured import Captured, Touch, Unusable
 from hookline.search.cdc.order import CommitOrder
 from hookline.search.cdc.preflight import faults
 from hookline.search.cdc.slots import may_not_replicate
-from hookline.search.cdc.source import CdcSource, PreflightError
+from hookline.search.cdc.source import CdcSource, Fault, PreflightError
 from hookline.search.engines.base import EngineFailure
 from hookline.search.writer import writer_for
 
@@ -23,9 +24,10 @@ from hookline.search.writer import writer_for
 import psycopg
 
 from hookline.search.cdc.lookup import Lookup
+from hookline.search.cdc.resync import Resync
 from hookline.search.cdc.rows import Item, Rows
 from hookline.search.cdc.store import store_batch
-from hookline.search.cdc.stream import Stream
+from hookline.search.cdc.stream import END_OF_WAL, Stream
 from hookline.search.sources.postgres import Connection, explain
 
 logger = logging.getLogger("hookline.cdc")
@@ -40,11 +42,6 @@ _STORE_TIMEOUT = 30.0
 _REMIND_EVERY = 60.0  # seconds
 #: Seconds between checks that the tables still fit, as they can be altered at any time.
 CHECK_EVERY = 30.0
-#: How far a stream can have got by now, as a number.
-_END_OF_WAL = (
-    "SELECT (CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
-    "ELSE pg_current_wal_flush_lsn() END - '0/0')::bigint"
-)
 
 T = TypeVar("T")
 
@@ -91,7 +88,7 @@ class Follower:
         with suppress(SettingsError):  # the earlier settings stay, and the workers say so
             settings.refresh()
         if self._wait and self._index not in settings.current().cdc:
-            self._log(logging.WARNING, "not in the settings; a slot holds WAL until it is dropped")
+            self._log(logging.WARNING, "not in the settings; the workers will drop its slot")
             return False
         return True
 
@@ -106,7 +103,7 @@ class Follower:
             # would delay all other rows, and fill the disk with WAL.
             if found and (not self._wait or any(fault.stops == "stream" for fault in found)):
                 raise source.preflight_error(*found)
-            [(end_at_start,)] = db.execute(_END_OF_WAL)
+            [(end_at_start,)] = db.execute(END_OF_WAL)
             replication = stack.enter_context(closing(_connect_to_stream(source, db)))
             stream = Stream(replication, source.slot_name)
             rows = Rows(source, tables, db, stream.encoding)
@@ -116,32 +113,34 @@ class Follower:
                 lookup = Lookup(source, reader, stream.keep_alive)
             order = CommitOrder(self._index, writer_for(self._index).reader if lookup else None)
             self._wait = True
+            self._with_retries(lambda: registry.remember(source), stream)
+            resync = self._with_retries(lambda: Resync(source, db, tables, stream), stream)
+            stack.callback(resync.close)
             names = ", ".join(table.sql for table in tables)
             self._log(logging.INFO, f"following {names} through the slot {source.slot_name}")
             self._report(source.preflight_error(*found) if found else None)
             reached_before, checked_at = self._reached, time.monotonic()
             while not self._stop.is_set() and settings.current() is began_with:
-                batch, drained = _next_batch(stream, rows)
-                self._store([item for item in batch if not isinstance(item, Touch)], order, stream)
-                if lookup and (touches := [item for item in batch if isinstance(item, Touch)]):
-                    with closing(lookup.batches(touches)) as batches:
-                        for documents in batches:
-                            self._store(documents, order, stream)
+                batch, drained = _next_batch(stream, rows, resync)
+                resync.note_streamed(batch)
+                self._store_items(batch, order, stream, lookup)
                 stream.confirm()
                 # Connecting proves nothing, since a stream can fail at the same change each time.
                 self._reached = max(stream.complete, self._reached or 0)
                 if stream.complete >= min(end_at_start, (reached_before or end_at_start) + 1):
                     self._alerts.progressed()
+                if differences := self._with_retries(resync.next_batch, stream):
+                    self._store_items(differences, order, stream, lookup)
                 if time.monotonic() - checked_at > CHECK_EVERY:
-                    self._check_tables()
+                    self._check_tables(resync.faults)
                     checked_at = time.monotonic()
-                if drained:
+                if drained and not differences:
                     stream.wait(0.5)
                 with suppress(SettingsError):
                     settings.refresh()
             stream.report()
 
-    def _check_tables(self) -> None:
+    def _check_tables(self, others: list[Fault]) -> None:
         source = CdcSource(self._index)
         try:
             with source.session() as db:
@@ -150,12 +149,22 @@ class Follower:
             found = error.faults
         except HooklineError:
             return  # a server that refuses new connections may well keep streaming
+        found = found or others
         self._report(source.preflight_error(*found) if found else None)
 
     def _report(self, error: PreflightError | None) -> None:
         if error:
             self._log(logging.WARNING, str(error))
         self._alerts.checked_tables(self._unprefixed(str(error)) if error else None)
+
+    def _store_items(
+        self, batch: Sequence[Item], order: CommitOrder, stream: Stream, lookup: Lookup | None
+    ) -> None:
+        self._store([item for item in batch if not isinstance(item, Touch)], order, stream)
+        if lookup and (touches := [item for item in batch if isinstance(item, Touch)]):
+            with closing(lookup.batches(touches)) as batches:
+                for documents in batches:
+                    self._store(documents, order, stream)
 
     def _store(
         self, batch: Sequence[Captured | Unusable], order: CommitOrder, stream: Stream
@@ -206,7 +215,7 @@ def _connect_to_stream(source: CdcSource, db: Connection) -> Connection:
         raise
 
 
-def _next_batch(stream: Stream, rows: Rows) -> tuple[list[Item], bool]:
+def _next_batch(stream: Stream, rows: Rows, resync: Resync) -> tuple[list[Item], bool]:
     """Returns the changes that have arrived, and whether the stream is now drained."""
     batch: list[Item] = []
     bytes_left = _BATCH_BYTES
@@ -216,5 +225,6 @@ def _next_batch(stream: Stream, rows: Rows) -> tuple[list[Item], bool]:
             return batch, True
         bytes_left -= size
         if message is not None:
+            resync.observe(message)
             batch += rows.read(message)
     return batch, False

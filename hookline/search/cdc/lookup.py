@@ -1,7 +1,7 @@
 """Reads the documents that captured changes touch, through the source's query."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from hashlib import blake2b
 
 from hookline.errors import HooklineError
@@ -45,7 +45,7 @@ class Lookup:
 
         A document that changes meanwhile is read again when the stream reaches that change.
         """
-        self._wait_until_visible({touch.transaction for touch in touches})
+        self._wait_until_visible({touch.transaction for touch in touches if touch.transaction})
         place = touches[-1].id
         with self._query.transaction(self._db):
             wanted: dict[str, Version | None] = {}
@@ -61,7 +61,7 @@ class Lookup:
         # PostgreSQL streams a commit once it is on disk, which is before queries see it. The gap is
         # long while it waits for a synchronous standby, or if the source is a replica.
         give_up_at, pause = time.monotonic() + _VISIBLE_TIMEOUT, 0.002
-        while self._db.execute(_ARE_VISIBLE, [list(transactions)]).fetchone() != (True,):
+        while not are_visible(self._db, transactions):
             if time.monotonic() > give_up_at:
                 raise HooklineError(
                     f"indexes.{self._source.index}.source.url does not show a committed change "
@@ -124,6 +124,10 @@ class Lookup:
             f"reading a changed document through indexes.{self._source.index}.source.query: {why}"
         )
         return Unusable(_delivery_id(place, id), "mapping", error, {"row": {"id": id}})
+
+
+def are_visible(db: Connection, transactions: Collection[int]) -> bool:
+    return not transactions or db.execute(_ARE_VISIBLE, [list(transactions)]).fetchone() == (True,)
 
 
 def _delivery_id(place: str, document_id: str) -> str:

@@ -95,6 +95,10 @@ def _columns(db: Connection, table: Table) -> dict[str, str]:
     return dict(db.execute(query, [table.oid]).fetchall())
 
 
+def sent_columns(db: Connection, table: Table) -> list[str]:
+    return _sent(db, _columns(db, table))
+
+
 def _sent(db: Connection, columns: dict[str, str]) -> list[str]:
     kinds = ("", _STORED) if publishes_generated_columns(db) else ("",)
     return [name for name, generated in columns.items() if generated in kinds]

@@ -55,16 +55,6 @@ class Rows:
                 self._count += 1
                 read = self._touches if self._source.query else self._changes
                 return list(read(message, self._relations[message.relation]))
-            case pgoutput.Truncate(oids) if self._relations.keys() & set(oids):
-                self._count += 1
-                names = ", ".join(
-                    self._relations[o].table.sql for o in oids if o in self._relations
-                )
-                error = (
-                    f"{names} was truncated, and PostgreSQL does not say which rows "
-                    f"went; `hookline reconcile {self._source.index}` finds them"
-                )
-                return [Unusable(self._id(0), "truncate", error, {"truncated": names})]
             case pgoutput.Begin():
                 self._transaction, self._count = message, 0
             case pgoutput.TypeName(oid, "", name):

@@ -1,12 +1,16 @@
 """Creates and drops a replication slot and its publication.
 
-This is never automatic, because changes made while there is no slot are not captured.
+A slot is never created automatically, as that would hide the changes made while there was none.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from hookline.errors import StoreUnavailable
+from hookline.search.cdc import registry
+from hookline.search.cdc.layout import known_layout
 from hookline.search.cdc.preflight import prerequisites, publishes_generated_columns, warnings
-from hookline.search.cdc.source import CdcSource, Fault, Table
+from hookline.search.cdc.source import CdcSource, Fault, SlotSource, Table
 from hookline.search.sources.postgres import Connection
 
 from psycopg import errors  # isort: skip  (after sources.postgres, which says how to install it)
@@ -38,11 +42,14 @@ def set_up(source: CdcSource) -> Iterator[str]:
                 yield f"Marked the slot {name} to outlive a failover."
         except errors.InsufficientPrivilege:
             raise source.preflight_error(may_not_replicate(db)) from None
+        with suppress(StoreUnavailable):  # the first follower does the same
+            registry.remember(source)
+            known_layout(source, db, tables)
         for warning in warnings(source, db, tables):
             yield f"Warning: {warning.cause}. {warning.fix}"
 
 
-def drop(source: CdcSource) -> Iterator[str]:
+def drop(source: SlotSource) -> Iterator[str]:
     with source.session() as db:
         if source.slot(db):
             _drop_slot(source, db)
@@ -61,7 +68,7 @@ def may_not_replicate(db: Connection) -> Fault:
     )
 
 
-def _has_publication(source: CdcSource, db: Connection) -> bool:
+def _has_publication(source: SlotSource, db: Connection) -> bool:
     query = "SELECT 1 FROM pg_publication WHERE pubname = %s"
     return bool(db.execute(query, [source.slot_name]).fetchone())
 
@@ -98,7 +105,7 @@ def _create_slot(source: CdcSource, db: Connection) -> None:
     db.execute(query.encode(), [source.slot_name])
 
 
-def _as_owner(source: CdcSource, db: Connection, statement: str) -> None:
+def _as_owner(source: SlotSource, db: Connection, statement: str) -> None:
     try:
         db.execute(statement.encode())
     except errors.InsufficientPrivilege:
@@ -108,7 +115,7 @@ def _as_owner(source: CdcSource, db: Connection, statement: str) -> None:
         ) from None
 
 
-def _drop_slot(source: CdcSource, db: Connection) -> None:
+def _drop_slot(source: SlotSource, db: Connection) -> None:
     try:
         db.execute("SELECT pg_drop_replication_slot(%s)", [source.slot_name])
     except errors.ObjectInUse:

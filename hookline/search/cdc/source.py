@@ -13,7 +13,8 @@ from hookline.search.expressions import Expression
 from hookline.search.mapping import Mapping
 from hookline.search.row_mapping import fields_read
 from hookline.search.sources.live import LiveSource, id_column
-from hookline.search.sources.postgres import Connection, connect, explain
+from hookline.search.sources.postgres import Connection, address_of, connect, explain
+from hookline.settings.secret import Secret
 
 import psycopg  # isort: skip  (after sources.postgres, which says how to install it)
 
@@ -57,14 +58,60 @@ class PreflightError(SettingsError):
         self.faults = faults
 
 
-class CdcSource:
+class SlotSource:
+    """A slot and its database. It needs no settings, since the slot may have left them."""
+
+    def __init__(self, index: str, slot_name: str, url: Secret) -> None:
+        self.index, self.slot_name, self._url = index, slot_name, url
+
+    def url_without_password(self) -> str:
+        return self._url.written if self._url.is_reference else address_of(self._url.reveal())
+
+    def connect(self, **options: str) -> Connection:
+        return connect(self._url.reveal(), f"cdc.{self.index}.url", **options)
+
+    def connect_to_stream(self, db: Connection) -> Connection:
+        return self.connect_unconverted(db, replication="database")
+
+    def connect_unconverted(self, db: Connection, **options: str) -> Connection:
+        # Rows keep the database's own encoding. If PostgreSQL converted them, one value with
+        # no equivalent in UTF-8 would end the stream at the same place for ever.
+        encoding = db.info.parameter_status("server_encoding") or "UTF8"
+        if encoding in _UNREADABLE_ENCODINGS:
+            encoding = "UTF8"
+        return self.connect(client_encoding=encoding, **options)
+
+    def session(self) -> AbstractContextManager[Connection]:
+        """A connection whose errors are HooklineErrors."""
+        return _session(self.connect, f"cdc.{self.index}")
+
+    def slot(self, db: Connection) -> Slot | None:
+        found = db.execute(
+            "SELECT database = current_database() AND plugin = 'pgoutput', active, "
+            "wal_status = 'lost' OR to_jsonb(slot) ->> 'invalidation_reason' IS NOT NULL, "
+            "greatest(0, CASE WHEN pg_is_in_recovery() "
+            "THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END - confirmed_flush_lsn)"
+            "::bigint, coalesce(to_jsonb(slot) ->> 'failover' = 'false', false) "
+            "AND NOT pg_is_in_recovery() FROM pg_replication_slots slot WHERE slot_name = %s",
+            [self.slot_name],
+        ).fetchone()
+        if found and not found[0]:
+            cause = f"the slot {self.slot_name} belongs to another database or program"
+            raise self.preflight_error(Fault(cause, "Set `slot` to another name."))
+        return Slot(*found[1:]) if found else None
+
+    def preflight_error(self, *faults: Fault) -> PreflightError:
+        return PreflightError(self.index, list(faults))
+
+
+class CdcSource(SlotSource):
     def __init__(self, index: str) -> None:
         now = settings.current()
         if index not in now.cdc:
             known = ", ".join(now.cdc) or "none"
             raise NotFound(f"there is no [cdc.{index}] in the settings; they have: {known}")
-        self.index, self.cdc = index, now.cdc[index]
-        self.slot_name = self.cdc.slot_for(index)
+        self.cdc = now.cdc[index]
+        super().__init__(index, self.cdc.slot_for(index), self.cdc.url)
         own = now.indexes[index]
         self.mapping = Mapping(index, own)
         sql = LiveSource(index, own, self.mapping).sql if own.source and own.source.query else None
@@ -78,21 +125,6 @@ class CdcSource:
         self.repair_commands = (
             f"`hookline cdc {index} --setup`, then `hookline reconcile {index} --apply`"
         )
-
-    def connect(self, **options: str) -> Connection:
-        return connect(self.cdc.url.reveal(), f"cdc.{self.index}.url", **options)
-
-    def connect_to_stream(self, db: Connection) -> Connection:
-        # The stream keeps the database's own encoding. If PostgreSQL converted it, one value with
-        # no equivalent in UTF-8 would end the stream at the same place for ever.
-        encoding = db.info.parameter_status("server_encoding") or "UTF8"
-        if encoding in _UNREADABLE_ENCODINGS:
-            encoding = "UTF8"
-        return self.connect(replication="database", client_encoding=encoding)
-
-    def session(self) -> AbstractContextManager[Connection]:
-        """A connection whose errors are HooklineErrors."""
-        return _session(self.connect, f"cdc.{self.index}")
 
     def query_session(self) -> AbstractContextManager[Connection]:
         """As `session`, on the database of the source's query."""
@@ -190,21 +222,6 @@ class CdcSource:
             raise self.preflight_error(Fault(cause, fix))
         return Table(*found)
 
-    def slot(self, db: Connection) -> Slot | None:
-        found = db.execute(
-            "SELECT database = current_database() AND plugin = 'pgoutput', active, "
-            "wal_status = 'lost' OR to_jsonb(slot) ->> 'invalidation_reason' IS NOT NULL, "
-            "greatest(0, CASE WHEN pg_is_in_recovery() "
-            "THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END - confirmed_flush_lsn)"
-            "::bigint, coalesce(to_jsonb(slot) ->> 'failover' = 'false', false) "
-            "AND NOT pg_is_in_recovery() FROM pg_replication_slots slot WHERE slot_name = %s",
-            [self.slot_name],
-        ).fetchone()
-        if found and not found[0]:
-            cause = f"the slot {self.slot_name} belongs to another database or program"
-            raise self.preflight_error(Fault(cause, "Set `slot` to another name."))
-        return Slot(*found[1:]) if found else None
-
     def published(self, db: Connection, table: Table) -> bool:
         """Whether the publication carries every change, to every row and column of the table."""
         return bool(
@@ -224,9 +241,6 @@ class CdcSource:
         """This can be asked from PostgreSQL 18."""
         query = "SELECT 1 FROM pg_publication WHERE pubname = %s AND pubgencols = 'n'"
         return bool(db.execute(query, [self.slot_name]).fetchone())
-
-    def preflight_error(self, *faults: Fault) -> PreflightError:
-        return PreflightError(self.index, list(faults))
 
 
 @contextmanager

@@ -14,6 +14,11 @@ from hookline.search.sources.postgres import Connection
 #: Seconds between reports. PostgreSQL hangs up after `wal_sender_timeout` without one.
 _REPORT_EVERY = 1.0
 _YEAR_2000 = 946_684_800  # where the protocol's clock starts
+#: How far a stream can have got by now, as a number.
+END_OF_WAL = (
+    "SELECT (CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
+    "ELSE pg_current_wal_flush_lsn() END - '0/0')::bigint"
+)
 
 
 class Stream:

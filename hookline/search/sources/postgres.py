@@ -13,7 +13,7 @@ try:
     import psycopg
     from psycopg.abc import AdaptContext, Buffer
     from psycopg.adapt import AdaptersMap, Loader
-    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg.types.string import TextLoader
 except ModuleNotFoundError:
     raise SettingsError("PostgreSQL needs its driver: pip install 'hookline[postgres]'") from None
@@ -33,6 +33,10 @@ _DEFAULTS = {
     "tcp_user_timeout": "60000",
     "fallback_application_name": "hookline",
 }
+_NOT_SECRET = (
+    *("host", "hostaddr", "port", "dbname", "user", "service", "passfile", "target_session_attrs"),
+    *("sslmode", "sslrootcert", "sslcert", "sslkey"),
+)
 _NATIVE = {"bool", "int2", "int4", "int8", "oid", "bytea"}
 _TIMES = {"date", "time", "timetz", "timestamp", "timestamptz"}
 
@@ -88,7 +92,7 @@ def document_adapters() -> AdaptersMap:
 def connect(url: str, setting: str, **options: str) -> Connection:
     """In autocommit mode. Raises SettingsError or psycopg.Error."""
     try:
-        given = conninfo_to_dict(re.sub(r"^(\w+)\+\w+://", r"\1://", url))  # SQLAlchemy's driver
+        given = _parameters(url)
         # An unescaped @ or / moves part of the password to a place that errors quote.
         if "://" in url and any("@" in str(given.get(key)) for key in ("host", "port", "dbname")):
             raise ValueError
@@ -107,6 +111,16 @@ def connect(url: str, setting: str, **options: str) -> Connection:
         connection.close()
         raise
     return connection
+
+
+def address_of(url: str) -> str:
+    """Returns a valid URL as a connection string that holds no secret."""
+    given = _parameters(url)
+    return make_conninfo(**{key: given[key] for key in _NOT_SECRET if key in given})
+
+
+def _parameters(url: str) -> dict[str, Any]:
+    return conninfo_to_dict(re.sub(r"^(\w+)\+\w+://", r"\1://", url))  # SQLAlchemy's driver
 
 
 def explain(error: psycopg.Error) -> str:

@@ -1,0 +1,77 @@
+"""Drops the slots that have left the settings, since each would keep WAL until the disk is full."""
+
+import logging
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from hookline.errors import HooklineError, StoreUnavailable
+from hookline.ledger import current_ledger
+from hookline.paging.conditions import Condition, open_conditions, set_condition
+from hookline.search.cdc.registry import KnownSlot, forget, known_slots, save, wanted_slots
+
+if TYPE_CHECKING:
+    from hookline.search.cdc.source import SlotSource
+
+logger = logging.getLogger("hookline.cdc")
+
+#: Seconds for which a slot is kept, so that a mistaken edit or a rollback loses no change.
+KEEP_FOR = 1800.0
+
+ABANDONED = Condition(
+    name="cdc-abandoned",
+    headline="A replication slot that nothing follows is filling PostgreSQL's disk",
+    next_action="Drop the slot, or put its [cdc.*] back in the settings.",
+)
+
+
+def watch_slots() -> None:
+    """Pages for each abandoned slot that it cannot drop."""
+    wanted, troubles = wanted_slots(), {}
+    for slot in known_slots().values():
+        if slot.name in wanted:
+            if slot.unused_since or not slot.was_deployed:
+                save(replace(slot, was_deployed=True, unused_since=None))
+        elif why := _drop_if_due(slot):
+            troubles[slot.index] = f"the slot {slot.name} was not dropped: {why}. {slot.advice}"
+    for index, trouble in troubles.items():
+        set_condition(ABANDONED, trouble, index=index)
+    for incident in open_conditions(ABANDONED):
+        if incident.index not in troubles:
+            set_condition(ABANDONED, None, index=incident.index)
+
+
+def _drop_if_due(slot: KnownSlot) -> str | None:
+    """Returns why a slot that is due could not be dropped."""
+    now = current_ledger().now()
+    if slot.unused_since is None:
+        save(slot := replace(slot, unused_since=now))
+    is_due = now - (slot.unused_since or now) >= KEEP_FOR * 1000
+    try:
+        source = slot.source()
+        with source.session() as db:
+            state = source.slot(db)
+        if state is None:
+            forget(slot.name)
+        elif state.active:
+            save(replace(slot, unused_since=now))
+        elif is_due and not slot.was_deployed:
+            return f"it was set up, but no worker's settings have had [cdc.{slot.index}]"
+        elif is_due:
+            _drop(source)
+    except StoreUnavailable:
+        raise
+    except HooklineError as error:
+        return str(error).removeprefix(f"cdc.{slot.index}: ").rstrip(".") if is_due else None
+    return None
+
+
+def _drop(source: "SlotSource") -> None:
+    from hookline.search.cdc.slots import drop
+
+    steps = drop(source)
+    logger.warning("cdc.%s has left the settings. %s", source.index, next(steps, ""))
+    forget(source.slot_name)
+    with suppress(HooklineError):  # only its owner may drop the publication, which keeps no WAL
+        list(steps)
