@@ -5,8 +5,7 @@ The changes that an attempt makes are in leases.py.
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any, Literal, NamedTuple
 
@@ -128,15 +127,21 @@ class Deliveries(Subject):
                 entry.digest = entry.previous.digest  # Lua made that one, and has no SHA-256
             entry.body_number = None if staged else len(bodies)
             last_body, last_id = None if entry.initial_failure else content, entry.event_id
-        args = {
-            "token": token,
-            "events": entries,
-            "staged": [command[1] for command in staging] if staging else (),
-            "stop_at_refusal": stop_at_refusal,
-            "worker_silence": WORKER_SILENCE,
-        }
-        send = partial(db.run, _ACCEPT, args, *bodies, before=staging, **options)
-        reply = self._send_making_room(db, send, events)
+        # Lua is slow to decode a field, so those that say nothing are left out.
+        args = {"token": token, "events": entries, "worker_silence": WORKER_SILENCE}
+        if stop_at_refusal:
+            args["stop_at_refusal"] = True
+        if staging:
+            args["staged"], options["before"] = [command[1] for command in staging], staging
+        # History gives way before any event is refused. Repeating the call is safe.
+        try:
+            reply = db.run(_ACCEPT, args, *bodies, **options)
+        except RedisFull:
+            if not self._make_room(db, events, is_full=True):
+                raise
+            reply = db.run(_ACCEPT, args, *bodies, **options)
+        if _NO_MEMORY in reply and self._make_room(db, events, is_full=False):
+            reply = db.run(_ACCEPT, args, *bodies, **options)
         results, unattended = [], bool(reply.pop(0))
         for place, answer in enumerate(reply):
             entry = entries[place]
@@ -146,27 +151,17 @@ class Deliveries(Subject):
             results.append(_RESULTS[answer])
         if len(results) < len(events) and not (stop_at_refusal and results[-1] in _REFUSALS):
             rest = events[len(results) :]  # the script stopped early, to keep Redis responsive
+            options.pop("before", None)
             more = self._accept_in(
                 db, rest, stop_at_refusal=stop_at_refusal, token=f"{token}+", **options
             )
             return Accepted(results + more.results, unattended or more.unattended)
         return Accepted(results, unattended)
 
-    def _send_making_room(
-        self, db: Database, send: Callable[[], list[Any]], events: Sequence[tuple[Entry, bytes]]
-    ) -> list[Any]:
-        """History gives way before any event is refused. Repeating the call is safe."""
-
-        def make_room(is_full: bool) -> bool:
-            return self._memory.make_room(db, 2 * max(len(b) for _, b in events), is_full=is_full)
-
-        try:
-            reply = send()
-        except RedisFull:
-            if not make_room(is_full=True):
-                raise
-            reply = send()
-        return send() if _NO_MEMORY in reply and make_room(is_full=False) else reply
+    def _make_room(
+        self, db: Database, events: Sequence[tuple[Entry, bytes]], *, is_full: bool
+    ) -> bool:
+        return self._memory.make_room(db, 2 * max(len(b) for _, b in events), is_full=is_full)
 
     def get(self, ref: str) -> Record | None:
         return next(iter(self.get_many([ref])), None)

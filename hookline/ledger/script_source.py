@@ -10,13 +10,18 @@ from collections import Counter
 from pathlib import Path
 
 _LUA = Path(__file__).parent / "lua"
-_INCLUDE = re.compile(r"(?m)^--include (.+)$")
+_INCLUDE = re.compile(r"(?m)^( *)--include (.+)$")
 #: A function that starts in the first column: one line, or else up to the next unindented `end`.
 _FUNCTION = re.compile(r"(?m)^local function (\w+)\(.*(?: end$|\n(?:(?: .*)?\n)*end$)")
 #: A call of `key` with nothing but a literal name, which is cheaper written out.
 _FIXED_KEY = re.compile(r"key\((?<!\wkey\()('\w+')\)")
 _PUNCTUATION_TO_SPACES = {ord(mark): " " for mark in string.punctuation if mark != "_"}
-_COMMENT_LINE = re.compile(r"(?m)^ *--.*$")
+_LAZY = re.compile(r"(?m)^--lazy (.+)\n")
+_CONSTANTS = re.compile(r"(?m)^local ([A-Z_, ]+) = ([\w'*^., ]+)$")
+_LITERAL = re.compile(r"'\w*'|[\de*^. ]+")
+#: With any dots and quotes, so that a field or a string is not taken for a local of that name.
+_NAME = re.compile(r"([\w.']+)")
+_COMMENT_LINE = re.compile(r"(?m)^ *--(?!lazy ).*$")
 #: Most functions use these files' locals. To capture one from the enclosing function, Lua searches
 #: a list of them all, but it copies one from further out directly. So all that follows one of these
 #: files goes in an inner function. Lua lets that use 60 of the locals before it.
@@ -26,12 +31,14 @@ _INNER_START, _INNER_END = "return (function() --inner", " end)()"
 
 def source_of(name: str) -> str:
     text = without_unused_functions(_FIXED_KEY.sub(r"(prefix .. \1)", _expanded(name)))
+    text = with_lazy_functions(with_constants_in_place(text))
     return text + _INNER_END * text.count(_INNER_START)
 
 
 def _expanded(name: str) -> str:
     def included(line: re.Match[str]) -> str:
-        return "".join(_expanded(f"lib/{each}") for each in line[1].split())
+        text = "".join(_expanded(f"lib/{each}") for each in line[2].split())
+        return text.replace("\n", "\n" + line[1])  # each file begins with a comment
 
     text = _INCLUDE.sub(included, (_LUA / f"{name}.lua").read_text("utf-8"))
     return text + _INNER_START + "\n" if name in _OUTER else text
@@ -54,3 +61,45 @@ def without_unused_functions(text: str) -> str:
             uses.subtract(own)
             text = text[: function.start()] + text[function.end() :]
     return text
+
+
+def _replace_names(text: str, new: dict[str, str]) -> str:
+    pieces = _NAME.split(text)
+    return "".join(map(new.get, pieces, pieces))
+
+
+def with_constants_in_place(text: str) -> str:
+    """Writes out each constant that is a literal. Lua allocates for a local that functions use."""
+    values: dict[str, str] = {}
+
+    def take(line: re.Match[str]) -> str:
+        names, literals = line[1].split(", "), line[2].split(", ")
+        if not all(map(_LITERAL.fullmatch, literals)):
+            return line[0]
+        values.update(zip(names, (f"({each})" for each in literals), strict=True))
+        return ""
+
+    return _replace_names(_CONSTANTS.sub(take, text), values)
+
+
+def with_lazy_functions(text: str) -> str:
+    """Has each function that a `--lazy` line names defined only when it is first used.
+
+    Those lines must follow the functions, and come before the first use of any of them.
+    """
+    if not (first := _LAZY.search(text)):
+        return text
+    names, cases = " ".join(_LAZY.findall(text)).split(), []
+
+    def take(function: re.Match[str]) -> str:
+        if (name := function[1]) not in names:
+            return function[0]
+        rest = function[0].removeprefix(f"local function {name}")
+        cases.append(f"if wanted == '{name}' then rawset(lazy, wanted, function{rest})\nelse")
+        return ""
+
+    before, after = _FUNCTION.sub(take, text[: first.start()]), _LAZY.sub("", text[first.start() :])
+    define = f"function(_, wanted)\n{''.join(cases)} return end\nreturn lazy[wanted] end"
+    text = before.replace("local ", "local lazy = {}\nlocal ", 1)
+    text += f"setmetatable(lazy, {{__index = {define}}})\n{after}"
+    return _replace_names(text, {name: f"lazy.{name}" for name in names})

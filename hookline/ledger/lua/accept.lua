@@ -5,7 +5,7 @@
 --                         large, already in the Redis key `event.staged`. An event and the
 --                         `event.together` that follow it are all stored, or none is. A tenant's
 --                         message is followed by its `event.deliveries`.
---   args.staged           Those keys.
+--   args.staged           Those keys, if there are any.
 --   args.token            Identifies this call, so that repeating it is safe.
 --   args.stop_at_refusal  Whether to stop at the first event that is refused.
 --   args.worker_silence   How long a queue may go without a worker before it counts as stalled.
@@ -18,8 +18,8 @@
 --include base lane record waiting marks memory
 
 -- A nearly full Redis may refuse or evict a large payload, and still have room for this script.
-for _, staged in ipairs(args.staged) do
-  if call('EXISTS', staged) == 0 then return redis.error_reply('OOM no room for the payload') end
+if args.staged and call('EXISTS', unpack(args.staged)) < #args.staged then
+  return redis.error_reply('OOM no room for the payload')
 end
 
 -- Removes empty tables. MessagePack would store them as lists, where Python expects maps.
@@ -65,7 +65,7 @@ local function judge_memory(event, lane)
     if held + size > shares().limits(lane.tenant).bytes then return 'over share' end
   end
   if held < SMALL_LANE then return nil end
-  if free == nil then free = tonumber(call('GET', key('memory'))) or false end
+  if free == nil then free = cached_memory() or false end
   local needed = (held + size) / SHARE_OF_FREE + size
   -- The cached figure leaves out what deliveries have freed, so it never decides a refusal.
   if not is_measured and not (free and needed <= free - taken) then
@@ -89,7 +89,7 @@ end
 
 -- Few calls resend, restart or end a delivery, so what only they need is defined on first use.
 local function define_endings()
---include incident ending
+  --include incident ending
 
   -- Gives a new record the identity and history of the archived one that it sends again.
   local function continue_from(record, previous)
@@ -215,6 +215,8 @@ local function write(event, record, lane, ref)
 end
 
 local events, written = args.events, {}
+-- True if another call stored in the first event's lane this millisecond, and looked for a stall.
+local was_checked = false
 -- For the events that are handled together, from 1 on: their records, lanes and refs.
 local found, lanes_of, refs = {false}, {false}, {false}
 
@@ -226,6 +228,7 @@ local function accept(first, last)
     local event = events[first + n - 1]
     local record, ref = find_record(event)
     local lane = load_lane(record and record.lane or event.lane, event.queue)
+    if first + n == 2 then was_checked = lane.accepted_at == now end
     local own = judge(event, record, lane, written[ref])
     if not answer or own == 'stored' or own == 'duplicate' then answer = own end
     found[n], lanes_of[n], refs[n] = record, lane, ref
@@ -290,7 +293,14 @@ local function should_report_stall(queue)
     and call('SET', key('lock', 'stalled'), args.token, 'NX', 'PX', 60000)
 end
 
-local reply, first = {0}, 1
+-- Most calls need none of these, so each is defined on first use. See ledger/script_source.py.
+--lazy from_wall_time add_to_counter note_damage decode_limits limits_of tenant_in retention_of
+--lazy new_lane read_waiting count_outcome earliest_due set_aside load_ref revision_score
+--lazy release_body forget_job_if_empty set_job append_attempt ordering_id dequeue
+--lazy block_behind_head try_become_head promote_next_head owner_if_live delete_mark measure_memory
+--lazy without_empties define_endings endings accept_message rebuild_lane shares
+
+local reply, first = {0, false}, 1
 while events[first] do
   local event, answer = events[first], nil
   local last = first + (event.deliveries or event.together or 0)
@@ -304,8 +314,8 @@ while events[first] do
   if answer ~= 'stored' and answer ~= 'duplicate' and args.stop_at_refusal then break end
   if is_over_decode_budget() then break end
 end
-for _, staged in ipairs(args.staged) do call('DEL', staged) end
-if should_report_stall(args.events[1].queue) then reply[1] = 1 end
+if args.staged then call('DEL', unpack(args.staged)) end
+if not was_checked and should_report_stall(events[1].queue) then reply[1] = 1 end
 if free and free < NO_LIMIT then call('DECRBY', key('memory'), string.format('%d', taken)) end
 if defined then defined.commit() else commit() end
 return reply

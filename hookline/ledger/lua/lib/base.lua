@@ -6,7 +6,8 @@
 --
 -- A script's include line is replaced by the lib files that it names, in order, so each file can
 -- use the locals of those before it. Lua defines each function again on every call, so
--- ledger/script_source.py leaves out those that a script never names.
+-- ledger/script_source.py leaves out those that a script never names, and puts off those that it
+-- lists in a `lazy` line.
 
 local call, pack, unpack_value = redis.call, cmsgpack.pack, cmsgpack.unpack
 local min, max, floor = math.min, math.max, math.floor
@@ -20,7 +21,7 @@ end
 -- Refuse data in another format. Redis does not roll back a script that fails half-way, so this
 -- check, like anything else that may fail, comes before the first write.
 local header = call('MGET', key('format'), key('archive'), key('mark_buckets'), key('clock'),
-  key('outcome_routes'))
+  key('outcome_routes'), key('memory'))
 if header[1] ~= '2' then
   if tonumber(header[1] or FORMAT) >= 1000 then -- `Closed` in ledger/database.py
     return redis.error_reply('CLOSED ' .. header[1])

@@ -93,7 +93,7 @@ local function new_lane(name, queue)
 end
 
 local function rebuild_lane(name, queue, released)
---include repair
+  --include repair
 end
 
 -- Raises an error unless the entry has its queue and all of its counts.
@@ -207,7 +207,7 @@ end
 local defined_shares
 local function shares()
   defined_shares = defined_shares or (function()
---include shares
+    --include shares
   end)()
   return defined_shares
 end

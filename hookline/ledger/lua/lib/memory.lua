@@ -8,6 +8,9 @@
 local GROWTH_BYTES = 1000
 local NO_LIMIT, READING_LIFETIME = 2 ^ 50, 1500
 
+-- The bytes that were free as this script began, or nil if there is no recent reading.
+local function cached_memory() return tonumber(header[6]) end
+
 -- Returns the bytes that are free and the limit, or nil if INFO is denied.
 local function measure_memory()
   if not redis.acl_check_cmd('INFO', 'memory') then return nil end

@@ -54,12 +54,14 @@ local function save_record(record, ref)
     if own ~= score then score, score_text = own, string.format('%.17g', own) end
     local set = (state == 'pending' or state == 'dead') and 'changed' or 'ended'
     local command = deferred[set]
-    if not command then
-      command = {'ZADD', key(set), set == 'changed' and 'NX' or nil}
-      deferred[set] = command
+    ref = ref or ref_of(record)
+    if command then
+      local n = #command
+      command[n + 1], command[n + 2] = score_text, ref
+    else
+      deferred[set] = set == 'changed' and {'ZADD', key(set), 'NX', score_text, ref}
+        or {'ZADD', key(set), score_text, ref}
     end
-    local n = #command
-    command[n + 1], command[n + 2] = score_text, ref or ref_of(record)
   end
   return packed
 end
@@ -91,11 +93,11 @@ local function release_body(record)
   if not record.has_body then return end
   local name = body_key(record)
   if has_shared_bodies == nil then has_shared_bodies = call('EXISTS', key('body_shares')) == 1 end
-  local shares = has_shared_bodies and call('HGET', key('body_shares'), name)
-  if not shares then
+  local others = has_shared_bodies and call('HGET', key('body_shares'), name)
+  if not others then
     local command = deferred.bodies
     if command then command[#command + 1] = name else deferred.bodies = {'DEL', name} end
-  elseif shares == '1' then
+  elseif others == '1' then
     call('HDEL', key('body_shares'), name)
   else
     call('HINCRBY', key('body_shares'), name, -1)
@@ -115,7 +117,7 @@ local function count_state(record, lane, state, amount)
     lane.bytes = (lane.bytes or 0) + amount * (RECORD_BYTES + (record.size or 0))
   end
   local totals = state_deltas[lane.queue]
-  if not totals then totals = {}; state_deltas[lane.queue] = totals end
+  if not totals then totals = {accepted = 0, pending = 0}; state_deltas[lane.queue] = totals end
   totals[state] = (totals[state] or 0) + amount
   if record.job and state ~= 'accepted' then add_to_counter('job:' .. record.job, state, amount) end
 end
