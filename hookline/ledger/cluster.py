@@ -206,7 +206,10 @@ class Slot:
             self.cluster.refresh()
         if found := self.cluster.primary_of(self.number):
             return found
-        raise redis.ConnectionError(f"no node of the cluster is known to serve slot {self.number}")
+        raise redis.ConnectionError(
+            f"no node of the cluster is known to serve slot {self.number}; if that slot was being "
+            "moved, run `redis-cli --cluster fix`"
+        )
 
     def failing_since(self) -> float:
         """When its node first failed, on the monotonic clock. Infinite if it has answered since."""
