@@ -124,6 +124,11 @@ def _clean_surroundings(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def one_shard():
+    """For a test of what happens within a shard. `configure` then makes only one on a cluster."""
+
+
+@pytest.fixture
 def configure(request, redis_server, tmp_path, monkeypatch):
     """`configure(toml_text)` writes hookline.toml and returns its Settings.
 
@@ -131,11 +136,13 @@ def configure(request, redis_server, tmp_path, monkeypatch):
     With `also_on_cluster`, or TEST_ON_CLUSTER=1 for all tests, the shared
     cluster takes the server's place.
     """
-    shared = redis_server
+    shared, prefix = redis_server, f"test-{uuid4().hex[:12]}"
     if getattr(request, "param", None) == "cluster" or os.environ.get("TEST_ON_CLUSTER"):
         shared = request.getfixturevalue("redis_cluster")
         monkeypatch.setattr(Leases, "grant", grant_from_any_shard)
-    defaults = {"redis_url": shared.url, "key_prefix": f"test-{uuid4().hex[:12]}:"}
+        if "one_shard" in request.fixturenames:
+            prefix = f"{{{prefix}}}"
+    defaults = {"redis_url": shared.url, "key_prefix": f"{prefix}:"}
     path = tmp_path / "hookline.toml"
 
     def write(text=""):

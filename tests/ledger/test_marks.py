@@ -158,6 +158,7 @@ def test_both_ways_of_confirming_leave_the_same_and_are_safe_to_repeat(ledger, m
     assert stored() == quickly
 
 
+@pytest.mark.usefixtures("one_shard")
 def test_neither_ended_nor_pending_changes_keep_the_others_waiting(ledger, redis_clock):
     def next_ids():
         return {change.record.event_id for change in ledger.changes.read(count=4)}
@@ -186,6 +187,7 @@ def test_a_payload_is_handed_over_once_and_copying_keeps_a_lease_valid(ledger):
     assert change.payload is None and not change.drop_payload
 
 
+@pytest.mark.usefixtures("one_shard")
 def test_lowering_retention_frees_marks_but_not_within_dedup_ttl(ledger, configure, redis_clock):
     accept("crm", map(str, range(3000)))
     accept("sender:shop", ["inbound"], Queue.INDEXES)

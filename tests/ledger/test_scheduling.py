@@ -137,6 +137,7 @@ def test_a_lane_earns_its_standing_and_loses_it_by_timing_out(redis_clock):
     assert seen == [Standing.UNTRIED, Standing.PROVEN, Standing.DOUBTFUL, Standing.PROVEN]
 
 
+@pytest.mark.usefixtures("one_shard")
 def test_a_new_lane_goes_ahead_of_those_that_time_out_and_gets_one_slot_of_a_wary_worker():
     for n in range(50):
         accept(f"h{n}", ["old"])
@@ -172,6 +173,7 @@ def test_one_url_that_asks_to_wait_holds_only_itself_and_is_then_paced(redis_clo
     assert len(lease()) == 1
 
 
+@pytest.mark.usefixtures("one_shard")
 def test_a_resume_frees_every_event_that_a_slowed_url_put_off():
     send_to("a", "a0")
     finish(lease(), "retry", THROTTLED, wait=10**5, hold=900)
@@ -208,6 +210,7 @@ def test_show_names_the_limit_that_binds():
 
 
 @pytest.mark.parametrize(("options", "most"), [({}, 16), ({"round_size": 4}, 4)])
+@pytest.mark.usefixtures("one_shard")
 def test_among_many_waiting_lanes_each_gets_a_round_of_the_size_asked_for(options, most):
     for lane in range(30):
         accept(f"lane{lane}", [f"e{n}" for n in range(20)])

@@ -67,6 +67,7 @@ def offer(lane, event_id, size=9000):
     return result is AcceptResult.STORED
 
 
+@pytest.mark.usefixtures("one_shard")
 def test_a_tenant_with_many_destinations_gets_no_more_than_one_with_one(redis_clock):
     prove(*(f"big@1/d{n}" for n in range(40)), "small@1/d0", "own")
     fill("big@1", 40, 20)

@@ -78,6 +78,7 @@ def test_an_open_breaker_probes_with_retries_as_well_as_fresh_events():
 
 
 @pytest.mark.parametrize("size", [10, INLINE_BYTES + 1])
+@pytest.mark.usefixtures("one_shard")
 def test_one_payload_for_many_destinations_is_held_until_the_last_has_it(size):
     body = b"x" * size
     current_ledger().deliveries.accept(
@@ -121,6 +122,7 @@ def test_a_full_backlog_refuses_new_events_until_one_ends():
     assert send_webhook.delay("shop", 1).state == "pending"
 
 
+@pytest.mark.usefixtures("one_shard")
 def test_data_of_a_newer_format_stops_every_script_before_it_writes():
     send_webhook.delay("shop", 1)
     client().set(key("format"), 3)
@@ -149,6 +151,7 @@ def test_one_call_is_filled_from_lanes_that_have_one_event_each(many):
     assert sorted(each.record.lane.text for each in lease(40)) == sorted(many)
 
 
+@pytest.mark.usefixtures("one_shard")
 def test_a_lane_that_its_turn_just_emptied_goes_ahead_of_backlogs(many):
     def one_each():
         return current_ledger().leases.grant(
