@@ -13,8 +13,8 @@ from hookline.ledger.shards import Subject
 _READ, _SWEEP = Script("read_marks"), Script("sweep_marks")
 #: These keep each call to a few milliseconds of Redis's time.
 _REFS_PER_CALL, _BUCKETS_PER_CALL = 200, 30
-#: As in lua/lib/shrink.lua.
-MARKS_PER_BUCKET = 40
+#: A filtered record's mark has this in place of its payload's digest.
+_FILTERED = b"\xff" * 8
 
 
 class Mark(NamedTuple):
@@ -23,6 +23,7 @@ class Mark(NamedTuple):
     lane_number: int
     #: 0 if it has no source job.
     job_number: int
+    is_filtered: bool
 
 
 def read_mark(value: bytes) -> Mark:
@@ -32,7 +33,8 @@ def read_mark(value: bytes) -> Mark:
         lane, job = msgspec.msgpack.decode(b"\x92" + numbers)
     except msgspec.DecodeError:
         lane, job = msgspec.msgpack.decode(numbers), 0
-    return Mark(ending // 4, State.DISCARDED if ending % 2 else State.DELIVERED, lane, job)
+    state = State.DISCARDED if ending % 2 else State.DELIVERED
+    return Mark(ending // 4, state, lane, job, value[6:14] == _FILTERED)
 
 
 def delivered_mark(record: Record) -> tuple[msgspec.Raw, msgspec.Raw]:

@@ -13,13 +13,12 @@ from hookline.ledger.gaps import current_gaps
 from hookline.ledger.lanes import Lanes
 from hookline.ledger.records import Lane
 from hookline.ledger.scanning import by_node
+from hookline.ledger.script_constants import JOB_BYTES
 from hookline.ledger.server import time_of
 from hookline.ledger.shards import Shards, Subject
 
 #: About how much memory a mark takes, and an ended record without its payload.
 MARK_BYTES, ENDED_BYTES = 45, 950
-#: The same for the counts of one source job. lua/shed.lua has this figure too.
-JOB_BYTES = 450
 
 _SHED = Script("shed")
 _SHED_PER_CALL, _ROOM_RECORDS = 200, 2000

@@ -19,9 +19,10 @@ from hookline.errors import HooklineError
 from hookline.ledger.copying import Part, Reader
 from hookline.ledger.index_homes import best_home, index_in
 from hookline.ledger.lane_id import PAGES_LANE, LaneId
-from hookline.ledger.marks import MARKS_PER_BUCKET, bucket_of, read_mark
+from hookline.ledger.marks import bucket_of, read_mark
 from hookline.ledger.placement import shard_of, shard_of_ref
 from hookline.ledger.records import State
+from hookline.ledger.script_constants import ENDING_CODES, MARKS_PER_BUCKET
 
 Placed = Iterator[tuple[int, Part]]
 #: Gives the shards of one item of a key, from the key's argument, the field and the value.
@@ -46,8 +47,6 @@ _MADE_ANEW = """
 """
 #: The fields of `totals` from which numbers are given out.
 _SERIALS = (b"places", b"lane_names", b"job_names", b"incidents", b"outcomes")
-#: As in a job's log of endings. See lua/lib/ending.lua.
-_ENDING_CODES = {"delivered": 1, "discarded": 2}
 _STATES = ("accepted", *State)
 _PAGES = PAGES_LANE.text.encode()
 
@@ -169,14 +168,15 @@ class Splitter:
                 name = b"body:%s|%s" % (event_id, str(record.get("digest")).encode())
                 self._body_users[name].append(shard)
             if job := record.get("job"):
-                self._count_for_job(job.encode(), shard, state, record.get("ended_at", 0))
+                ending = "filtered" if record.get("is_filtered") else state
+                self._count_for_job(job.encode(), shard, ending, record.get("ended_at", 0))
             return [shard]
 
         for part in self._source.parts("event"):
             yield from self._shared_out(part, place)
 
     def _count_for_job(self, job: bytes, shard: int, state: str, ended_at: int) -> None:
-        if code := _ENDING_CODES.get(state):  # its job's log says whether it still counts
+        if code := ENDING_CODES.get(state):  # its job's log says whether it still counts
             self._endings[job].append((ended_at * 4 + code) * self._count + shard)
         else:
             self._job_counts[job][shard, state] += 1
@@ -201,7 +201,8 @@ class Splitter:
             if (shard := lanes.get((mark := read_mark(value)).lane_number)) is not None:
                 self._totals[shard][b"marks"] += 1
                 if job := jobs.get(mark.job_number):
-                    self._count_for_job(job, shard, mark.state, mark.ended_at)
+                    ending = "filtered" if mark.is_filtered else mark.state
+                    self._count_for_job(job, shard, ending, mark.ended_at)
         buckets = [math.ceil(totals[b"marks"] / MARKS_PER_BUCKET) for totals in self._totals]
         for field, value in self._source.items("marks"):
             if (shard := lanes.get(read_mark(value).lane_number)) is not None:
@@ -212,7 +213,7 @@ class Splitter:
 
     def _jobs(self) -> Placed:
         """An ending goes with its record or mark, which may yet cancel it."""
-        states = {code: state for state, code in _ENDING_CODES.items()}
+        states = {code: state for state, code in ENDING_CODES.items()}
         homes: set[tuple[bytes, int]] = set()
         for job, parts in groupby(self._source.parts("job_endings"), _argument):
             place, oldest = self._placer_of_endings(job), dict[int, int]()
@@ -248,7 +249,7 @@ class Splitter:
             for ref, _ in part.items
         }
         for job, shard in homes | with_endings:
-            counts = {s.encode(): self._job_counts[job][shard, s] for s in State}
+            counts = {s.encode(): self._job_counts[job][shard, s] for s in (*State, "filtered")}
             if job in numbers:
                 counts[b"number"] = int(numbers[job])
                 yield shard, Part(b"job_names", b"hash", -1, [(numbers[job], job)])

@@ -62,6 +62,8 @@ def live_a_while(seed):
                 events.append({"destination": to, "payload": payload, **options})
         hookline.send_many(events[sent:])
         accept("sender:shop", [f"in{len(events)}"], Queue.INDEXES)
+        for name in NAMES[:5]:
+            accept(name, [f"filtered{len(events)}"], job="nightly", is_filtered=True)
         for name in ("acme", "bolt", "core"):
             hookline.tenant(name).publish("invoice.paid", {"n": 1}, event_id=f"m{len(events)}")
 
@@ -132,6 +134,7 @@ def test_a_moved_deployment_looks_the_same_and_carries_on(use, request, where, s
     events, url = live_a_while(seed), request.getfixturevalue(where).url
     before = view(events)
     assert before["marks"] > 300 and before["storms"] and before["dead"]
+    assert operations.job_counts("nightly").filtered == 30
 
     moved = operations.move(url)
     with pytest.raises(StoreUnavailable, match="has taken this deployment to another Redis"):
