@@ -1,7 +1,7 @@
 """Splitting the keys of one ledger among several shards, so that each is a whole ledger.
 
 Most keys and members go with their lane, and what belongs to no lane goes to the first shard. What
-all lanes have in common, such as counts, payloads and the buckets of marks, is made anew for each.
+all lanes have in common, such as counts, payloads and the buckets of marks, is rebuilt for each.
 """
 
 import math
@@ -183,7 +183,7 @@ class Splitter:
 
     def _payloads(self) -> Placed:
         for part in self._source.parts("body"):
-            # A damaged record does not tell that it has a payload, but may be mended.
+            # A damaged record does not show that it has a payload, but may be repaired.
             users = self._body_users.pop(part.name, None) or range(self._count)
             for shard, count in Counter(users).items():
                 yield shard, part

@@ -39,7 +39,9 @@ class Mapping:
             zone = index.version_timezone
             self._zone = UTC if zone == "UTC" else ZoneInfo(zone)
         except (KeyError, ValueError, OSError):
-            raise SettingsError(f'{table}.version_timezone is no zone like "Asia/Tokyo"') from None
+            raise SettingsError(
+                f'{table}.version_timezone must be a time zone, like "Asia/Tokyo"'
+            ) from None
 
         def optional(key: str, text: str | None) -> Expression | None:
             return None if text is None else Expression(text, f"{table}.{key}")
@@ -54,7 +56,7 @@ class Mapping:
         )
         self._refetch = optional("refetch", index.refetch)
         #: True if the transform has a second parameter, for the `Event`.
-        self.takes_event = self._transform is not None and _needs_two(self._transform)
+        self.takes_event = self._transform is not None and _takes_two_arguments(self._transform)
         parts = self._id, self._version, self._document, self._deleted, self._filter, self._refetch
         #: False if `changes` needs only the event's body.
         self.reads_request = self.takes_event or any(it and it.reads_request for it in parts)
@@ -93,7 +95,7 @@ class Mapping:
         request: Request | None = None,
         whole: object = None,
     ) -> list[Change]:
-        """All that an event asks for. `whole` is its `Event`, if the transform takes that."""
+        """Returns all of an event's changes. `whole` is its `Event`, if the transform takes one."""
         if isinstance(event, bytes):
             event = decode(event)
         if self._filter and not self._filter.holds(event, request):
@@ -236,7 +238,7 @@ class Mapping:
             raise InvalidChange(f"{where}: {error}") from None
 
 
-def _needs_two(function: Callable[..., Any]) -> bool:
+def _takes_two_arguments(function: Callable[..., Any]) -> bool:
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # some built-in functions do not say

@@ -61,15 +61,16 @@ def test_python_reads_and_places_marks_as_lua_does(ledger):
     accept("crm", map(str, range(250)), job="nightly")
     accept("crm", ["discarded"], countdown=3_600_000)
     ledger.deliveries.discard(["crm|discarded"], even_pending=True)
+    accept("crm", ["filtered"], is_filtered=True)
     deliver_and_copy()
     bucket_count = int(client().get(key("mark_buckets")))
     assert bucket_count == 7  # not a power of two, so some buckets are split and some are not
-    for event_id in ("discarded", *map(str, range(250))):
+    for event_id in ("discarded", "filtered", *map(str, range(250))):
         in_lua = ledger.deliveries.get(f"crm|{event_id}")
         field = sha1(in_lua.ref.encode()).digest()[:12]
         mark = read_mark(client().hget(key("marks", bucket_of(field, bucket_count)), field))
         assert (mark.ended_at, mark.state) == (in_lua.ended_at, in_lua.state)
-        assert bool(mark.job_number) == bool(in_lua.job)
+        assert (bool(mark.job_number), mark.is_filtered) == (bool(in_lua.job), in_lua.is_filtered)
 
 
 def test_a_discarded_mark_starts_again_and_its_job_counts_it_once(ledger):

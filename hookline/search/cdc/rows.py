@@ -199,5 +199,5 @@ def _loaded(values: Values, columns: list[_Column]) -> Document:
         except UnicodeError:
             raise InvalidChange(f"the column {name} holds bytes that are not valid text") from None
         except (psycopg.Error, ValueError, ArithmeticError, RecursionError):
-            raise InvalidChange(f"the column {name} holds a value that JSON cannot") from None
+            raise InvalidChange(f"the column {name} has a value that JSON cannot hold") from None
     return row

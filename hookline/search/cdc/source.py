@@ -238,7 +238,7 @@ class CdcSource(SlotSource):
         )
 
     def omits_generated_columns(self, db: Connection) -> bool:
-        """This can be asked from PostgreSQL 18."""
+        """Needs PostgreSQL 18 or later."""
         query = "SELECT 1 FROM pg_publication WHERE pubname = %s AND pubgencols = 'n'"
         return bool(db.execute(query, [self.slot_name]).fetchone())
 
