@@ -14,7 +14,7 @@ _CAPTURED = "cdc:"
 
 
 def index_in(name: str) -> str:
-    """From a name such as "products", "products:reindex" or "cdc:products:raised"."""
+    """Extracts the index from a name such as "products:reindex" or "cdc:products:raised"."""
     return name.removeprefix(_CAPTURED).partition(":")[0]
 
 

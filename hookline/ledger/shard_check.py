@@ -19,7 +19,7 @@ AskNode = Callable[[Address, tuple[str | int, ...]], Any]
 
 
 class WrongShardCount(StoreUnavailable):
-    """The data is divided in another way than this process would divide it."""
+    """The data has a different number of shards than this process would use."""
 
 
 class _Member(NamedTuple):
@@ -84,14 +84,14 @@ class ShardCheck:
             try:
                 if "fail" in member.flags:
                     is_sure = False
-                elif self._has_a_part(there):
+                elif self._holds_stray_keys(there):
                     self._refuse_unless_moving(here, there)
                     is_sure = False
             except (redis.ConnectionError, redis.TimeoutError):
                 is_sure = False
         return is_sure
 
-    def _has_a_part(self, node: Address) -> bool:
+    def _holds_stray_keys(self, node: Address) -> bool:
         """A former primary has all the keys too, before and after it learns of its successor."""
         if not self._ask(node, ("CLUSTER", "COUNTKEYSINSLOT", self._slot)):
             return False

@@ -26,7 +26,7 @@ class _Contents(msgspec.Struct):
     work: str = ""
     key_prefix: str = ""
     has_moved: bool = False
-    #: Tells whether this reading of a stopped Redis still holds. See `_stamp`.
+    #: Changes when Redis's files do, which makes this cached reading invalid. See `_stamp`.
     stamp: str = ""
 
 

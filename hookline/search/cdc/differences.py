@@ -29,8 +29,8 @@ from hookline.search.writer import writer_for
 #: The senders whose documents were made from rows, rather than from events.
 FROM_ROWS = (CAPTURED, "reconcile:")
 _PAGE = 500
-#: Seconds between looks for a statement that waits for the table.
-_GIVE_WAY_EVERY = 0.1
+#: Seconds between checks for a statement that is waiting to lock the table.
+_LOCK_CHECK_EVERY = 0.1
 
 
 class Difference(msgspec.Struct, array_like=True):
@@ -61,7 +61,7 @@ class Differences:
         )
         #: How many documents have no row, but may not be deleted.
         self.kept = 0
-        #: Why the first row that makes no document does not.
+        #: The error of the first row that could not be made into a document.
         self.unusable: str | None = None
 
     def close(self) -> None:
@@ -109,19 +109,19 @@ class Differences:
                     self._hold(stored.id, _Held(stored.version, stored.sender or "", digest))
 
     def _read_rows(self, tables: list[Table]) -> None:
-        """Gives way to a further ALTER TABLE, since every query would queue up behind that."""
+        """Stops if another ALTER TABLE is waiting, because every query would queue behind it."""
         source = self._source
         rows = self._query_rows() if source.query else self._table_rows(tables[0])
         with source.session() as db, closing(rows):
-            layout, next_look = read_layout(source, db, tables), 0.0
+            layout, next_check = read_layout(source, db, tables), 0.0
             for change in rows:
                 if change:
                     self._compare(change)
-                if time.monotonic() >= next_look:
+                if time.monotonic() >= next_check:
                     self._stop_if_cancelled()
                     if is_awaited(db, layout):
                         raise HooklineError("another statement needs the table to itself")
-                    next_look = time.monotonic() + _GIVE_WAY_EVERY
+                    next_check = time.monotonic() + _LOCK_CHECK_EVERY
 
     def _hold(self, id: str, held: _Held) -> None:
         earlier = self._held(id)

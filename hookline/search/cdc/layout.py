@@ -10,7 +10,7 @@ from hookline.ledger import current_ledger
 from hookline.search.cdc.source import CdcSource, Table
 from hookline.search.sources.postgres import Connection
 
-#: Stands for the storage of a table or partition of which only the stream has told.
+#: The storage of a table or partition that has been seen only in the stream.
 UNKNOWN = ""
 
 # pg_partition_tree() would wait for the lock of a long ALTER TABLE. `xmin` tells a partition that
@@ -38,7 +38,7 @@ class Layout(msgspec.Struct):
     columns: list[dict[str, str]]
 
     def may_have_lost_rows(self, later: "Layout") -> bool:
-        """A table with no partitions loses rows only by a TRUNCATE, which the stream tells of."""
+        """A table with no partitions loses rows only by a TRUNCATE, which the stream reports."""
         return any(
             later.storage.get(oid) != storage
             for oid, storage in self.storage.items()
@@ -72,7 +72,7 @@ def save_layout(index: str, layout: Layout) -> None:
 
 
 def is_awaited(db: Connection, layout: Layout) -> bool:
-    """True if a statement waits to have one of the tables or partitions to itself."""
+    """True if a statement is waiting for an exclusive lock on a table or partition."""
     query = (
         "SELECT FROM pg_locks JOIN pg_database d ON d.oid = database "
         "WHERE datname = current_database() AND NOT granted AND mode = 'AccessExclusiveLock' "

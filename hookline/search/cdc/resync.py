@@ -37,7 +37,7 @@ from hookline.search.sources.postgres import Connection
 
 logger = logging.getLogger("hookline.cdc")
 
-#: Seconds between looks at the tables' layout.
+#: Seconds between checks of the tables' layout.
 LOOK_EVERY = 2.0
 #: Seconds for which the stream is held so that the last of the earlier changes can land.
 _DRAIN_TIMEOUT = 10.0
@@ -48,7 +48,7 @@ _MAX_PENDING = 2000
 
 
 class Resync:
-    """Belongs to one stream. Redis has the layout, so the next follower starts over after this."""
+    """Belongs to one stream. If it ends early, the next follower starts again from Redis."""
 
     def __init__(
         self, source: CdcSource, db: Connection, tables: list[Table], stream: Stream
@@ -66,7 +66,7 @@ class Resync:
         #: The documents that the stream has changed since the comparison began.
         self._streamed: set[str] = set()
         self._transactions: deque[int] = deque(maxlen=1000)
-        self._cancelled, self._next_look, self._failures = Event(), 0.0, 0
+        self._cancelled, self._next_check, self._failures = Event(), 0.0, 0
         #: Why the comparison keeps failing.
         self.faults: list[Fault] = []
 
@@ -79,7 +79,7 @@ class Resync:
         elif isinstance(message, pgoutput.Truncate):
             for oid in self._known.storage.keys() & set(message.relations):
                 self._mark(oid)
-        # A partition may be created, filled and dropped between two looks.
+        # A partition may be created, filled and dropped between two checks.
         elif isinstance(message, pgoutput.Relation) and message.oid not in self._known.storage:
             self._mark(message.oid)
 
@@ -96,8 +96,8 @@ class Resync:
             if batch := list(islice(self._found, _BATCH_ROWS)):
                 return batch
             self._finish()
-        elif time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + LOOK_EVERY
+        elif time.monotonic() >= self._next_check:
+            self._next_check = time.monotonic() + LOOK_EVERY
             self._look()
         return []
 
@@ -182,7 +182,7 @@ class Resync:
             return
         self._comparison, self._streamed = None, set()
         self._failures += 1
-        self._next_look = time.monotonic() + min(LOOK_EVERY * 2**self._failures, _LONGEST_WAIT)
+        self._next_check = time.monotonic() + min(LOOK_EVERY * 2**self._failures, _LONGEST_WAIT)
         why = str(error) if isinstance(error, HooklineError) else type(error).__name__
         why = why.removeprefix(f"cdc.{self._source.index}: ").rstrip(".")
         cause = f"the index cannot be compared with its altered table: {why}"
