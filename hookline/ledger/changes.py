@@ -20,6 +20,7 @@ from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.marks import delivered_mark
 from hookline.ledger.records import Record, State, decode_record, ref_of
+from hookline.ledger.replicas import for_revocations
 from hookline.ledger.set_aside import UNREADABLE
 from hookline.ledger.shards import Shards, Subject
 
@@ -221,7 +222,8 @@ class Changes(Subject):
 
     def request_erasure(self, event_id: str, destination: str | None = None) -> None:
         """Asks the archive, if there is one, to drop payloads that Redis may no longer know of."""
-        self._first.run(_REQUEST_ERASURE, {"ref": ref_of(destination or "", event_id)})
+        args = {"ref": ref_of(destination or "", event_id)}
+        self._first.run(_REQUEST_ERASURE, args, replicas=for_revocations())
 
     def erasures(self, count: int = 1000) -> list[Erasure]:
         return read_erasures(self._first, "erasures", 0, count - 1)

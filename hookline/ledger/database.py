@@ -208,12 +208,12 @@ class Database:
                 pipe.execute_command(*command)  # type: ignore[no-untyped-call]
             return pipe.execute()
 
-    def transaction(self, *commands: tuple[str | int, ...]) -> list[Any]:
+    def transaction(self, *commands: tuple[str | int, ...], replicas: int | None = 0) -> list[Any]:
         """Runs commands atomically, even in a full Redis, and again after a dropped connection.
 
         They must be safe to repeat. The replies are Redis's own, without redis-py's conversions.
         """
-        replies: list[Any] = self.run(_TRANSACTION, {"commands": commands})
+        replies: list[Any] = self.run(_TRANSACTION, {"commands": commands}, replicas=replicas)
         return replies
 
     def members(self, key: str, *options: str | float) -> list[str]:

@@ -25,6 +25,7 @@ from hookline.ledger.records import (
     new_token,
     ref_of,
 )
+from hookline.ledger.replicas import for_revocations
 from hookline.ledger.shards import Shards, Subject
 from hookline.ledger.transitions import log_transition
 from hookline.pipeline.outcome import Outcome
@@ -263,12 +264,14 @@ class Deliveries(Subject):
     ) -> Changed:
         """Skips refs that are gone, or are in no state for the action."""
 
+        replicas = for_revocations() if action == "erase" else 0
+
         def change_in(db: Database, own: list[str]) -> list[tuple[bool, Record] | None]:
             """For each ref that was not skipped: whether it is done, and its record."""
             answers: list[tuple[bool, Record] | None] = []
             while batch := own[len(answers) : len(answers) + BATCH]:
                 args = {"action": action, "refs": batch, "token": new_token()}
-                for answer, packed in db.run(_CHANGE, args | options):
+                for answer, packed in db.run(_CHANGE, args | options, replicas=replicas):
                     record = None if answer == b"skipped" else decode_record(packed)
                     answers.append((answer == b"done", record) if record else None)
                     if record and answer == b"done":

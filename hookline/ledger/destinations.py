@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from hookline.ledger.database import Script
 from hookline.ledger.lane_id import LaneId
+from hookline.ledger.replicas import for_revocations
 from hookline.ledger.shards import Subject
 
 _PAGE = 500
@@ -34,7 +35,8 @@ class Destinations(Subject):
     def swap(self, lane: LaneId, old: bytes | None, new: bytes | None) -> bool:
         """Replaces `old` with `new`. False if someone else changed it first."""
         keys = self._hash, self._log, self._first.key("generations")
-        if not self._first.call(_SWAP, *keys, lane.name, lane.generation, old or "", new or ""):
+        change = lane.name, lane.generation, old or "", new or ""
+        if not self._first.call(_SWAP, *keys, *change, replicas=for_revocations()):
             return False
         if others := self._shards.all[1:]:
             [[(version, _)]] = self._first.transaction(

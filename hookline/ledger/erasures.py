@@ -36,3 +36,14 @@ class Erasures(Subject):
             return {}
         times = self._shards.any(lambda db: db.command("ZMSCORE", db.key("erased_rows"), *subjects))
         return {each: int(float(at)) for each, at in zip(subjects, times, strict=True) if at}
+
+    def progress(self) -> tuple[int, ...]:
+        """It changes with each erasure, and as a deleted tenant's data is purged."""
+        db = self._first
+        latest = (db.scored_members(db.key(name), -1, -1) for name in ("erased", "former_tenants"))
+        times = [at for row in latest for _, at in row]
+        return *times, db.command("ZCARD", db.key("deleted_tenants"))
+
+    def rewrite_append_only_file(self) -> None:
+        """Redis does it in the background. Raises StoreUnavailable if it is doing so already."""
+        self._first.command("BGREWRITEAOF")

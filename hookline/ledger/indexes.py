@@ -72,20 +72,20 @@ class Indexes(Subject):
         padded = {id: {w: f"{n:019}" for w, n in its.items()} for id, its in deletes.items()}
         key = db.key("tombstones", index)
         reply = db.call(_TOMBSTONES, key, _json(ids), _json(padded))
-        return {id: _counters(text) for id, text in msgspec.json.decode(reply).items()}
+        return {id: decode_counters(text) for id, text in msgspec.json.decode(reply).items()}
 
     def scan_tombstones(self, index: str) -> Iterator[tuple[str, Counters]]:
         """All of them. One may come twice."""
         db = self._home(index)
         for id, text in db.scan_hash(db.key("tombstones", index), 2000):
-            yield id, _counters(text)
+            yield id, decode_counters(text)
 
     def remove_tombstone(self, index: str, id: str) -> Counters | None:
         """Returns the tombstone that it removed."""
         db = self._home(index)
         key = db.key("tombstones", index)
         removed, _ = db.transaction(("HGET", key, id), ("HDEL", key, id))
-        return _counters(removed) if removed else None
+        return decode_counters(removed) if removed else None
 
     # Stamps: the version and origin of documents that cannot store them in the index.
 
@@ -221,5 +221,5 @@ class Indexes(Subject):
         return self._home(index).key("lock", "reconcile", index)
 
 
-def _counters(text: str | bytes) -> Counters:
+def decode_counters(text: str | bytes) -> Counters:
     return {writer: int(count) for writer, count in msgspec.json.decode(text).items()}

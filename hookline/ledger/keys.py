@@ -59,7 +59,7 @@ KEYS = {
     "shard": "string: which of how many shards this is, and the node where it was last whole",
     "slot_guard": "never stored: scripts declare it, so that none runs while its slot is moving",
     "move": "hash: the ids of the latest move from or to this Redis",
-    "before_restore": "string while a restore runs; also the destinations and tenants it replaces",
+    "before_restore": "string while a restore runs; also each replaced key that it will merge",
     "migration": "string: how far the migration has got",
     "deployment": "hash: its environment, the keys that its settings set, and each policy",
     "unknown": "hash: lane -> since when no worker has had its settings",

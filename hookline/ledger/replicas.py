@@ -6,6 +6,7 @@ from typing import Any
 
 import redis
 
+from hookline import settings
 from hookline.errors import StoreUnavailable
 
 logger = logging.getLogger("hookline.ledger")
@@ -54,6 +55,14 @@ class Replicas:
             return
         if not is_confirmed:
             raise Unconfirmed("no replica confirmed the write, so a failover could lose it")
+
+
+def for_revocations() -> int | None:
+    """The `replicas` for a change that a failover must not undo, such as a new secret.
+
+    It never needs more than one, so that a leak can be stopped while replicas are down.
+    """
+    return 0 if settings.current().wait_for_replicas == 0 else None
 
 
 def wait_for_exactly(connection: Any, count: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha1
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
 import redis
@@ -13,6 +13,7 @@ import redis
 from hookline.errors import AccessDenied, HooklineError, StoreUnavailable
 from hookline.ledger import leases
 from hookline.ledger.database import Closed, Database
+from hookline.ledger.indexes import Counters, decode_counters
 from hookline.ledger.rdb import Key, keys_in
 from hookline.ledger.scanning import (
     OF_PROCESSES,
@@ -34,6 +35,8 @@ _BATCH, _BATCH_BYTES = 500, 2**22
 _SET_WHEN_FULL = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1])"
 _SET_ASIDE = """#!lua flags=allow-oom
 for i = 1, #KEYS, 2 do redis.pcall('RENAMENX', KEYS[i], KEYS[i + 1]) end"""
+#: A restore sets these aside, for its caller to merge with the backup's.
+_MERGED_KEYS = {"destinations", "generations", "tenant", "tombstones"}
 _ERASURE_KEYS = {"erasures", "erased", "erased_rows"}
 _TOKEN_KEYS = {"token", "tokens", "token_use", "portal_tokens"}
 
@@ -133,7 +136,7 @@ class Snapshots(Subject):
         """Scripts refuse the ledger from the start until the block has ended without an error.
 
         What is kept is neither deleted nor overwritten, so it outlasts an interrupted restore.
-        So do the replaced destinations and tenants, which can be read until `finish_restoring`.
+        So do the replaced destinations and tombstones, which can be read until `finish_restoring`.
         """
         kept = set(_TOKEN_KEYS if keep_tokens else ())
         if keep_former_tenants:
@@ -146,7 +149,7 @@ class Snapshots(Subject):
         for db in self.shards:
             db.command("EVAL", _SET_WHEN_FULL, 1, db.key("format"), int(Closed.RESTORING))
             last[db] = "DEL", db.key("format")
-        self._set_destinations_aside()
+        self._set_aside()
         delete_all(self.shards, but=[b"format"], kept_kinds=kept)
         with ExitStack() as stack:
             connections = {db: stack.enter_context(_connection(db)) for db in self.shards}
@@ -175,19 +178,15 @@ class Snapshots(Subject):
         for db, final in last.items():
             db.command(*final)
 
-    def _set_destinations_aside(self) -> None:
+    def _set_aside(self) -> None:
         """What an interrupted restore has set aside is not overwritten."""
-        db = self.shards[0]
-        db.command("EVAL", _SET_WHEN_FULL, 1, db.key("before_restore"), 1)
-        names: list[tuple[str, ...]] = [("destinations",), ("generations",)]
-        names += [("tenant", id) for id in db.members(db.key("tenants"), 0, -1)]
-        for start in range(0, len(names), _BATCH):
-            keys = [
-                key
-                for name in names[start : start + _BATCH]
-                for key in (db.key(*name), db.key("before_restore", *name))
-            ]
-            db.command("EVAL", _SET_ASIDE, len(keys), *keys)
+        first = self.shards[0]
+        first.command("EVAL", _SET_WHEN_FULL, 1, first.key("before_restore"), 1)
+        for db, names in scan(self.shards):
+            starts = db.prefix.encode(), db.key("before_restore", "").encode()
+            wanted = (name for name in names if kind_of(name) in _MERGED_KEYS)
+            if keys := [start + name for name in wanted for start in starts]:
+                db.command("EVAL", _SET_ASIDE, len(keys), *keys)
 
     def replaced_destinations(self) -> tuple[dict[str, bytes], dict[str, int]]:
         """By name: the run-time destinations, and the latest generations even of removed ones."""
@@ -202,12 +201,20 @@ class Snapshots(Subject):
             if fields := db.command("HGETALL", db.key("before_restore", "tenant", id)):
                 yield id, as_tenant_hash([*chain(*fields.items())])
 
+    def replaced_tombstones(self) -> Iterator[tuple[str, dict[str, Counters]]]:
+        """Batches of them, by document id, each with the name that `Indexes` keeps it under."""
+        start = b"before_restore:tombstones:"
+        for db, names in scan(self.shards):
+            for name in (name for name in names if name.startswith(start)):
+                rows = db.scan_hash(db.prefix + name.decode())
+                while batch := {id: decode_counters(text) for id, text in islice(rows, _BATCH)}:
+                    yield name.removeprefix(start).decode(), batch
+
     def finish_restoring(self) -> None:
-        db = self.shards[0]
-        for _, names in scan([db]):
+        for db, names in scan(self.shards):
             if aside := [name for name in names if name.startswith(b"before_restore:")]:
                 db.command("DEL", *(db.prefix.encode() + name for name in aside))
-        db.command("DEL", db.key("before_restore"))
+        self.shards[0].command("DEL", self.shards[0].key("before_restore"))
 
     def former_tenants(self) -> list[str]:
         """The scopes of the tenants that exist, although they were once deleted in this Redis."""

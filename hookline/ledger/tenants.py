@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
+from hookline.ledger.replicas import for_revocations
 from hookline.ledger.shards import Subject
 
 _READ, _SWAP, _PURGE = Script("read_tenants"), Script("swap_tenant"), Script("purge_tenant")
@@ -55,7 +56,8 @@ class Tenants(Subject):
         own = self._shard_of(scope)
         forget = "HDEL", own.key("tenant_versions"), scope
         own.transaction(("HSET", own.key("tenant_versions"), scope, version) if version else forget)
-        answer = self._first.run(_SWAP, args | {"version": version, "fields": texts})
+        change = {"version": version, "fields": texts}
+        answer = self._first.run(_SWAP, args | change, replicas=for_revocations())
         if answer != b"done":
             own.transaction(forget)
         elif not version and own is not self._first:

@@ -10,6 +10,7 @@ import msgspec
 from hookline.errors import StoreUnavailable
 from hookline.ledger.audit import CUSTOMER
 from hookline.ledger.database import FORMAT, Database, Script
+from hookline.ledger.replicas import for_revocations
 from hookline.ledger.server import time_of
 from hookline.ledger.shards import Shards, Subject
 
@@ -142,6 +143,7 @@ class Tokens(Subject):
             ("DEL", self._key(token.digest)),
             ("HDEL", self._first.key("tokens"), token.name),
             ("HDEL", self._first.key("token_use"), token.name),
+            replicas=for_revocations(),
         )
         return None
 
@@ -150,7 +152,8 @@ class Tokens(Subject):
         for start in range(0, len(tokens), _PAGE):
             self._announce_ending(some := tokens[start : start + _PAGE], milliseconds)
             keys = (self._key(token.digest) for token in some)
-            self._first.transaction(*(("PEXPIRE", key, milliseconds, "LT") for key in keys))
+            commands = (("PEXPIRE", key, milliseconds, "LT") for key in keys)
+            self._first.transaction(*commands, replicas=for_revocations())
 
     def _present(self, digests: list[bytes]) -> list[Token]:
         texts = [digest.decode() for digest in digests]

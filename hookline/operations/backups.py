@@ -160,6 +160,7 @@ def restore(
             kept = Kept()
             if not (is_old := snapshots.has_old_format()):
                 later_changes.erase_again(checked.taken_at, has_restored_archive=bool(archive))
+                later_changes.keep_tombstones()
                 kept.deleted_tenants = later_changes.delete_former_tenants(actor)
                 if not revert_destinations:
                     kept.destinations = later_changes.update_destinations()

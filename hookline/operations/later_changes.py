@@ -1,7 +1,7 @@
-"""Doing again, after a restore, what was done since the backup to keep data from someone.
+"""Doing again, after a restore, what has been done since the backup to take something away.
 
-That is erasing payloads, deleting tenants, and removing or changing destinations. A destination's
-URL and headers may be secrets too, so all of it is taken over, and not only its signing secret.
+That is erasing payloads, deleting tenants and documents, and removing or changing destinations. A
+destination's URL and headers may be secrets too, so all of it is kept, and not only its secret.
 """
 
 from collections.abc import Iterable
@@ -62,6 +62,12 @@ def _refs_covered_by(erasure: Erasure) -> list[str]:
         records += deliveries.of_event(erasure.event_id, lane.scope)
     # A later event may have used the id again.
     return [r.ref for r in records if r.created_at <= erasure.at and not r.erased]
+
+
+def keep_tombstones() -> None:
+    """The indexes have not gone back in time, so an older event must not revive a document."""
+    for name, tombstones in current_ledger().snapshots.replaced_tombstones():
+        current_ledger().indexes.exchange_tombstones(name, [], tombstones)
 
 
 def update_destinations() -> list[str]:

@@ -34,6 +34,7 @@ from hookline.tenants.purging import purge_deleted_tenants
 from hookline.worker import heartbeat, memory_watch
 from hookline.worker.archiving import ArchiverParent
 from hookline.worker.child_process import ChildProcess
+from hookline.worker.compaction import Compactor
 from hookline.worker.feeder import feeder
 from hookline.worker.relaying import RelayParent
 from hookline.worker.salvage import Salvager
@@ -89,6 +90,7 @@ class Maintenance:
             Job(note_replicas, 0.5),
             Job(expire, 1),
             Job(purge_deleted_tenants, 1),
+            Job(Compactor().rewrite_after_erasures, 300),
             Job(memory_watch.shed_history, 0.5),
             Job(memory_watch.watch_memory, 15),
             Job(memory_watch.retire_lanes, 15),

@@ -165,6 +165,16 @@ def test_an_erasure_spares_a_later_event_with_the_same_id(configure, client):
     assert operations.status().pending == 2
 
 
+def test_a_document_that_was_deleted_since_the_backup_keeps_its_tombstone(archive, client):
+    indexes = current_ledger().indexes
+    indexes.exchange_tombstones("products", [], {"early": {"shop": 1}, "both": {"shop": 1}})
+    backups.back_up(file := io.BytesIO())
+    later = {str(n): {"shop": 2**62 + n} for n in range(700)} | {"both": {"shop": 2}}
+    indexes.exchange_tombstones("products", [], later)
+    restore(file.getvalue())
+    assert dict(indexes.scan_tombstones("products")) == later | {"early": {"shop": 1}}
+
+
 def secrets_now():
     own = {name: it.secret for name, it in registry.latest().items()}
     theirs = tenants.get("acme").destinations

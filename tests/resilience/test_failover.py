@@ -6,9 +6,11 @@ from contextlib import contextmanager, suppress
 import pytest
 import redis
 
-from hookline import StoreUnavailable, send_webhook, settings
+from hookline import StoreUnavailable, destinations, operations, send_webhook, settings, tenants
 from hookline.ledger import current_ledger, database
 from hookline.ledger.database import Script
+from hookline.operations import tokens
+from tests.support.archive import SQLITE
 from tests.support.ledger import key
 from tests.support.redis_cluster import RedisCluster
 from tests.support.sentinel import SERVICE, replicating, sentinel_group
@@ -52,6 +54,27 @@ def test_an_event_that_the_replica_lacks_is_not_accepted(deploy, pair):
     with frozen(replica), pytest.raises(StoreUnavailable, match="no replica confirmed"):
         send("second")
     assert replica.client().exists(key("event", send("second")))
+
+
+@pytest.mark.parametrize(
+    "revoke",
+    [
+        lambda: destinations.rotate_secret("ours", overlap=0),
+        lambda: tenants.get("acme").destinations.remove("theirs"),
+        lambda: operations.erase("first"),
+        lambda: tokens.revoke("service"),
+    ],
+)
+def test_no_revocation_succeeds_that_a_failover_would_undo(deploy, pair, monkeypatch, revoke):
+    primary, replica = pair
+    deploy(primary.url, rest=SQLITE)
+    destinations.add("ours", "https://ours.example.com/")
+    tenants.create("acme").destinations.add("theirs", "https://theirs.example.com/")
+    tokens.add("service")
+    send("first")
+    monkeypatch.setattr(database, "PATIENCE", 0)
+    with frozen(replica), pytest.raises(StoreUnavailable, match="no replica confirmed"):
+        revoke()
 
 
 def test_zero_waits_for_no_replica(deploy, pair):
