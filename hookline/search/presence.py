@@ -69,7 +69,8 @@ class Presence:
             if found == known.identity or found.is_unknown:
                 return "present"
             # An alias that takes an index's name is how an index is rebuilt without downtime.
-            if not (found.is_alias or known.identity.is_unknown):
+            has_moved = found.is_movable or (found.is_alias and known.identity.is_movable)
+            if not (has_moved or known.identity.is_unknown):
                 self._is_confirmed = not self._engine.has_guessed_mapping()
                 return "replaced" if self._is_confirmed else "recreated"
         self._remember(_Known(found))
@@ -81,12 +82,12 @@ class Presence:
             self._remember(_Known(known.identity, may_change=True))
 
     def allow_creation(self) -> None:
-        """Lets the next write create a deleted index, unless its name was an alias.
+        """Lets the next write create a deleted index, unless its name was someone's alias.
 
         If the engine has already created the index again, that one is accepted.
         """
         known, state = self._remembered(), self.check()
-        if known and (state == "recreated" or (state == "deleted" and not known.identity.is_alias)):
+        if state == "recreated" or (state == "deleted" and known and not known.identity.is_movable):
             self._remember(None)
 
     def _remembered(self) -> _Known | None:

@@ -41,6 +41,7 @@ from tests.support.archive import SQLITE
 from tests.support.inbound import Receiver, ended, sender_toml, signed
 from tests.support.ledger import lane_id
 from tests.support.ledger_audit import audit_every_shard
+from tests.support.opensearch_server import drop_index
 from tests.support.pager_standins import PagerDutyStandIn
 from tests.support.redis_cluster import RedisCluster
 from tests.support.waiting import eventually
@@ -251,7 +252,7 @@ def test_an_index_write_needs_only_the_shard_of_the_indexs_first_sender(
             assert (outcome_of(waiting), waiting().used) == ("redis", 0)
         record = once_it_is_back(lambda: ended("d"))
         assert (record.state, record.tries) == (State.DELIVERED, 1)
-        requests.delete(f"{opensearch.url}/{index}", timeout=60)
+        drop_index(opensearch.url, index)
 
 
 def test_a_trail_is_read_once_wherever_it_has_got_to(configure, redis_cluster, monkeypatch):

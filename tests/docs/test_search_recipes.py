@@ -25,6 +25,7 @@ from hookline.inbound import receive
 from hookline.testing import Reply
 from tests.docs.pages import blocks, rehost
 from tests.support.inbound import SECRET, signed
+from tests.support.opensearch_server import drop_index
 from tests.support.waiting import eventually
 
 PAGE = "docs/how-to/search.md#index-github-shopify-or-stripe"
@@ -58,7 +59,7 @@ def run(configure, start_worker, opensearch, monkeypatch):
 
     yield start
     for name in names:
-        urllib3.request("DELETE", f"{opensearch.url}/{prefix}{name}", timeout=60)
+        drop_index(opensearch.url, prefix + name)
 
 
 def deliver(sender, requests, chance):

@@ -20,7 +20,7 @@ def test_events_are_held_and_someone_is_paged(shop, bench, start_worker):  # noq
     writer, worker = shop(), start_worker()
     post(row("a"))
     drained()
-    bench.call("DELETE")
+    bench.drop()
     post(row("b"))
     eventually(lambda: "the engine no longer has the index" in worker.output)
     eventually(lambda: lane_state("sender:shop").open_until)
@@ -35,7 +35,7 @@ def test_events_are_held_and_someone_is_paged(shop, bench, start_worker):  # noq
 
 def test_only_a_person_rebuilds_a_deleted_index(bench):
     index_rows(bench.writer(), row("a"))
-    bench.call("DELETE")
+    bench.drop()
     for options in ({}, {"apply": True, "orphans": "review"}):
         with pytest.raises(IndexMissing):
             reconcile("products", lambda: [row("a")], **options)
@@ -44,7 +44,7 @@ def test_only_a_person_rebuilds_a_deleted_index(bench):
 
 def test_an_index_that_was_replaced_unseen_pages_until_it_is_reconciled(bench):
     index_rows(bench.writer(), row("a"))
-    bench.call("DELETE")
+    bench.drop()
     bench.call("PUT")
     for _ in range(2):
         watch_indexes()
@@ -55,9 +55,10 @@ def test_an_index_that_was_replaced_unseen_pages_until_it_is_reconciled(bench):
 
 
 def test_an_index_that_the_engine_creates_for_a_write_in_flight_holds_events(bench):
+    bench.call("PUT")
     writer = bench.writer()
     reasons(writer, update(1))
-    before_next_write(writer, lambda: bench.call("DELETE"))
+    before_next_write(writer, bench.drop)
     reasons(writer, update(2))
     with pytest.MonkeyPatch.context() as patch:  # another worker notices
         patch.setattr("hookline.drift.index_watch.writer_for", lambda n: Writer(n, bench.index))

@@ -98,6 +98,7 @@ def test_the_command_makes_an_alias_of_a_plain_index_and_keeps_the_old_one(bench
 
 
 def test_an_alias_of_another_name_spares_a_plain_index(bench, indexes):
+    bench.call("PUT")
     writer = bench.writer()
     reasons(writer, update(1), update(1, id="gone"))
     remove(writer, "gone", 2)
@@ -223,6 +224,7 @@ reindex.reindex("products", "new.json")
     "step", ["create", "fill", "compare", "block_writes", "clone", "catch_up", "swap"]
 )
 def test_after_a_kill_writes_go_on_and_another_run_finishes(bench, indexes, step):
+    bench.call("PUT")
     writer = bench.writer()
     reasons(writer, update(1), update(1, id="b"), update(1, id="c"))
     Path("new.json").write_text(json.dumps(MAPPING))
@@ -278,18 +280,20 @@ def test_algolia_is_refused_by_name(make_bench):
 
 
 @pytest.mark.parametrize(
-    ("is_alias", "options"), [(True, []), (True, ["--from-source"]), (False, [])]
+    ("made", "options"), [("by Hookline", []), ("as an alias", ["--from-source"]), ("plain", [])]
 )
 def test_under_live_events_queries_never_fail_and_it_ends_equal_to_the_source(
     bench,
     shop,  # noqa: F811
     opensearch,
     start_worker,
-    is_alias,
+    made,
     options,
 ):
-    if is_alias:
+    if made == "as an alias":
         behind_an_alias(bench)
+    elif made == "plain":
+        bench.call("PUT")
     rows, stop, events, answers = [row(n) for n in range(3000)], threading.Event(), [], []
     fill_sqlite(*rows)
     index_rows(shop(SQLITE_TABLE), *rows)
@@ -332,7 +336,7 @@ def test_under_live_events_queries_never_fail_and_it_ends_equal_to_the_source(
     drained()
     runs = [is_whole for is_whole, _ in itertools.groupby(answers)]
     # The engine fails queries at the moment when an alias takes over a plain index's own name.
-    assert runs == [True] or (not is_alias and runs == [True, False, True])
+    assert runs == [True] or (made == "plain" and runs == [True, False, True])
     assert sent > 0
     assert next(iter(bench.call("GET").values()))["mappings"]["dynamic"] == "strict"
     assert reconcile("products").in_sync
@@ -416,7 +420,7 @@ def test_a_reconciliation_that_a_swap_interrupts_does_not_report_a_match(bench):
 
 def test_what_is_left_of_a_deleted_index_is_not_swapped_in(bench):
     reasons(bench.writer(), update(1))
-    replace = at("Catching up", lambda: (bench.call("DELETE"), bench.call("PUT")))
+    replace = at("Catching up", lambda: (bench.drop(), bench.call("PUT")))
     with pytest.raises(ReindexError, match="replaced"):
         reindex("products", MAPPING, progress=replace)
     with pytest.raises(ReindexError, match="may lack documents"):

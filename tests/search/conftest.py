@@ -7,7 +7,6 @@ from uuid import uuid4
 
 import pytest
 import trustme
-import urllib3
 
 from hookline.search.content import encode
 from hookline.search.engines.algolia_client import AlgoliaClient
@@ -15,6 +14,7 @@ from hookline.search.engines.opensearch_client import OpenSearchClient
 from hookline.search.writer import writer_for
 from tests.support.algolia_standin import API_KEY, APP_ID, AlgoliaStandIn
 from tests.support.engine_proxy import EngineProxy
+from tests.support.opensearch_server import drop_index
 
 REAL = {
     "real elasticsearch": {
@@ -56,6 +56,11 @@ class Bench:
         client = OpenSearchClient("products", self.index)
         return client.call(method, client.path + path, body and encode(body))
 
+    def drop(self):
+        """Deletes the OpenSearch index that the name stands for."""
+        for name in self.call("GET", "?ignore_unavailable=true"):
+            OpenSearchClient("products", self.index).call("DELETE", f"/{name}")
+
     def seed(self, id, document, times=1):
         """Write as the user's earlier indexer did: no stamp, and the engine's own version."""
         for _ in range(times):
@@ -66,10 +71,6 @@ class Bench:
                 client.wait([task])
             else:
                 self.call("PUT", f"/_doc/{id}?refresh=true", document)
-
-
-def _drop(url):
-    urllib3.request("DELETE", url)
 
 
 @pytest.fixture
@@ -101,7 +102,7 @@ def make_bench(request, configure, tmp_path, monkeypatch):
             bench.server = server
         else:
             bench = Bench(configure, url=url)
-        stack.callback(_drop, f"{url}/{bench.name}")
+        stack.callback(drop_index, url, bench.name)
         if engine == "strict opensearch":
             bench.call("PUT", body={"mappings": STRICT})
         return bench
@@ -117,8 +118,7 @@ def _drop_real(bench):
         with SearchClientSync(bench.index.app_id, bench.index.api_key.reveal()) as client:
             client.delete_index(bench.name)
     else:
-        client = OpenSearchClient("products", bench.index)
-        client.call("DELETE", f"{client.path}?ignore_unavailable=true")
+        bench.drop()
 
 
 @pytest.fixture(params=ENGINES)

@@ -11,7 +11,7 @@ def drop(bench):
     if bench.algolia:
         del bench.server.indexes[bench.name]
     else:
-        bench.call("DELETE")
+        bench.drop()
 
 
 def exists(bench, name):
@@ -45,13 +45,52 @@ def test_no_index_takes_the_name_of_an_alias_that_goes_during_a_write(bench):
     assert not exists(bench, alias)
 
 
+def test_the_engine_does_not_create_our_own_index_again_for_a_write_in_flight(bench):
+    writer = bench.writer()
+    reasons(writer, update(1))
+    before_next_write(writer, bench.drop)
+    assert reasons(writer, update(2)) == ["no index"]
+    assert not exists(bench, bench.name)
+
+
+def test_another_index_behind_our_own_alias_is_noticed(bench):
+    writer = bench.writer()
+    reasons(writer, update(1))
+    bench.drop()
+    bench.call("PUT", "-initial", {"aliases": {bench.name: {}}})
+    assert writer.presence.check() == "replaced"
+
+
+@pytest.mark.parametrize("kind", ["_template", "_index_template"])
+@pytest.mark.parametrize(("pattern", "suffix"), [("*", "-initial"), ("", "")])
+def test_a_new_index_gets_the_template_of_its_name(bench, opensearch, kind, pattern, suffix):
+    body = {"mappings": {"properties": {"name": {"type": "keyword"}}}}
+    body = body if kind == "_template" else {"template": body}
+    template = f"{opensearch.url}/{kind}/{bench.name}"
+    urllib3.request("PUT", template, json=body | {"index_patterns": [bench.name + pattern]})
+    try:
+        reasons(bench.writer(), update(1))
+    finally:
+        urllib3.request("DELETE", template)
+    mappings = bench.call("GET", "/_mapping")[bench.name + suffix]["mappings"]
+    assert mappings["properties"]["name"] == {"type": "keyword"}
+
+
+@pytest.mark.parametrize("refused", ["_template", "-initial"])
+def test_a_user_with_rights_to_only_the_name_gets_a_plain_index(proxied, refused):
+    proxied.server.intercept = lambda method, path, body: refused in path and (403, {})
+    assert reasons(proxied.writer(), update(1)) == ["applied"]
+    assert list(proxied.call("GET")) == [proxied.name]
+
+
 def test_an_index_under_a_new_name_is_created(bench):
     reasons(bench.writer(name=f"{bench.name}-old"), update(1))
-    bench.call("DELETE")
+    bench.drop()
     assert reasons(bench.writer(), update(1)) == ["applied"]
 
 
 def test_an_index_that_another_has_replaced_is_noticed(bench):
+    bench.call("PUT")
     writer = bench.writer()
     reasons(writer, update(1))
     before_next_write(writer, lambda: drop(bench))

@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import urllib3
+
 from tests.support.server_process import MissingProgram, UnprivilegedServer
 from tests.support.waiting import free_port
 
@@ -27,6 +29,13 @@ def _java_home(home):
     if not java:
         raise MissingProgram("OpenSearch needs Java; run scripts/install-opensearch")
     return Path(java).resolve().parents[1]
+
+
+def drop_index(url, name):
+    """Deletes an index, or the one that an alias stands for."""
+    found = urllib3.request("GET", f"{url}/{name}?ignore_unavailable=true", timeout=60)
+    for index in found.json():
+        urllib3.request("DELETE", f"{url}/{index}", timeout=60)
 
 
 class OpenSearchServer(UnprivilegedServer):

@@ -60,13 +60,19 @@ def stamp_of(change: Change | Stored) -> dict[str, Any]:
 class Identity(msgspec.Struct, frozen=True):
     """Identifies an existing index. Its fields are empty if the engine does not report them."""
 
-    #: It differs if the index is deleted and created again. An alias has none.
+    #: It differs if the index is deleted and created again. An alias has one only while it stands
+    #: for the index that Hookline created behind it.
     uuid: str = ""
     is_alias: bool = False
 
     @property
     def is_unknown(self) -> bool:
         return not (self.uuid or self.is_alias)
+
+    @property
+    def is_movable(self) -> bool:
+        """True for an alias that a person or a reindex has pointed at its index."""
+        return self.is_alias and not self.uuid
 
 
 class Write(msgspec.Struct):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import CAPTURED, Document, InvalidChange
 from hookline.search.content import STAMP, digest, encode, unstamped
-from hookline.search.engines import opensearch_hits
+from hookline.search.engines import opensearch_creation, opensearch_hits
 from hookline.search.engines.base import (
     CONFLICT,
     STAMP_REFUSED,
@@ -68,10 +68,11 @@ class OpenSearch:
             if error.outcome.status_class.transient:
                 raise
         self._is_alias = bool(found) and self._name not in found
+        own = opensearch_creation.first_name(self._name) if self._is_alias else self._name
+        with suppress(LookupError, TypeError):
+            return Identity(found[own]["settings"]["index"]["uuid"], self._is_alias)
         if self._is_alias:
             return Identity(is_alias=True)
-        with suppress(LookupError, TypeError):
-            return Identity(found[self._name]["settings"]["index"]["uuid"])
         # Its settings are hidden from us, but a read of a document shows whether it exists.
         with suppress(IndexMissing):
             self.get(["ping"])
@@ -80,9 +81,8 @@ class OpenSearch:
 
     def create(self) -> None:
         self._is_alias, self._mapping_expires = False, 0
-        # Another worker may be first. If we may not create it, the first write still can.
-        with suppress(EngineFailure):
-            self._call("PUT", self._path)  # bare, so that templates decide the mapping
+        with _parsing_reply():
+            opensearch_creation.create(self._client, self._name)
 
     def has_guessed_mapping(self) -> bool:
         # We map the stamp as a whole, so only dynamic mapping gives it fields.
