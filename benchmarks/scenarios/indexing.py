@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 from benchmarks.contenders import worker_commands
 from benchmarks.harness.engine import Index
@@ -10,7 +11,8 @@ from benchmarks.harness.measures import Figures, Row, delays
 from benchmarks.harness.rig import Rig, http
 from benchmarks.scenarios.inbound import start_server
 
-COUNTS = {"hookline": 20_000, "celery": 2500, "bulk": 60_000}
+#: Each is timed for three seconds or more, which takes in several of the index's refreshes.
+COUNTS = {"hookline": 60_000, "celery": 2500, "bulk": 240_000}
 #: For each Celery process. More would only queue inside OpenSearch.
 SLOTS = 32
 
@@ -27,7 +29,7 @@ def _rate(rig: Rig, index: Index, count: int) -> Figures:
         def check() -> int:
             return written if (written := index.writes()) >= goal else 0
 
-        return rig.until(check, f"{goal:,} writes", interval=0.04), time.perf_counter()
+        return rig.until(check, f"{goal:,} writes", interval=0.1), time.perf_counter()
 
     (first, began), (last, ended) = reach(count // 5), reach(count)
     rig.until(lambda: index.documents() == count, f"{count:,} documents", interval=0.2)
@@ -35,6 +37,18 @@ def _rate(rig: Rig, index: Index, count: int) -> Figures:
 
 
 def throughput(rig: Rig, contender: str) -> Figures:
+    _warm_up(contender, rig.scale)
+    return _drain(rig, contender)
+
+
+@cache
+def _warm_up(contender: str, scale: float) -> None:
+    """Until it has seen a contender's own traffic, the JVM spends up to half a core compiling."""
+    with Rig(scale) as rig:
+        _drain(rig, contender)
+
+
+def _drain(rig: Rig, contender: str) -> Figures:
     index, count = Index(rig), rig.scaled(COUNTS[contender])
     if contender == "bulk":
         with ThreadPoolExecutor(1) as pool:
