@@ -92,7 +92,10 @@ def write_to_index(record: Record, route: Sender, body: bytes) -> Outcome | Subm
         return _IGNORED
     index = route.index or ""
     if len(changes) == 1:
-        return Submission(_batcher(index, changes[0].is_thin), changes, _only)
+        is_thin = changes[0].is_thin
+        submission = Submission(_batcher(index, is_thin), changes, _only)
+        # A thin event keeps its whole slot, or a slow source would gather a longer queue here.
+        return submission.wait() if is_thin else submission
     results: list[tuple[Change, Outcome]] = []
     for is_thin in (False, True):
         if some := [change for change in changes if change.is_thin is is_thin]:

@@ -10,7 +10,7 @@ from hookline.settings.values import Name
 
 _TARGET_KEYS = ("handler", "index", "destination")
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "index": {"policy": "search_sync", "concurrency": 2000},
+    "index": {"policy": "search_sync", "concurrency": 4000},
     # Forwarding only queues the event at its destination, so its retries are quick too.
     "destination": {"policy": "search_sync", "concurrency": 1000},
 }
@@ -44,7 +44,7 @@ class Feed(Target):
         "default", description="Its retry policy. Without a handler: `search_sync`."
     )
     concurrency: int = Field(
-        4, ge=1, description="Handler processes at work at once. For an index: 2000 writes."
+        4, ge=1, description="Handler processes at work at once. For an index: 4000 writes."
     )
 
     @property
@@ -92,7 +92,7 @@ def with_inherited(sender: dict[str, Any]) -> dict[str, Any]:
     inherited = {key: sender[key] for key in Target.model_fields if key in sender}
     if any(sender.get(kind) for kind in _TARGET_KEYS):
         # The sender's concurrency is meant for its own route. If a handler inherited an index's
-        # 2,000, it would start 2,000 processes.
+        # 4,000, it would start 4,000 processes.
         inherited.pop("concurrency", None)
     return sender | {"routes": [inherited | r if isinstance(r, dict) else r for r in routes]}
 

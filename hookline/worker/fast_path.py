@@ -157,6 +157,7 @@ class FastPath:
             except Exception as error:
                 ending = _safe_to_show(error, request)
             if type(ending) is Unfinished:
+                feeder.note_batched(request.lease.name)
                 rest = partial(self._step, request, shown, ending.finish)
                 ending.submission.batcher.submit(ending.submission.item, rest)
                 is_submitted = True

@@ -45,6 +45,8 @@ class Feeder:
         self._slots: Callable[[], int] = lambda: 0
         self._max_slots = 0
         self._held: dict[bytes, Lease] = {}
+        #: The names of the held leases whose attempts were handed to a batch.
+        self._batched: set[bytes] = set()
         self._capacity = Capacity()
         self._is_full = False
         #: The calls of `stop_serving` that are waiting. No shard is asked meanwhile.
@@ -101,8 +103,17 @@ class Feeder:
             for queue in queues:
                 self._consumers.pop(queue, None)
 
+    def note_batched(self, name: bytes) -> None:
+        """From now on, the lease takes only a third of a slot.
+
+        Its attempt holds no greenlet or socket. While one batch is written, there must be room to
+        gather a full next one, or each write pays the cost of a request for few events.
+        """
+        self._batched.add(name)
+
     def release(self, name: bytes) -> None:
         with self._counting:
+            self._batched.discard(name)
             if (lease := self._held.pop(name, None)) is None:
                 return
             seconds = time.monotonic() - lease.leased_at_local
@@ -134,7 +145,8 @@ class Feeder:
         if self._stoppers:
             return PAUSE
         with self._counting:
-            limits = self._capacity.offer(min(self._slots(), self._max_slots), time.monotonic())
+            slots = min(self._slots(), self._max_slots) + len(self._batched) * 2 // 3
+            limits = self._capacity.offer(slots, time.monotonic())
             self._is_full = limits is None or limits.is_wary or bool(limits.skip_lanes)
         if limits is None:
             return PAUSE

@@ -13,6 +13,6 @@ def test_an_index_has_lanes_for_change_capture_and_reconcile_while_it_exists(con
         assert (sender.index, sender.policy, sender.owner) == ("products", "search_sync", "search")
         assert target_of(lane_id(lane)) is sender
         limits = msgspec.msgpack.decode(client().hget(key("limits"), lane))
-        assert (limits["queue"], limits["concurrency"]) == ("indexes", 2000)
+        assert (limits["queue"], limits["concurrency"]) == ("indexes", 4000)
     configure("")
     assert target_of(lane_id("sender:cdc:products")) is None

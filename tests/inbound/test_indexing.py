@@ -1,17 +1,20 @@
 """Signed events through real workers into a real OpenSearch."""
 
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
 
+from hookline import send_webhook
 from hookline.errors import NotFound
 from hookline.inbound import receive
 from hookline.inbound.indexing import change_of
-from hookline.ledger import current_ledger
+from hookline.ledger import LaneId, current_ledger
 from hookline.search.change import Change
 from hookline.search.internal_changes import enqueue_changes
+from hookline.worker.launch import gevent_command
 from tests.support.engine_proxy import EngineProxy
 from tests.support.inbound import drained, ended, signed
 from tests.support.pager_standins import SentryStandIn
@@ -97,6 +100,34 @@ def test_a_backlog_goes_in_bulk_and_one_bad_document_spoils_no_other(
     assert (lane.delivered, lane.dead, ended("d50").cause) == (99, 1, "review")
     assert len(catalogue.documents()) == 99
     assert 0 < sum("_bulk" in path for path in proxy.paths) <= 10
+
+
+def test_events_that_wait_for_the_engine_outnumber_the_slots_and_leave_room_for_webhooks(
+    configure, start_worker, catalogue, receiver
+):
+    may_answer, slots = threading.Event(), 30
+
+    def hold_writes(method, path, body):
+        if "_bulk" in path:
+            may_answer.wait()
+
+    def in_flight():
+        return current_ledger().lanes.get(LaneId.sender("shop")).in_flight
+
+    with EngineProxy(catalogue.url) as proxy:
+        proxy.intercept = hold_writes
+        configure(catalogue.toml(url=proxy.url) + f'[destinations.crm]\nurl = "{receiver.url()}"\n')
+        for number in range(150):
+            send(f"d{number}", update(f"p{number}", 1))
+        start_worker(gevent_command(slots))
+        try:
+            eventually(lambda: in_flight() > 1.5 * slots)
+            send_webhook.delay("crm", {})
+            receiver.wait_for(1)
+            assert in_flight() < 3 * slots
+        finally:
+            may_answer.set()
+        assert drained("sender:shop").delivered == 150
 
 
 def test_exhausted_writes_page_once_and_a_replay_passes_dedup_but_never_the_guard(

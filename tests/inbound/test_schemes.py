@@ -227,7 +227,7 @@ def test_a_short_dedup_ttl_is_fine_with_a_short_window_or_no_dedup():
 def test_defaults_depend_on_where_events_go():
     to_handler, to_index = sender(secrets=NEW), sender(handler=None, index="products")
     assert (to_handler.policy, to_handler.concurrency) == ("default", 4)
-    assert (to_index.policy, to_index.concurrency) == ("search_sync", 2000)
+    assert (to_index.policy, to_index.concurrency) == ("search_sync", 4000)
     assert sender(handler=None, index="products", concurrency=9).concurrency == 9
     assert to_handler.secrets == to_index.secrets
 
