@@ -28,6 +28,8 @@ class Pool:
         #: Keys that have lately found no connection. Those that they opened may all be in use.
         self._missed: set[Hashable] = set()
         self._forget_misses_at = 0.0
+        #: No connection in the pool expires before this.
+        self._fresh_until = 0.0
         self._lock = BriefLock()
         self.fit_to_limit()
 
@@ -64,8 +66,11 @@ class Pool:
         with self._lock:
             self._by_key.setdefault(key, {})[connection] = None
             self._by_age[connection] = key, now + MAX_IDLE_TIME
-            oldest = next(iter(self._by_age))
-            if len(self._by_age) <= self.capacity and self._by_age[oldest][1] > now:
+            has_room = len(self._by_age) <= self.capacity
+            if has_room and now < self._fresh_until:
+                return
+            oldest, (_, self._fresh_until) = next(iter(self._by_age.items()))
+            if has_room and now < self._fresh_until:
                 return
             key, _ = self._by_age.pop(oldest)
             del self._by_key[key][oldest]

@@ -16,7 +16,7 @@ from hookline.http.client import ms_since, proxy_url
 from hookline.http.connect import ConnectOptions
 from hookline.http.oauth2 import Tokens, tokens_for
 from hookline.http.response import Failure, RawResponse
-from hookline.pipeline.classify import classify, status_outcome
+from hookline.pipeline.classify import classify, status_outcome, successes
 from hookline.pipeline.excerpt import SOURCE_BYTES, acknowledgement, excerpt
 from hookline.pipeline.headers import check_headers, header_lines
 from hookline.pipeline.outcome import Outcome, StatusClass
@@ -37,7 +37,7 @@ class EndpointClient:
 
     __slots__ = (
         "adapter", "allow_networks", "body_rules", "endpoint", "has_own_signature", "headers",
-        "lines", "method", "secrets", "signer", "tokens",
+        "lines", "method", "secrets", "signer", "successes", "tokens",
     )  # fmt: skip
 
     def __init__(self, endpoint: Endpoint, allow_networks: tuple[Network, ...] | None) -> None:
@@ -49,6 +49,9 @@ class EndpointClient:
         self.has_own_signature = own is not None
         signing = secrets[:1] if own and not own.has_room_for_several else secrets
         self.signer = Signer(signing, own.described if own else None) if secrets else None
+        self.successes = successes(
+            endpoint.success_statuses, endpoint.retry_statuses, endpoint.dead_statuses
+        )
         has_rules = endpoint.success_if or endpoint.retry_if_body
         self.body_rules = BodyRules(endpoint) if has_rules else None
         try:
@@ -211,7 +214,7 @@ class _Attempt:
         if client.body_rules and (failed := self._reported(client.body_rules, response)):
             said = self._excerpt(response, authorization)
             return replace(failed, excerpt=said, duration_ms=duration_ms, note=response.note)
-        if client.classify(status) is StatusClass.SUCCESS:
+        if status in client.successes:
             said = None
             if raw := response.raw_body():
                 said = acknowledgement(raw) or self._excerpt(response, authorization)

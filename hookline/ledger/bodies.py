@@ -11,6 +11,5 @@ def read_bodies(db: Database, records: Sequence[Record]) -> list[bytes | None]:
     if not records:
         return []
     start = db.key("body", "")
-    # redis-py is slower at encoding the keys.
-    found = db.command("MGET", *[f"{start}{r.event_id}|{r.digest}".encode() for r in records])
+    found = db.strings([f"{start}{r.event_id}|{r.digest}" for r in records])
     return [body if record.has_body else None for record, body in zip(records, found, strict=True)]

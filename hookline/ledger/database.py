@@ -33,6 +33,8 @@ _OLD_FORMAT = (
     "workers and start `hookline worker` of this version, which migrates it"
 )
 
+#: Seconds for which a call is sent again while Redis is away, unless its caller says otherwise.
+RETRY_FOR = 2.0
 _TRANSIENT = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
 #: While a slot is moving, a call waits this many times `retry_for`, because a move ends soon.
 _SLOT_MOVE_FACTOR = 10
@@ -254,7 +256,7 @@ class Database:
         *args: str | bytes | int | float,
         before: Sequence[Command] = (),
         replicas: int | None = 0,
-        retry_for: float = 2.0,
+        retry_for: float = RETRY_FOR,
         meanwhile: Callable[[], object] | None = None,
     ) -> Any:
         """The script's reply, from one round trip that first runs the `before` commands.
@@ -264,17 +266,40 @@ class Database:
         Raises StoreUnavailable if Redis stays away for `retry_for` seconds.
         """
         commands = [*before, ("EVALSHA", script.sha, *self._declared, *args)]
+        try:
+            try:
+                return self._exchange_in_time(commands, retry_for, meanwhile, replicas)[len(before)]
+            except NoScriptError:
+                commands[-1] = ("EVAL", script.source, *self._declared, *args)
+                return self._exchange_in_time(commands, retry_for, meanwhile, replicas)[len(before)]
+        except redis.RedisError as error:
+            if not _is_script_failure(error):
+                raise self.unavailable(error) from None
+            failure = ScriptFailed(f"the ledger's {script.name} script failed: {error}")
+            failure.script = script.name
+            raise failure from None
+
+    def strings(self, keys: Iterable[str]) -> list[bytes | None]:
+        """MGET. It goes the way that scripts do, which costs much less than `command`."""
+        try:
+            [values] = self._exchange_in_time([("MGET", *keys)], RETRY_FOR)
+        except redis.RedisError as error:
+            raise self.unavailable(error) from None
+        return list(values)
+
+    def _exchange_in_time(
+        self,
+        commands: Sequence[Command],
+        retry_for: float,
+        meanwhile: Callable[[], object] | None = None,
+        replicas: int | None = 0,
+    ) -> list[Any]:
+        """Sends the commands again while Redis is away, for up to `retry_for` seconds."""
         began, pause = time.monotonic(), 0.0
         while True:
             try:
-                return self._exchange(commands, meanwhile, replicas)[len(before)]
-            except NoScriptError:
-                commands[len(before)] = ("EVAL", script.source, *self._declared, *args)
-            except redis.RedisError as error:
-                if _is_script_failure(error):
-                    failure = ScriptFailed(f"the ledger's {script.name} script failed: {error}")
-                    failure.script = script.name
-                    raise failure from None
+                return self._exchange(commands, meanwhile, replicas)
+            except _TRANSIENT as error:
                 give_up = began + retry_for
                 if isinstance(error, SlotMoving):
                     give_up = began + retry_for * _SLOT_MOVE_FACTOR
@@ -284,8 +309,8 @@ class Database:
                     give_up = min(give_up, self._slot.failing_since() + retry_for)
                 elif self._slot and retry_for:  # after a timeout, a replica may be in charge by now
                     give_up = math.inf
-                if not isinstance(error, _TRANSIENT) or time.monotonic() + pause > give_up:
-                    raise self.unavailable(error) from None
+                if time.monotonic() + pause > give_up:
+                    raise
                 time.sleep(pause)
                 pause = min(pause * 2 + 0.02, 0.5)
 

@@ -108,7 +108,9 @@ class Lease(msgspec.Struct, gc=False):
         return f"<Lease {self.record.ref} attempt {self.attempt}>"
 
 
-class Result(msgspec.Struct, omit_defaults=True, gc=False):
+class Result(msgspec.Struct, omit_defaults=True, array_like=True, gc=False):
+    """lua/finish.lua reads the fields by position, which is quicker than by name."""
+
     lease: str
     verdict: str
     attempt: int

@@ -1,6 +1,7 @@
 """Classifying a response: its status class, and the wait that it asks for."""
 
 from collections.abc import Callable, Container, Mapping
+from functools import lru_cache, partial
 from http.client import responses
 
 from hookline.pipeline.hints import longest_hint
@@ -27,6 +28,15 @@ def classify(
         return StatusClass.AUTH if status in (401, 403) else StatusClass.CONTRACT
     usual = _usual_class(status, has_retry_after)
     return StatusClass.SERVER if status in retry_statuses and not usual.transient else usual
+
+
+@lru_cache(maxsize=256)
+def successes(
+    success: frozenset[int], retry: frozenset[int], dead: frozenset[int]
+) -> frozenset[int]:
+    """Every status that is a success under a destination's overrides."""
+    class_of = partial(classify, success_statuses=success, retry_statuses=retry, dead_statuses=dead)
+    return frozenset(n for n in range(1000) if class_of(n) is StatusClass.SUCCESS)
 
 
 def _usual_class(status: int, has_retry_after: bool) -> StatusClass:

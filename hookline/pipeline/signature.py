@@ -1,8 +1,8 @@
 """A way of signing requests, described as data, and the code that makes and checks it."""
 
 import re
-from base64 import b64encode, urlsafe_b64decode, urlsafe_b64encode
-from binascii import a2b_base64
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -31,7 +31,10 @@ MAX_SIGNATURES = 32
 
 _CODECS: dict[Encoding, tuple[Callable[[bytes], str], Callable[[str], bytes]]] = {
     "hex": (bytes.hex, bytes.fromhex),
-    "base64": (lambda raw: b64encode(raw).decode(), partial(a2b_base64, strict_mode=True)),
+    "base64": (
+        lambda raw: b2a_base64(raw, newline=False).decode(),
+        partial(a2b_base64, strict_mode=True),
+    ),
     "base64url": (
         lambda raw: urlsafe_b64encode(raw).decode().rstrip("="),
         lambda text: urlsafe_b64decode(text + "=="),

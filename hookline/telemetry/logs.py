@@ -2,7 +2,6 @@
 
 import atexit
 import logging
-import select
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -84,14 +83,8 @@ class TransitionWriter:
 
     def flush(self) -> None:
         self._is_due = False  # first, so that a transition added from now on schedules a flush
-        waiting, start = self._waiting, 0
-        lines = _encoder.encode_lines([waiting.popleft() for _ in range(len(waiting))])
-        while start < len(lines):
-            # A longer write could be interleaved with another process's.
-            end = lines.rfind(b"\n", start, start + select.PIPE_BUF) + 1
-            end = end or lines.index(b"\n", start) + 1
-            stdout.write(lines[start:end])
-            start = end
+        waiting = self._waiting
+        stdout.write(_encoder.encode_lines([waiting.popleft() for _ in range(len(waiting))]))
 
 
 def log_from_server() -> None:

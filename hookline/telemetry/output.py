@@ -48,7 +48,17 @@ class Output:
             self._start()
         if not self._may_block:
             self._write_now(lines)
-        elif self._waiting_bytes + len(lines) > MAX_WAITING:
+            return
+        start = 0
+        while start < len(lines):
+            # A longer write to a pipe could be interleaved with another process's.
+            end = lines.rfind(b"\n", start, start + select.PIPE_BUF) + 1
+            end = end or lines.find(b"\n", start) + 1 or len(lines)
+            self._queue(lines[start:end])
+            start = end
+
+    def _queue(self, lines: bytes) -> None:
+        if self._waiting_bytes + len(lines) > MAX_WAITING:
             self._dropped += lines.count(b"\n")
         else:
             self._waiting_bytes += len(lines)

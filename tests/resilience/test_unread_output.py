@@ -109,13 +109,18 @@ def test_leaving_the_fast_path_is_logged_once(deploy, start_worker):
 
 def test_transitions_are_written_in_whole_lines_that_no_other_process_can_split(monkeypatch):
     writes, due = [], []
-    monkeypatch.setattr(logs.stdout, "write", writes.append)
+    reading, writing = os.pipe()
+    monkeypatch.setattr(logs, "stdout", output.Output(writing, lambda count: b""))
+    monkeypatch.setattr(output, "_write", lambda _, data: writes.append(data) or len(data))
     writer = logs.TransitionWriter(due.append)
     ids = [*map(str, range(50)), "long" * select.PIPE_BUF, *map(str, range(50))]
     for id in ids:
         writer(Transition("accepted", id, "billing", None, "pending"))
     [flush] = due
     flush()
+    eventually(lambda: b"".join(writes).count(b"\n") == len(ids))
+    os.close(reading)
+    os.close(writing)
     assert [json.loads(line)["event_id"] for each in writes for line in each.splitlines()] == ids
     assert all(each.endswith(b"\n") for each in writes)
     assert all(len(each) <= select.PIPE_BUF or each.count(b"\n") == 1 for each in writes)

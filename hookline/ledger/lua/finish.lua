@@ -2,7 +2,7 @@
 -- Records how attempts ended and, in the same step, marks each record delivered, marks it dead or
 -- schedules its retry.
 --
---   args.results  One map for each attempt:
+--   args.results  One list for each attempt, in the order of `Result` in ledger/leases.py:
 --     lease, leased_at  The name of the lease, and when it was taken.
 --     verdict           'delivered', 'dead', 'retry', or 'unreadable' to set the record aside.
 --     outcome           The entry for the history. Without it, no attempt is charged.
@@ -108,9 +108,10 @@ local function finish(result)
   return save_record(record, ref)
 end
 
-local reply, results = {}, args.results
+local reply, results, result = {}, args.results, {}
 for i = 1, #results do
-  local result = results[i]
+  result.lease, result.verdict, result.attempt, result.leased_at, result.digest, result.outcome,
+    result.wait, result.hold, result.cause = unpack(results[i], 1, 9)
   reply[i] = or_set_aside(result.lease, finish, result)
   if is_over_decode_budget() then break end
 end

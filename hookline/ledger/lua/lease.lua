@@ -138,7 +138,11 @@ local function lease_refs(name, lane, set, refs, count)
     end
   end
   if removed > 0 then
-    call('ZREM', key(set, name), unpack(refs, 1, removed))
+    if lane.urls or lane.open_until then
+      call('ZREM', key(set, name), unpack(refs, 1, removed))
+    else -- they are the first in the set, so Redis need not search for each
+      call('ZREMRANGEBYRANK', key(set, name), '0', removed - 1)
+    end
     lane[set], lane[set .. '_due'] = lane[set] - removed, nil
   end
   return leased - before
