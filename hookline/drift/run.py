@@ -155,7 +155,7 @@ class Run:
             ):
                 report.add_problem(f"orphans are left alone: {why}")
             elif report.applied:
-                for batch in batches(map(Difference._make, orphans)):
+                for batch in batches(self._still_unlisted(orphans)):
                     if self.orphans == "delete":
                         repairer.delete(batch)
                     else:
@@ -198,6 +198,15 @@ class Run:
             # A row that was left out may be that of a document which seems to have none.
             if not self.report.problems:
                 repairer.delete_again([d for d in batch if not d.place])
+
+    def _still_unlisted(self, orphans: Partitioned) -> Iterator[Difference]:
+        """A function that pages through a changing list can skip a row, so it is asked twice."""
+        skipped = self.source.listed_again(row[0] for row in orphans) if orphans.count else set()
+        report = self.report
+        report.orphaned -= len(skipped)
+        report.caught_up += len(skipped)
+        report.examples = [example for example in report.examples if example.id not in skipped]
+        return (Difference._make(row) for row in orphans if row[0] not in skipped)
 
     def _reason_to_keep_orphans(
         self, comparison: Comparison, orphans: int, snapshot_age: SnapshotAge | None

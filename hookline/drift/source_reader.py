@@ -37,7 +37,7 @@ class SourceReader:
         self._mapping, self._export = writer.mapping, None
         self._captured = CapturedVersions(writer.name)
         self._rows: Callable[[], Iterable[Any]]
-        self._refetch = None
+        self._refetch, self._is_function = None, False
         #: When the source was last up to date, in seconds since 1970. None if it is always current.
         self.as_of = time.time() - source.lag if source.lag else None
         if isinstance(given, str | os.PathLike):
@@ -48,12 +48,14 @@ class SourceReader:
         elif callable(given):
             self.name = getattr(given, "__name__", "a function")
             self._rows = partial(listed, given, self.name)
+            self._is_function = True
         elif given is not None:
             # Rows that were read before the scan would make orphans of documents created since.
             raise TypeError("the source must be a path, or a function that returns the rows")
         elif writer.source:
             self.name, self._rows = source.function or "its query", writer.source.rows
             self._refetch = writer.refetch if source.function and index.fetch else None
+            self._is_function = bool(source.function)
         else:
             raise SettingsError(
                 f"indexes.{writer.name} has no source; pass --from FILE, or add "
@@ -84,6 +86,13 @@ class SourceReader:
         except Exception as error:
             raise fetch_error(error) from None
         return fetched is not None and not fetched.deleted
+
+    def listed_again(self, ids: Iterable[str]) -> set[str]:
+        """Returns those of the ids that a function lists when it is called a second time."""
+        if not self._is_function:
+            return set()
+        listing = (change.id for _, change in self._live_changes() if isinstance(change, Change))
+        return set(ids).intersection(listing)
 
     def _live_changes(self) -> Iterator[tuple[int, Change | InvalidChange]]:
         for number, row in enumerate(self._rows(), 1):

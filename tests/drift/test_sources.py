@@ -106,6 +106,21 @@ def test_a_function_is_searched_for_a_tie_unless_that_is_slow(
     assert reasons(writer, update(9, "wrong"), update(9, "worse"))[1] == reason
 
 
+def test_a_row_that_paging_skipped_is_not_deleted(bench):
+    writer, table = bench.writer(), [row(id) for id in "abcd"]
+    index_rows(writer, *table, row("gone"))
+
+    def pages():
+        yield from table[:2]
+        if table[0]["id"] == "a":
+            del table[0]  # the next page now starts one row later
+        yield from table[2:]
+
+    report = reconcile("products", pages, apply=True)
+    assert (report.orphaned, report.deleted, report.in_sync) == (1, 1, True)
+    assert versions(writer).keys() == set("abcd")
+
+
 def test_a_row_that_the_listing_skipped_is_no_orphan_if_fetch_finds_it(bench, module):
     module(f"def rows(): return {[row('a')]}\nfetch = { ({'b': row('b')}) }.get")
     writer = bench.writer(fetch="catalog:fetch", **{"source.function": "catalog:rows"})
