@@ -109,6 +109,7 @@ def _read_changes(min_age: int) -> list[Change]:
 
 
 def _next_of_trail() -> list[tuple[str, TrailBatch]]:
+    current_ledger().trails.pass_on()  # there may be no worker to do it
     batches, entries = [], 0
     for id, batch in current_ledger().trails.read():
         batches.append((id, batch))

@@ -3,7 +3,7 @@
 With an archive they stay for a moment. With none they are the whole trail, and the oldest give
 way to keep within a share of Redis's memory.
 
-On a cluster a batch is added in its index's shard, and workers pass it on to the first.
+On a cluster a batch is added in its index's shard, and is then passed on to the first.
 """
 
 import time
@@ -12,6 +12,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+from hookline import settings
 from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
 from hookline.ledger.index_homes import IndexHomes
@@ -67,7 +68,8 @@ class Trails(Subject):
 
     def pass_on(self) -> bool:
         """Moves some batches from each shard that is up to the first. True if there may be more."""
-        return any(self._shards.each_up(self._pass_on, self._shards.all[1:]))
+        others = self._shards.all[1:] if settings.current().indexes else []
+        return any(self._shards.each_up(self._pass_on, others))
 
     def _pass_on(self, db: Database) -> bool:
         rows = list(islice(_batches(db, None, _PASSED_AT_ONCE), _PASSED_AT_ONCE))
