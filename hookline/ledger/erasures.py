@@ -1,6 +1,7 @@
 """The latest erasures, remembered for the copies that were out of reach: backups and outboxes."""
 
 from collections.abc import Collection
+from hashlib import sha256
 
 from hookline.ledger.changes import Erasure, read_erasures
 from hookline.ledger.database import Database
@@ -19,7 +20,7 @@ class Erasures(Subject):
     def add_for_outboxes(self, subjects: Collection[str]) -> None:
         """The other shards get a copy, since rows are relayed even while the first is down."""
         now = time_of(self._first)
-        scored = [part for subject in subjects for part in (now, subject)]
+        scored = [part for subject in subjects for part in (now, _digest(subject))]
 
         def add(db: Database) -> None:
             key = db.key("erased_rows")
@@ -34,7 +35,8 @@ class Erasures(Subject):
         """Those of the subjects that have been erased, each with the latest time."""
         if not subjects:
             return {}
-        times = self._shards.any(lambda db: db.command("ZMSCORE", db.key("erased_rows"), *subjects))
+        digests = list(map(_digest, subjects))
+        times = self._shards.any(lambda db: db.command("ZMSCORE", db.key("erased_rows"), *digests))
         return {each: int(float(at)) for each, at in zip(subjects, times, strict=True) if at}
 
     def progress(self) -> tuple[int, ...]:
@@ -47,3 +49,8 @@ class Erasures(Subject):
     def rewrite_append_only_file(self) -> None:
         """Redis does it in the background. Raises StoreUnavailable if it is doing so already."""
         self._first.command("BGREWRITEAOF")
+
+
+def _digest(subject: str) -> str:
+    """A subject may hold the name of a deleted tenant, which Redis must not keep."""
+    return sha256(subject.encode(errors="replace")).hexdigest()[:32]

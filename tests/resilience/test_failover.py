@@ -1,5 +1,6 @@
 """With default settings, an event is accepted only once a replica has it, if there is one."""
 
+import re
 import signal
 from contextlib import contextmanager, suppress
 
@@ -106,7 +107,8 @@ def test_no_call_fails_when_the_replica_stops(deploy, pair):
 def test_sending_goes_on_without_a_replica_that_stays_silent(deploy, pair, monkeypatch):
     primary, replica = pair
     impatient = Script("replicas")
-    impatient.source = impatient.source.replace("LONGEST_SILENCE = 45", "LONGEST_SILENCE = 2")
+    impatient.source, count = re.subn(r"\b45\b", "2", impatient.source)  # LONGEST_SILENCE
+    assert count == 1
     monkeypatch.setattr(database, "_REPLICAS", impatient)
     deploy(primary.url)
     send("first")
