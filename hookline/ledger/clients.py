@@ -22,6 +22,8 @@ _OPTIONS: dict[str, Any] = {
     # redis-py would repeat commands by itself. Callers that can repeat safely do it themselves.
     "retry": Retry(NoBackoff(), 0),
 }
+if hasattr(redis, "DriverInfo"):  # which would otherwise search the installed packages for this
+    _OPTIONS["driver_info"] = redis.DriverInfo(lib_version=redis.__version__)
 _TCP_SCHEMES = ("redis://", "rediss://")
 #: By URL. A cluster that has been found stays within reach when the nodes in its URL are down.
 _clusters: dict[str, Cluster] = {}

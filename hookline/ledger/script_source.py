@@ -19,8 +19,8 @@ _PUNCTUATION_TO_SPACES = {ord(mark): " " for mark in string.punctuation if mark 
 _LAZY = re.compile(r"(?m)^--lazy (.+)\n")
 _CONSTANTS = re.compile(r"(?m)^local ([A-Z_, ]+) = ([\w'*^., ]+)$")
 _LITERAL = re.compile(r"'\w*'|[\de*^. ]+")
-#: With any dots and quotes, so that a field or a string is not taken for a local of that name.
-_NAME = re.compile(r"([\w.']+)")
+#: With the dot and the quote, so that a field or a string is not taken for a local of that name.
+_PART_OF_NAME = string.ascii_letters + string.digits + "_.'"
 _COMMENT_LINE = re.compile(r"(?m)^ *--(?!lazy ).*$")
 #: Most functions use these files' locals. To capture one from the enclosing function, Lua searches
 #: a list of them all, but it copies one from further out directly. So all that follows one of these
@@ -64,8 +64,15 @@ def without_unused_functions(text: str) -> str:
 
 
 def _replace_names(text: str, new: dict[str, str]) -> str:
-    pieces = _NAME.split(text)
-    return "".join(map(new.get, pieces, pieces))
+    """A search for each name takes a fraction of the time of a regular expression."""
+    for name, replacement in new.items():
+        first, *rest = text.split(name)
+        pieces = [first]
+        for piece in rest:
+            is_whole = pieces[-1][-1:] not in _PART_OF_NAME and piece[:1] not in _PART_OF_NAME
+            pieces += replacement if is_whole else name, piece
+        text = "".join(pieces)
+    return text
 
 
 def with_constants_in_place(text: str) -> str:

@@ -19,6 +19,7 @@ from hookline.settings.code import (
     check_comparisons,
     without_calls,
 )
+from hookline.settings.section import Deferred
 from hookline.settings.signature import Hmac, PublicKey, SignatureTable
 from hookline.settings.values import Duration, Rate, Secret, Section, Status
 
@@ -79,8 +80,10 @@ class Endpoint(Target):
     secrets: tuple[Secret, ...] = Field(
         (), description="Signing secrets, or private ed25519 keys (`whsk_`). Each one signs."
     )
-    hmac: Hmac | None = Field(None, description="Sign in the receiver's own style.")
-    public_key: PublicKey | None = Field(None, description="The same, with a private key.")
+    hmac: Deferred[Hmac] | None = Field(None, description="Sign in the receiver's own style.")
+    public_key: Deferred[PublicKey] | None = Field(
+        None, description="The same, with a private key."
+    )
     svix_headers: bool = Field(
         False, description="Repeat the three `webhook-*` headers of the signature as `svix-*`."
     )
@@ -148,7 +151,9 @@ class Destination(Endpoint):
     has_placeholders: ClassVar[bool] = True
 
     url: Secret = Field(description="Where to send. `{id}` in it is the payload's field `id`.")
-    oauth2: OAuth2 | None = Field(None, description="Fetch a bearer token for each request.")
+    oauth2: Deferred[OAuth2] | None = Field(
+        None, description="Fetch a bearer token for each request."
+    )
     disable_after: Duration | None = Field(
         None, gt=0, description="Disable it after failing this long, or at a 410. Unset: never."
     )

@@ -1,13 +1,12 @@
 """`hookline.send_webhook`: enqueues without importing the Celery app, which is slow to import."""
 
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any
 
 from celery.local import PromiseProxy
 
 from hookline.sending.calls import Calls
 
-_TASK = "hookline.tasks.send_webhook:send_webhook"
 #: The object that enqueues. The real task replaces it once any other attribute has been used.
 _callee: Any = Calls()
 
@@ -18,7 +17,7 @@ class _LazyTask(PromiseProxy):  # type: ignore[misc]
 
 def _resolve() -> Any:
     global _callee
-    _callee = resolve_name(_TASK)
+    _callee = import_module("hookline.tasks.send_webhook").send_webhook
     return _callee
 
 
