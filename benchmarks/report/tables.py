@@ -46,6 +46,11 @@ _PATHS = [
     ("Inbound: the plain handler", "inbound", "celery", "per_second"),
     ("Messages: `hookline api`", "api", "hookline", "per_second"),
     ("Messages: the same, with 10,000 tenants", "api-tenants", "hookline", "per_second"),
+    ("The portal's slowest page, with 100 rows", "portal", "small", "slowest_ms"),
+    ("The same, with a million rows and 50 endpoints", "portal", "large", "slowest_ms"),
+    ("`hookline resend` of one event", "resend", "small", "named_ms"),
+    ("`hookline resend` of 1,000 event ids", "resend", "large", "named_ms"),
+    ("Resent by a filter, of 30,000", "resend", "large", "per_second"),
     ("Indexed: Hookline", "indexing", "hookline", "per_second"),
     ("Indexed: a stock Celery task per document", "indexing", "celery", "per_second"),
     ("Indexed: bare `_bulk`", "indexing", "bulk", "per_second"),
@@ -61,7 +66,7 @@ _PATHS = [
     ("`celery inspect ping`", "startup", "celery", "status_ms"),
 ]
 _UNITS = {"p99_ms": " ms at p99", "new_ms": " ms", "delay_ms": " ms", "status_ms": " ms"}
-_UNITS |= {"bare_ms": " ms", "outbox_ms": " ms"}
+_UNITS |= {"bare_ms": " ms", "outbox_ms": " ms", "slowest_ms": " ms", "named_ms": " ms"}
 
 
 def number(value: float, unit: str = "") -> str:

@@ -17,6 +17,8 @@ _SCENARIOS = [
     "lateness",
     "inbound",
     "api",
+    "portal",
+    "resend",
     "startup",
     "size",
     "archiving",
