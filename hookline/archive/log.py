@@ -36,6 +36,10 @@ _ROWS = sa.select(c.id, c.record, c.payload)
 _decode_envelope = msgspec.msgpack.Decoder(Envelope).decode
 
 
+def decode_envelope(packed: bytes | None) -> Envelope | None:
+    return _decode_envelope(packed) if packed else None
+
+
 class Log:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -61,8 +65,7 @@ class Log:
 
     def envelope(self, id: int) -> Envelope | None:
         with self._db.reading() as connection:
-            packed = connection.scalar(sa.select(c.envelope).where(c.id == id))
-        return _decode_envelope(packed) if packed else None
+            return decode_envelope(connection.scalar(sa.select(c.envelope).where(c.id == id)))
 
     def get(self, ids: Sequence[int]) -> list[Row]:
         """The rows that exist, in order."""

@@ -86,7 +86,7 @@ class History(msgspec.Struct):
 
 def show(event_id: str, destination: str | None = None, *, tenant: str | None = None) -> History:
     """Raises NotFound if the event was neither accepted nor refused."""
-    event_id = _as_stored(event_id)
+    event_id = as_stored(event_id)
     if within_tenant(tenant, destination)[0]:
         return History(describe(records_of(event_id, destination, tenant)), [])
     refusals = [
@@ -117,7 +117,7 @@ def records_of(
 ) -> list[Record]:
     """Never empty: it raises NotFound instead."""
     scope, destination = within_tenant(tenant, destination)
-    if not (records := kept_records(_as_stored(event_id), scope)):
+    if not (records := kept_records(as_stored(event_id), scope)):
         if scope:
             raise NotFound(f"that tenant has no delivery of {event_id[:200]!r}")
         raise no_such_event(event_id)
@@ -127,7 +127,7 @@ def records_of(
     return records
 
 
-def _as_stored(event_id: str) -> str:
+def as_stored(event_id: str) -> str:
     """A sender's id is kept as a digest if it is very long or not printable."""
     return showable(event_id) or event_id
 

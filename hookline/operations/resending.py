@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -14,10 +14,18 @@ from hookline.destinations.lookup import forwards_to, queue_of, target_of
 from hookline.errors import BacklogFull, NotFound
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.deliveries import BATCH
-from hookline.ledger.records import AcceptResult, Entry, Record, State, as_time, destination_in
+from hookline.ledger.records import (
+    AcceptResult,
+    Entry,
+    Envelope,
+    Record,
+    State,
+    as_time,
+    destination_in,
+)
 from hookline.operations.bulk import Report, batched, run_in_steps
 from hookline.operations.controls import DISABLED, without_disabled
-from hookline.operations.deliveries import records_of
+from hookline.operations.deliveries import as_stored, records_of
 from hookline.operations.delivery_log import LogFilter, query_of, shown
 from hookline.operations.names import within_tenant
 from hookline.sending.enqueue import batches, refusal_of, store
@@ -144,17 +152,28 @@ def _named(archive: "Archive", where: LogFilter, scope: str) -> list[Row]:
     if named is None:
         named = [ref.partition("|")[2] for ref in where.refs or ()]
     query, latest = query_of(where), {}
-    for event_id in dict.fromkeys(named):
-        stored_id = event_id if scope else records_of(event_id)[0].event_id
-        rows = archive.log.of_events([stored_id], scope)
-        if not (rows := [row for row in rows if not row.record.lane.is_messages]):
-            raise NotFound(f"the archive has no copy of {event_id}, so it cannot be resent")
-        for row in rows:
+    refs = None if where.refs is None else set(where.refs)
+    for some in batched(dict.fromkeys(named), 5 * BATCH):
+        for row in _rows_of(archive, some, scope):
             if scope and where.state not in (None, row.record.state):
                 continue
-            if query.matches(row.record) and (where.refs is None or row.record.ref in where.refs):
+            if query.matches(row.record) and (refs is None or row.record.ref in refs):
                 latest[row.record.ref] = row
     return sorted(latest.values(), key=_order)
+
+
+def _rows_of(archive: "Archive", event_ids: list[str], scope: str) -> list[Row]:
+    """Their deliveries, oldest first. Raises NotFound if any of the events has none."""
+    stored = {id: id if scope else as_stored(id) for id in event_ids}
+    found = archive.log.of_events(set(stored.values()), scope)
+    rows = [row for row in found if not row.record.lane.is_messages]
+    archived = {row.record.event_id for row in rows}
+    for event_id in event_ids:
+        if stored[event_id] not in archived:
+            if not scope:
+                records_of(event_id)  # It has the better message if Redis lacks the event too.
+            raise NotFound(f"the archive has no copy of {event_id}, so it cannot be resent")
+    return rows
 
 
 def _resendable(scope: str) -> list[State]:
@@ -172,7 +191,7 @@ def _why_not(record: Record) -> str | None:
 
 def _queue(archive: "Archive", rows: list[Row], report: Report) -> None:
     waiting = iter(rows)
-    for events in batches(_event(archive, row) for row in rows):
+    for events in batches(starmap(_event, archive.payloads.of_rows(rows))):
         while events:
             results = store(events, stop_at_refusal=True)
             queued: list[Record] = []
@@ -196,9 +215,8 @@ def _queue(archive: "Archive", rows: list[Row], report: Report) -> None:
             events = events[len(results) :]
 
 
-def _event(archive: "Archive", row: Row) -> tuple[Entry, bytes]:
+def _event(row: Row, body: bytes | None, envelope: Envelope | None) -> tuple[Entry, bytes]:
     record, target = row.record, target_of(row.record.lane)
-    body, envelope = archive.payloads.of_delivery(row.id), archive.log.envelope(row.id)
     if target is None or body is None:
         raise NotFound(f"{record.lane} was removed while its events were being resent")
     entry = Entry(

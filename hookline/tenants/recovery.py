@@ -141,12 +141,11 @@ def _locked() -> Iterator["Archive"]:
 def _dead(
     archive: "Archive", state: TenantState, name: str, rows: list[Row]
 ) -> Iterator[EncodedEvent]:
-    for row, record in zip(rows, as_of_now([row.record for row in rows]), strict=True):
-        if (
-            record.state is State.DEAD
-            and (body := archive.payloads.of_delivery(row.id)) is not None
-        ):
-            yield _entry(state, name, record, archive.log.envelope(row.id), record), body
+    current = zip(rows, as_of_now([row.record for row in rows]), strict=True)
+    dead = [Row(row.id, record) for row, record in current if record.state is State.DEAD]
+    for (_, record), body, envelope in archive.payloads.of_rows(dead):
+        if body is not None:
+            yield _entry(state, name, record, envelope, record), body
 
 
 def _missed(
@@ -154,14 +153,17 @@ def _missed(
 ) -> Iterator[EncodedEvent]:
     others = archive.log.of_events([row.record.event_id for row in rows], state.scope)
     sent = {r.event_id: r.created_at for _, r in others if r.lane == state.lanes[name]}
-    for id, message in rows:
-        if message.is_test or sent.get(message.event_id, 0) >= message.created_at:
-            continue
-        if (body := archive.payloads.of_delivery(id)) is None:
+    unsent = [
+        row
+        for row in rows
+        if not row.record.is_test and sent.get(row.record.event_id, 0) < row.record.created_at
+    ]
+    for (_, message), body, envelope in archive.payloads.of_rows(unsent):
+        if body is None:
             continue
         candidate = Candidate(message.event_type or "", message.channels, body)
         if candidate.is_for(state.destinations[name]):
-            yield _entry(state, name, message, archive.log.envelope(id), None), body
+            yield _entry(state, name, message, envelope, None), body
 
 
 def _entry(

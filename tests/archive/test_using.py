@@ -96,6 +96,20 @@ def test_a_resend_keeps_the_id_bytes_headers_and_history(archive):
     assert (len(delivery.attempts), delivery.replays, delivery.has_payload) == (2, 1, True)
 
 
+def test_a_resend_gives_each_event_its_own_payload_and_headers_across_queries(archive):
+    sizes = {"a": 700_000, "b": 1, "c": 700_000, "d": 300, "e": 2}
+    for id, size in sizes.items():
+        send("billing", id.encode() * size, event_id=id, headers={"X-Id": id} if size > 1 else None)
+    deliver_all()
+    archive_now()
+    assert operations.resend(LogFilter(event_ids=list(sizes))).count == 5
+    for id, size in sizes.items():
+        record = current_ledger().deliveries.get(f"billing|{id}")
+        assert current_ledger().deliveries.body(record) == id.encode() * size
+        assert record.headers == ({"X-Id": id} if size > 1 else {})
+    assert "missing" in run("resend", "a", "missing", "--yes", code=1).stderr
+
+
 def test_a_resend_says_what_it_skips(sqlite):
     send("billing", {}, event_id="dead")
     fail_all()

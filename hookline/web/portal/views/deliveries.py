@@ -37,8 +37,10 @@ def deliveries(request: PortalRequest) -> Response:
         )
         found, older = page.items, page.next_cursor
     names = {each.destination for each in found}
-    labels = {name: presenting.label(tenant.destinations.get(name)) for name in names}
-    rows = [presenting.delivery_row(each, labels[each.destination]) for each in found]
+    labels = {
+        name: presenting.label(it) for name, it in tenant.destinations.get_many(names).items()
+    }
+    rows = [presenting.delivery_row(it, labels.get(it.destination, "")) for it in found]
     return request.render(
         "deliveries", rows=rows, query=query, only=only, cursor=cursor, older=older
     )
