@@ -12,7 +12,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hookline import settings
 from hookline.errors import StoreUnavailable
 from hookline.ledger.database import Database, Script
 from hookline.ledger.index_homes import IndexHomes
@@ -68,8 +67,7 @@ class Trails(Subject):
 
     def pass_on(self) -> bool:
         """Moves some batches from each shard that is up to the first. True if there may be more."""
-        others = self._shards.all[1:] if settings.current().indexes else []
-        return any(self._shards.each_up(self._pass_on, others))
+        return any(self._shards.each_up(self._pass_on, self._shards.all[1:]))
 
     def _pass_on(self, db: Database) -> bool:
         rows = list(islice(_batches(db, None, _PASSED_AT_ONCE), _PASSED_AT_ONCE))

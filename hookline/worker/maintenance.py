@@ -227,7 +227,7 @@ def pass_on_outcomes() -> bool:
 
 
 def pass_on_trails() -> bool:
-    return current_ledger().trails.pass_on()
+    return bool(settings.current().indexes) and current_ledger().trails.pass_on()
 
 
 def expire() -> bool:
