@@ -137,7 +137,10 @@ def test_only_documents_that_came_from_the_table_are_deleted(shop, catalogue, st
     start_worker()
     with shop.following_here():
         shop.sql("INSERT INTO products VALUES ('row', 1)")
+        shop.settled()
+        catalogue.call("POST", "/_update/row", {"doc": {"added_elsewhere": True}})
         shop.sql("VACUUM FULL products")
+        shop.sql("ALTER TABLE products ADD empty text")
         eventually(lambda: QUEUED in caplog.text, 60)
         assert shop.settled().accepted == 1
         shop.sql("TRUNCATE products")

@@ -42,21 +42,25 @@ class Difference(msgspec.Struct, array_like=True):
 class _Held(NamedTuple):
     version: Version | None
     sender: str
-    digest: str
+    #: None for a dead letter.
+    document: Document | None
 
 
 class Differences:
     """Both sides go through a temporary file, so memory does not grow with the table.
 
-    A document whose row is gone is deleted if its sender starts with one of `deletable`.
+    A document whose row is gone is deleted if its sender starts with one of `deletable`. A field
+    that the row lacks is no difference, unless it has the name of one of the `dropped` columns.
     """
 
-    def __init__(self, index: str, deletable: tuple[str, ...], cancelled: Event) -> None:
+    def __init__(
+        self, index: str, deletable: tuple[str, ...], dropped: set[str], cancelled: Event
+    ) -> None:
         self._source, self._writer = CdcSource(index), writer_for(index)
-        self._deletable, self._cancelled = deletable, cancelled
+        self._deletable, self._dropped, self._cancelled = deletable, dropped, cancelled
         self._file = sqlite3.connect("", check_same_thread=False)
         self._file.executescript(
-            "CREATE TABLE held (id TEXT PRIMARY KEY, state BLOB, has_row INT) WITHOUT ROWID;"
+            "CREATE TABLE held (id TEXT PRIMARY KEY, state BLOB, has_row INT);"
             "CREATE TABLE found (difference BLOB)"
         )
         #: How many documents have no row, but may not be deleted.
@@ -98,15 +102,15 @@ class Differences:
             for body in filter(None, ledger.deliveries.bodies(records)):
                 with suppress(InvalidChange):
                     change = decode_change(body)
-                    self._hold(change.id, _Held(change.version, change.sender, ""))
+                    self._hold(change.id, _Held(change.version, change.sender, None))
 
     def _read_index(self) -> None:
         with closing(self._writer.reader.pages(whole=True)) as pages:
             for page in pages:
                 self._stop_if_cancelled()
                 for stored in page:
-                    digest = self._digest(stored.document)
-                    self._hold(stored.id, _Held(stored.version, stored.sender or "", digest))
+                    held = _Held(stored.version, stored.sender or "", stored.document)
+                    self._hold(stored.id, held)
 
     def _read_rows(self, tables: list[Table]) -> None:
         """Stops if another ALTER TABLE is waiting, because every query would queue behind it."""
@@ -138,9 +142,10 @@ class Differences:
             if not change.deleted:
                 self._add(Difference(change))
         elif (
-            change.deleted
+            change.document is None
+            or held.document is None
             or not covers(held.version, change.version)
-            or held.digest != self._digest(change.document or {})
+            or self._differs(change.document, held.document)
         ):
             previous = held.version if held.sender.startswith(FROM_ROWS) else None
             self._add(Difference(change, previous))
@@ -158,9 +163,12 @@ class Differences:
     def _add(self, difference: Difference) -> None:
         self._file.execute("INSERT INTO found VALUES (?)", (content.encode(difference),))
 
-    def _digest(self, document: Document) -> str:
-        # A new column that is null in every row is no reason to write every document.
-        return self._writer.engine.digest({k: v for k, v in document.items() if v is not None})
+    def _differs(self, row: Document, held: Document) -> bool:
+        engine = self._writer.engine
+        if any(held.get(name) is not None for name in self._dropped - row.keys()):
+            return True
+        row = engine.vectors.aligned(row, held)
+        return engine.digest(row) != engine.digest({name: held.get(name) for name in row})
 
     def _query_rows(self) -> Generator[Change | None, None, None]:
         """Yields None for a row that makes no document."""

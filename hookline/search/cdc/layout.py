@@ -37,6 +37,10 @@ class Layout(msgspec.Struct):
     #: For each table, the place and type of each column that documents may be made from.
     columns: list[dict[str, str]]
 
+    @property
+    def column_names(self) -> set[str]:
+        return {name for columns in self.columns for name in columns}
+
     def may_have_lost_rows(self, later: "Layout") -> bool:
         """A table with no partitions loses rows only by a TRUNCATE, which the stream reports."""
         return any(

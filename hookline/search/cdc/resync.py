@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import islice
 from threading import Event, Thread
 
@@ -65,6 +65,8 @@ class Resync:
         self._found: Iterator[Item] | None = None
         #: The documents that the stream has changed since the comparison began.
         self._streamed: set[str] = set()
+        #: The tables and partitions that the stream has described, and its latest transactions.
+        self._described: set[int] = set()
         self._transactions: deque[int] = deque(maxlen=1000)
         self._cancelled, self._next_check, self._failures = Event(), 0.0, 0
         #: Why the comparison keeps failing.
@@ -79,9 +81,11 @@ class Resync:
         elif isinstance(message, pgoutput.Truncate):
             for oid in self._known.storage.keys() & set(message.relations):
                 self._mark(oid)
-        # A partition may be created, filled and dropped between two checks.
-        elif isinstance(message, pgoutput.Relation) and message.oid not in self._known.storage:
-            self._mark(message.oid)
+        elif isinstance(message, pgoutput.Relation) and message.oid not in self._described:
+            self._described.add(message.oid)
+            # A partition may be created, filled and dropped between two checks.
+            if message.oid not in self._known.storage:
+                self._mark(message.oid)
 
     def note_streamed(self, batch: Sequence[Item]) -> None:
         if self._comparison:
@@ -115,9 +119,7 @@ class Resync:
             [(self._position,)] = self._db.execute(END_OF_WAL)
         elif self._comparison is None:
             if self._stream.complete >= self._position and self._drain():
-                self._comparison = Future()
-                arguments = self._comparison, self._deletable(self._target), [*self._transactions]
-                Thread(target=self._compare, args=arguments, daemon=True).start()
+                self._start_comparison(self._target)
         elif self._comparison.done():
             self._take_result(self._comparison)
 
@@ -154,17 +156,23 @@ class Resync:
             return FROM_ROWS
         return (CAPTURED,)
 
+    def _start_comparison(self, target: Layout) -> None:
+        dropped = self._known.column_names - target.column_names
+        differences = Differences(
+            self._source.index, self._deletable(target), dropped, self._cancelled
+        )
+        self._comparison = Future()
+        arguments = differences, [*self._transactions], self._comparison
+        Thread(target=self._compare, args=arguments, daemon=True).start()
+
     def _compare(
-        self, result: Future[Differences], deletable: tuple[str, ...], transactions: list[int]
+        self, differences: Differences, transactions: list[int], result: Future[Differences]
     ) -> None:
         try:
             self._check_visible(transactions)
-            with ExitStack() as on_failure:
-                differences = Differences(self._source.index, deletable, self._cancelled)
-                on_failure.callback(differences.close)
-                differences.find()
-                on_failure.pop_all()
+            differences.find()
         except Exception as error:
+            differences.close()
             result.set_exception(error)
         else:
             result.set_result(differences)
