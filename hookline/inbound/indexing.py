@@ -23,7 +23,7 @@ from hookline.search.change import Change, InvalidChange
 from hookline.search.content import exact_number
 from hookline.search.internal_changes import decode_change, finding_in
 from hookline.search.mapping import Mapping
-from hookline.search.thin import write_from_source
+from hookline.search.thin import wait_for_replica, write_from_source
 from hookline.search.writer import writer_for
 from hookline.sending.enqueue import batches, store
 from hookline.settings import Sender
@@ -91,11 +91,13 @@ def write_to_index(record: Record, route: Sender, body: bytes) -> Outcome | Subm
     if not changes:
         return _IGNORED
     index = route.index or ""
+    has_thin = changes[0].is_thin if len(changes) == 1 else any(c.is_thin for c in changes)
+    if has_thin and (too_soon := wait_for_replica(index, record.created_at)):
+        return too_soon
     if len(changes) == 1:
-        is_thin = changes[0].is_thin
-        submission = Submission(_batcher(index, is_thin), changes, _only)
+        submission = Submission(_batcher(index, has_thin), changes, _only)
         # A thin event keeps its whole slot, or a slow source would gather a longer queue here.
-        return submission.wait() if is_thin else submission
+        return submission.wait() if has_thin else submission
     results: list[tuple[Change, Outcome]] = []
     for is_thin in (False, True):
         if some := [change for change in changes if change.is_thin is is_thin]:

@@ -1,10 +1,13 @@
 """Writes for thin events, which only name a document: it is read whole from its source."""
 
+import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from hookline import settings
 from hookline.errors import SettingsError, StoreUnavailable
+from hookline.ledger import current_ledger
 from hookline.ledger.leases import store_failure
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search import content
@@ -15,9 +18,27 @@ from hookline.search.ties import Refetch, write_fetched
 from hookline.search.versions import Order, compare, join
 from hookline.search.writer import Writer
 
+#: Seconds for which an attempt waits for a replica. A longer wait is left to a retry.
+_LONGEST_WAIT = 10.0
 _NOTE = "read from the source"
 _ABSENT = Outcome(StatusClass.SUCCESS, reason="ignored", note="the source has no such document")
 _LAGGING = Outcome(StatusClass.SERVER, reason="refetch", error="the source is behind the index")
+
+
+def wait_for_replica(name: str, received_at: int) -> Outcome | None:
+    """Waits until a source with a `lag` has what an event told of, or returns a request to retry.
+
+    Read any sooner, it would give the earlier row or none, and no later event need correct that.
+    """
+    index = settings.current().indexes.get(name)
+    if not (index and index.source and index.source.lag) or index.fetch:
+        return None
+    wait = index.source.lag - (current_ledger().now() - received_at) / 1000
+    if wait > _LONGEST_WAIT:
+        error = "the source may not have the change until its `lag` has passed"
+        return replace(_LAGGING, error=error, retry_after_seconds=wait, no_effect=True)
+    time.sleep(max(0, wait))
+    return None
 
 
 def write_from_source(writer: Writer, changes: Sequence[Change]) -> list[Outcome]:

@@ -15,6 +15,7 @@ from hookline.search.change import UNVERSIONED, Change
 from hookline.search.thin import write_from_source
 from hookline.search.writer import Writer, writer_for
 from hookline.worker.launch import workers
+from tests.support.catalogue import fill_sqlite, row
 from tests.support.inbound import drained, ended, sender_toml, signed
 from tests.support.shop_events import Catalogue
 from tests.support.waiting import eventually
@@ -109,6 +110,25 @@ def test_each_change_of_a_transform_that_needs_review_is_an_item_of_its_own(
     assert [item.document_id for item in items.list_items().items] == ["b"]
     prices = {id: (each["price"], each["by"]) for id, each in catalogue.documents().items()}
     assert prices == {"a": (2, "order"), "b": (1, "order"), "c": (2, "order")}
+
+
+@pytest.mark.parametrize(("lag", "is_retried"), [(4, False), (60, True)])
+def test_a_thin_event_is_not_read_from_a_replica_before_its_lag(
+    configure, start_worker, catalogue, lag, is_retried
+):
+    fill_sqlite(row("a"))
+    source = f'url = "sqlite:///shop.db"\nquery = "SELECT * FROM products"\nlag = {lag}'
+    configure(toml(catalogue, f"refetch = true\n[indexes.products.source]\n{source}"))
+    start_worker()
+    send("e1", {"id": "a"})
+    if is_retried:
+        attempt = eventually(lambda: current_ledger().deliveries.of_event("e1")[0].last_attempt)
+        assert "`lag`" in attempt.error and 10 < attempt.retry_after_seconds <= lag
+        assert catalogue.documents() == {}
+    else:
+        record = ended("e1")
+        assert record.ended_at - record.created_at >= lag * 1000
+        assert catalogue.documents() == {"a": row("a")}
 
 
 def test_a_thin_event_stores_what_the_source_has(configure, start_worker, catalogue, tmp_path):
