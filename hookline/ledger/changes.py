@@ -29,8 +29,8 @@ _CONFIRM_DELIVERED = Script("confirm_delivered")
 _LIST, _READ = Script("list_changes"), Script("read_changes")
 _REQUEST_ERASURE = Script("request_erasure")
 _COPIES_PER_CALL, _READS_PER_CALL = 200, 320
-#: How many times a batch's confirmation waits for Redis's other clients.
-_CONFIRM_TURNS = 3
+#: A batch of up to this size is confirmed one call at a time.
+_CALM_BATCH = 3200
 #: The most calls at once.
 _CONNECTIONS = 16
 #: The sorted sets that list changed records. A record may be in both.
@@ -194,7 +194,7 @@ class Changes(Subject):
 
         # Redis runs the calls that it has one after another, and the workers wait meanwhile. So
         # only a large batch, which means that the archive is falling behind, sends many at once.
-        connections = math.ceil(len(changes) / _COPIES_PER_CALL / _CONFIRM_TURNS)
+        connections = (len(changes) - _CALM_BATCH) // _COPIES_PER_CALL
         _in_parts(confirm_all, list(changes), _COPIES_PER_CALL, connections)
 
     def backlog(self) -> Backlog:

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -123,6 +124,17 @@ class Result(msgspec.Struct, omit_defaults=True, array_like=True, gc=False):
     cause: str | None = None
 
 
+class Offer(NamedTuple):
+    """A worker's offer to lease the work that its own results make due, as by freeing a lane.
+
+    If all workers were woken, the first would take that work and the others would ask in vain.
+    """
+
+    queues: Collection[str]
+    #: Called in place of waking them.
+    wake: Callable[[], object]
+
+
 class Leases(Subject):
     def grant(
         self,
@@ -202,9 +214,11 @@ class Leases(Subject):
         }
         return bool(self._shards.all[shard].run(_RENEW, args, retry_for=0.1))
 
-    def finish(self, results: Sequence[Result]) -> list[Record | None]:
+    def finish(self, results: Sequence[Result], offer: Offer | None = None) -> list[Record | None]:
         """Records attempts. Returns each delivery as it now is, or None if its lease was lost."""
-        return self._shards.ask(results, lambda it: self._shards.all[_shard_in(it.lease)], _finish)
+        return self._shards.ask(
+            results, lambda it: self._shards.all[_shard_in(it.lease)], partial(_finish, offer)
+        )
 
     def reclaim(self, count: int = 200) -> tuple[list[Record], bool]:
         """Queues again the deliveries whose leases ran out. Also says if there may be more."""
@@ -250,8 +264,11 @@ def _shard_in(lease: str) -> int:
     return int(lease.partition("|")[0].partition(".")[2] or 0)
 
 
-def _finish(db: Database, results: list[Result]) -> list[Record | None]:
+def _finish(offer: Offer | None, db: Database, results: list[Result]) -> list[Record | None]:
+    own_queues = dict.fromkeys(offer.queues if offer else (), True)
     replies: list[Any] = []
     while len(replies) < len(results):
-        replies += db.run(_FINISH, {"results": results[len(replies) :]})
+        replies += db.run(_FINISH, {"results": results[len(replies) :], "own_queues": own_queues})
+        if replies.pop() and offer:
+            offer.wake()
     return [packed and decode_record(packed) for packed in replies]

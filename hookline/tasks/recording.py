@@ -10,7 +10,7 @@ from typing import TypeVar
 from hookline.batching import Batcher, Turns
 from hookline.errors import StoreUnavailable
 from hookline.ledger import ScriptFailed, current_ledger, transitions
-from hookline.ledger.leases import Lease, Result
+from hookline.ledger.leases import Lease, Offer, Result
 from hookline.ledger.records import Record
 from hookline.paging import script_faults
 
@@ -27,11 +27,20 @@ Ended = tuple[Lease, Result, Context | None]
 _Reply = TypeVar("_Reply")
 
 
+def _no_offer(shard: int) -> Offer | None:
+    return None
+
+
+#: The fast path puts its feeder's method here. A pool's child has no feeder.
+offer_for: Callable[[int], Offer | None] = _no_offer
+
+
 def _record(ended: list[Ended]) -> None:
     """Raises StoreUnavailable only if trying again may help."""
     records: list[Record | None]
     try:
-        records = current_ledger().leases.finish([result for _, result, _ in ended])
+        results = [result for _, result, _ in ended]
+        records = current_ledger().leases.finish(results, offer_for(ended[0][0].shard))
     except ScriptFailed as error:
         script_faults.report(error)
         records = [None] * len(ended)  # any lease that is left runs out
@@ -84,8 +93,7 @@ def _turns() -> Turns:
 def recorder_of(shard: int) -> Batcher[Ended, None]:
     """The batcher that records the results of this shard's leases."""
     waiting = Batcher(_record_waiting, most=_BATCH)
-    if (
-        _retry_until_stored(lambda: current_ledger().shards.count) == 1
-    ):  # a pool's child connects only now
+    # A pool's child connects only now.
+    if _retry_until_stored(lambda: current_ledger().shards.count) == 1:
         return waiting
     return Batcher(partial(_record_or_defer, waiting), most=_BATCH, turns=_turns())

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from hookline.ledger import LaneId
 from hookline.ledger.leases import Allowance, Standing
 
-MAX_PER_CALL = 200
+#: A larger batch costs less for each lease, but its requests start later and come back in a bunch.
+MAX_PER_CALL = 100
 #: Limits on the payload bytes in flight. Past PLENTY_BYTES, only lanes that hold less than
 #: SMALL_LANE_BYTES get more leases. Past MAX_BYTES, only payloads below that size are leased.
 PLENTY_BYTES, MAX_BYTES, SMALL_LANE_BYTES = 32 << 20, 256 << 20, 256 << 10
@@ -48,31 +49,33 @@ class LeaseLimits(NamedTuple):
 class _Usage:
     """What one lane holds."""
 
-    __slots__ = ("bytes", "slots")
+    __slots__ = ("bytes", "lane", "slots")
 
-    def __init__(self) -> None:
-        self.slots = self.bytes = 0
+    def __init__(self, lane: LaneId) -> None:
+        self.lane, self.slots, self.bytes = lane, 0, 0
 
 
 class Capacity:
+    """Its dicts are keyed by the lanes' texts, which are quicker to hash than their ids."""
+
     def __init__(self) -> None:
         self._taken = self._bytes = self._releases = 0
         self._reserve_closed_until = self._forget_at = self._wary_until = 0.0
         self._crowded_from = math.inf
         #: Each quick lane, with the count of releases at its latest quick attempt.
-        self._quick: dict[LaneId, int] = {}
-        self._were_quick: dict[LaneId, int] = {}
-        self._latest_quick: dict[LaneId, int] = {}
+        self._quick: dict[str, int] = {}
+        self._were_quick: dict[str, int] = {}
+        self._latest_quick: dict[str, int] = {}
         self._was_slow_when_crowded = False
-        self._by_lane: dict[LaneId, _Usage] = {}
+        self._by_lane: dict[str, _Usage] = {}
         self._taken_by_standing = [0] * len(Standing)
         self._unproven_bytes = 0
 
     def take(self, lane: LaneId, size: int, standing: int = Standing.PROVEN) -> None:
         self._taken += 1
         self._bytes += size
-        if (usage := self._by_lane.get(lane)) is None:
-            usage = self._by_lane[lane] = _Usage()
+        if (usage := self._by_lane.get(lane.text)) is None:
+            usage = self._by_lane[lane.text] = _Usage(lane)
         usage.slots += 1
         usage.bytes += size
         if standing:
@@ -83,16 +86,16 @@ class Capacity:
         self, lane: LaneId, size: int, seconds: float, standing: int = Standing.PROVEN
     ) -> None:
         if seconds < QUICK_ATTEMPT:
-            self._quick[lane] = self._releases = self._releases + 1
+            self._quick[lane.text] = self._releases = self._releases + 1
         elif self._taken >= self._crowded_from:
             self._was_slow_when_crowded = True
         self._taken -= 1
         self._bytes -= size
-        usage = self._by_lane[lane]
+        usage = self._by_lane[lane.text]
         usage.slots -= 1
         usage.bytes -= size
         if not usage.slots:
-            del self._by_lane[lane]
+            del self._by_lane[lane.text]
         if standing:
             self._taken_by_standing[standing] -= 1
             self._unproven_bytes -= size
@@ -119,7 +122,7 @@ class Capacity:
         else:
             per_lane = max(free // LANE_SHARE_DIVISOR, 1)
             leases = (leases + 1) // 2  # in small steps, as `per_lane` falls with each
-            skip_lanes = [lane for lane, usage in self._by_lane.items() if usage.slots >= per_lane]
+            skip_lanes = [it.lane for it in self._by_lane.values() if it.slots >= per_lane]
             if free > max(reserve // 4, 1):
                 skip_lanes = [lane for lane in skip_lanes if not self._is_quick(lane)]
         is_wary = free <= reserve or now < self._wary_until
@@ -128,15 +131,13 @@ class Capacity:
         # last tenth of the reserve.
         is_swamped = is_wary and len(self._by_lane) > reserve // 2
         if self._bytes >= PLENTY_BYTES:
-            skip_lanes += [
-                lane for lane, usage in self._by_lane.items() if usage.bytes >= SMALL_LANE_BYTES
-            ]
+            skip_lanes += [it.lane for it in self._by_lane.values() if it.bytes >= SMALL_LANE_BYTES]
         return LeaseLimits(
             leases,
             per_lane,
             max(PLENTY_BYTES - self._bytes, SMALL_LANE_BYTES),
             skip_lanes,
-            list(self._find_latest_quick(reserve // 20)) if is_swamped else [],
+            list(map(LaneId.parse, self._find_latest_quick(reserve // 20))) if is_swamped else [],
             is_swamped and free <= reserve // 10,
             self._allowances(slots, free, reserve),
             is_wary,
@@ -157,9 +158,9 @@ class Capacity:
     def _max_size(self, has_share_left: bool) -> float:
         return math.inf if has_share_left and self._bytes < MAX_BYTES else SMALL_LANE_BYTES
 
-    def _find_latest_quick(self, count: int) -> dict[LaneId, int]:
+    def _find_latest_quick(self, count: int) -> dict[str, int]:
         known = self._latest_quick | self._quick
         return {lane: known[lane] for lane in heapq.nlargest(count, known, key=known.__getitem__)}
 
     def _is_quick(self, lane: LaneId) -> bool:
-        return lane in self._quick or lane in self._were_quick
+        return lane.text in self._quick or lane.text in self._were_quick

@@ -17,8 +17,8 @@ from celery.worker.state import active_requests, all_total_count, requests, tota
 from greenlet import getcurrent, greenlet
 
 from hookline.ledger.leases import Lease, Result
+from hookline.tasks import recording
 from hookline.tasks.attempt import Unfinished, fast_request
-from hookline.tasks.recording import recorder_of
 from hookline.telemetry.flower.feed import Feed
 from hookline.telemetry.task_view import TASK_NAMES, shown_args, task_id
 from hookline.worker.feeder import feeder
@@ -53,7 +53,7 @@ class _Request:
         all_total_count[0] += 1
 
     def finish(self, result: Result) -> None:
-        recorder_of(self.lease.shard).submit((self.lease, result, None), self.end)
+        recording.recorder_of(self.lease.shard).submit((self.lease, result, None), self.end)
         self.has_result = True
 
     def end(self, fault: Exception | None = None) -> None:
@@ -98,7 +98,7 @@ class FastPath:
     @classmethod
     def install(cls, consumer: Any) -> None:
         if not isinstance(feeder.fast_path, cls):
-            feeder.fast_path = cls(consumer)
+            feeder.fast_path, recording.offer_for = cls(consumer), feeder.offer_for
 
     def __call__(self, lease: Lease) -> bool:
         if not self._due:  # the first of a batch

@@ -21,7 +21,7 @@ from hookline.errors import StoreUnavailable
 from hookline.http import open_files
 from hookline.http.pool import pool
 from hookline.ledger import LaneId, ScriptFailed, current_ledger, new_token
-from hookline.ledger.leases import ROUND_SIZE, Lease, read_scripts
+from hookline.ledger.leases import ROUND_SIZE, Lease, Offer, read_scripts
 from hookline.locks import BriefLock
 from hookline.paging import script_faults
 from hookline.worker.capacity import PAUSE, Capacity, LeaseLimits
@@ -31,6 +31,9 @@ logger = logging.getLogger("hookline.worker")
 
 #: Seconds between polls of Redis when no wake-up comes, and between renewals of the leases.
 POLL, RENEWAL = 0.5, 1.0
+#: Seconds. This often, all workers are woken for the work that this one's results make due. One
+#: that is less busy asks first, and so work moves to it.
+_SHARE_EVERY = 0.1
 
 
 class Feeder:
@@ -49,6 +52,7 @@ class Feeder:
         self._batched: set[bytes] = set()
         self._capacity = Capacity()
         self._is_full = False
+        self._share_at = 0.0
         #: The calls of `stop_serving` that are waiting. No shard is asked meanwhile.
         self._stoppers: list[tuple[str, ...]] = []
         self._counting = BriefLock()
@@ -122,6 +126,15 @@ class Feeder:
             self._is_full = False
             self._shards[lease.shard].ask_by(time.monotonic())
             self._wake.set()
+
+    def offer_for(self, shard: int) -> Offer | None:
+        """For the results that are about to be recorded. None if others should take the work."""
+        if self._is_full or self._stoppers or worker_state.should_stop is not None:
+            return None
+        if (now := time.monotonic()) >= self._share_at:
+            self._share_at = now + _SHARE_EVERY
+            return None
+        return Offer(list(self._consumers), partial(self._wake_for, self._shards[shard]))
 
     def _wake_for(self, shard: ShardFeed, wait: float = 0) -> None:
         if shard.ask_by(time.monotonic() + wait) and wait < POLL:

@@ -7,7 +7,7 @@ import pytest
 from hookline import send_many, send_webhook
 from hookline.destinations.limits import publish_limits
 from hookline.ledger import current_ledger, new_token
-from hookline.ledger.leases import Allowance, Standing
+from hookline.ledger.leases import Allowance, Offer, Standing
 from hookline.ledger.records import Queue
 from hookline.operations.deliveries import show
 from hookline.pipeline.outcome import Outcome, StatusClass
@@ -218,3 +218,21 @@ def test_among_many_waiting_lanes_each_gets_a_round_of_the_size_asked_for(option
     taken = Counter(each.record.destination for each in lease(32, **options))
 
     assert set(taken.values()) == {most}
+
+
+@pytest.mark.parametrize("offered", [Queue.WEBHOOKS, Queue.INDEXES])
+def test_a_worker_that_offers_to_take_what_its_result_frees_is_the_only_one_woken(offered):
+    for n in range(2):
+        send_webhook.delay("shop", n, ordering_key="k")
+    [first], woken, channel = lease(), [], key("wake", Queue.WEBHOOKS)
+    with client().pubsub() as others:
+        others.ssubscribe(channel)
+        others.parse_response()
+        offer = Offer([offered], lambda: woken.append("caller"))
+        [record] = current_ledger().leases.finish([first.result("delivered", OK)], offer)
+        client().spublish(channel, "end")
+        while others.parse_response()[2] != b"end":
+            woken.append("others")
+    assert record.state == "delivered"
+    assert woken == ["caller" if offered is Queue.WEBHOOKS else "others"]
+    assert len(lease()) == 1

@@ -10,9 +10,11 @@
 --     hold              After a 429: how long the whole lane should wait.
 --     cause             For a dead letter: its cause. For an unreadable record: what is wrong.
 --     digest, attempt   The payload's digest and the attempt's number, used for a late success.
+--   args.own_queues  The queues that the caller offers to lease from next. See lib/lane.lua.
 --
 -- Replies with the packed record for each result handled, or nil where the result came too late to
--- count or its record was set aside. A slow batch stops early.
+-- count or its record was set aside. A slow batch stops early. One more item follows: 1 if work has
+-- fallen due on one of `own_queues`.
 --include base lane record waiting incident ending health release
 
 -- Deliveries to a healthy destination do not need these functions, so they are defined on first use.
@@ -116,5 +118,6 @@ for i = 1, #results do
   if is_over_decode_budget() then break end
 end
 for queue, of_queue in pairs(metrics) do save_metrics(queue, unpack(of_queue)) end
-commit_endings()
+local is_own_due = commit_endings(args.own_queues)
+reply[#reply + 1] = is_own_due
 return reply

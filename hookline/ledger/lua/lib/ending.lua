@@ -175,7 +175,8 @@ end
 
 -- Use this in place of commit() in a script that includes this file. It also makes the per-minute
 -- counters expire, after 25 hours.
-local function commit_endings()
-  commit()
+local function commit_endings(own_queues)
+  local is_own_due = commit(own_queues)
   if counter_deltas[minute] then call('EXPIRE', prefix .. minute, '90000') end
+  return is_own_due
 end

@@ -267,9 +267,17 @@ end
 
 -- Reschedules and saves every loaded lane, wakes workers, and writes the counters. Call it once,
 -- after the script's last change.
-local function commit()
+--
+-- `own_queues` is a set of queues that the caller offers to lease from next. No worker is woken for
+-- work that is due on those. Returns true if there is any.
+local function commit(own_queues)
+  local is_own_due = false
   for name, lane in pairs(lanes) do
     schedule(name, lane)
+    -- Also if the lane was ready before. Otherwise all its work would drift to one worker.
+    if own_queues and own_queues[lane.queue] and lane.ready_at then
+      is_own_due = is_own_due or lane.ready_at % STANDING_SPAN <= now
+    end
     if lane.damage then
       call('HSET', key('damaged_lanes'), name, lane.damage)
       lane.damage = nil
@@ -292,10 +300,15 @@ local function commit()
     flush_writes()
   end
   for queue, ready_at in pairs(soonest_by_queue) do
-    call('SPUBLISH', key('wake', queue), max(ready_at - now, 0))
+    if own_queues and own_queues[queue] and ready_at <= now then
+      is_own_due = true
+    else
+      call('SPUBLISH', key('wake', queue), max(ready_at - now, 0))
+    end
   end
   for queue, deltas in pairs(state_deltas) do
     for state, amount in pairs(deltas) do increment('totals', queue .. ':' .. state, amount) end
   end
   save_counters()
+  return is_own_due
 end
