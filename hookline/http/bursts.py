@@ -1,4 +1,4 @@
-"""Under gevent, writing all the requests that are ready in one pass, and reading answers likewise.
+"""Under gevent, writes all ready requests in one pass, and reads their answers in another.
 
 A system call pushes the interpreter out of the processor's caches. Attempts take much less CPU when
 their calls come together than when each greenlet makes its own in the middle of its Python code.
@@ -20,7 +20,7 @@ _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class BurstSocket:
-    """Stands beside one of gevent's sockets, and makes the first write and read of an exchange."""
+    """Wraps one of gevent's sockets, and makes the first write and read of an exchange."""
 
     __slots__ = ("_bursts", "_readable", "answer", "read", "request", "sent", "waiter", "write")
 
@@ -93,7 +93,7 @@ class _Bursts:
                 continue
             try:
                 sock.sent = sock.write(sock.request)
-            except OSError:  # the waiter meets it again when it writes the rest
+            except OSError:  # the waiter gets it again when it writes the rest
                 sock.sent = 0
             if sock.sent == len(sock.request):
                 sock.await_answer()

@@ -129,18 +129,13 @@ def post(
     except InvalidDestination as error:
         raise SettingsError(str(error)) from None
     if not event_id.isprintable():  # A line break would start a header of its own.
-        return Outcome(
-            StatusClass.CONTRACT,
-            reason="unreadable",
-            error="the event id holds a control character",
-            no_effect=True,
-        )
+        return Outcome.refused("unreadable", "the event id holds a control character")
     client = client_for(endpoint, allow_networks)
     try:
         attempt = _Attempt(client, parsed, event_id, body, content_type, headers)
     except Refused as error:
         why = f"it cannot be signed: {error.reason}"
-        return Outcome(StatusClass.CONTRACT, reason="settings", error=why, no_effect=True)
+        return Outcome.refused("settings", why)
     if client.tokens:
         return attempt.send_with_token(client.tokens)
     return attempt.send(parsed.authorization)

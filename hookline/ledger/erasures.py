@@ -14,7 +14,7 @@ _KEPT_FOR_OUTBOXES = 50_000
 
 class Erasures(Subject):
     def since(self, at: int) -> list[Erasure]:
-        """Those of the latest 100,000 requests to erase that were made from then on."""
+        """Returns the erasures requested at or after `at`. Only the latest 100,000 are kept."""
         return read_erasures(self._first, "erased", at, "+inf", "BYSCORE")
 
     def add_for_outboxes(self, subjects: Collection[str]) -> None:

@@ -66,7 +66,7 @@ def for_revocations() -> int | None:
 
 
 def wait_for_exactly(connection: Any, count: int) -> None:
-    """Follows a write on this connection. Raises StoreUnavailable unless so many confirm it."""
+    """Follows a write on this connection. Raises StoreUnavailable unless `count` confirm it."""
     if (confirmed := _wait(connection, count, 2000)) < count:
         raise StoreUnavailable(
             f"only {confirmed} of {count} replicas (wait_for_replicas) confirmed the write"

@@ -52,7 +52,7 @@ class Tenants(Subject):
         args = {"id": LaneId.messages(scope).tenant, "scope": scope, "read": read}
         args |= {"uid": uid} if uid else {}
         texts = {field: value.decode() for field, value in fields.items()}
-        # Its own shard hears of a change first, so that it never vouches for an older version.
+        # The tenant's own shard is updated first, so that it never confirms an outdated version.
         own = self._shard_of(scope)
         forget = "HDEL", own.key("tenant_versions"), scope
         own.transaction(("HSET", own.key("tenant_versions"), scope, version) if version else forget)
@@ -66,7 +66,7 @@ class Tenants(Subject):
         return "done" if answer == b"done" else "stale" if answer == b"stale" else "taken"
 
     def is_latest(self, scope: str, version: str) -> bool:
-        """For when the first shard is down: whether the tenant's own vouches for this version."""
+        """Asks the tenant's own shard if this is the latest version, while the first is down."""
         if not self._shards.are_several or (own := self._shard_of(scope)) is self._first:
             return False
         return bool(own.command("HGET", own.key("tenant_versions"), scope) == version.encode())

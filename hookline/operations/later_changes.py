@@ -1,7 +1,7 @@
-"""Doing again, after a restore, what has been done since the backup to take something away.
+"""After a restore, repeats the changes since the backup that must not be undone.
 
-That is erasing payloads, deleting tenants and documents, and removing or changing destinations. A
-destination's URL and headers may be secrets too, so all of it is kept, and not only its secret.
+Those are erased payloads, deleted tenants, and removed or changed destinations. A destination's URL
+and headers may be secrets too, so all of it is carried over, not only its signing secret.
 """
 
 from collections.abc import Iterable
