@@ -21,6 +21,7 @@ from hookline.ledger.cluster import SlotMoving, slot_of, untagged
 from hookline.ledger.keys import KEYS
 from hookline.ledger.records import pack
 from hookline.ledger.replicas import PATIENCE, Replicas, Unconfirmed, wait_for_exactly
+from hookline.ledger.script_constants import ACL_DENIALS, REFUSALS
 from hookline.ledger.script_source import source_of
 from hookline.settings.paths import is_disk_full, private_folder, why_no_private_redis
 
@@ -68,14 +69,10 @@ class ScriptFailed(StoreUnavailable):
     script = ""
 
 
-#: How Redis 7.0, and later versions, report a refusal inside a script.
-_DENIED = re.compile("The user executing the script|ACL failure in script")
-
-
 def is_denied(error: Exception) -> bool:
     """Whether Redis's ACL refused a command, key or channel, even inside a script."""
     is_direct = isinstance(error, AccessDenied | redis.exceptions.NoPermissionError)
-    return is_direct or bool(_DENIED.search(str(error)))
+    return is_direct or any(denial in str(error) for denial in ACL_DENIALS)
 
 
 def unavailable(error: Exception, prefix: str) -> StoreUnavailable:
@@ -368,7 +365,7 @@ class Database:
 
 def _is_script_failure(error: redis.RedisError) -> bool:
     """Redis names the script's line in any error, also when it refuses one of its commands."""
-    is_refusal = _DENIED.search(str(error)) or re.search("NOPERM|MISCONF|NOREPLICAS", str(error))
+    is_refusal = any(refusal in str(error) for refusal in REFUSALS)
     return type(error) is redis.ResponseError and "user_script" in str(error) and not is_refusal
 
 

@@ -26,6 +26,7 @@ from hookline.ledger.records import (
     ref_of,
 )
 from hookline.ledger.replicas import for_revocations
+from hookline.ledger.script_constants import ENDING_CODES
 from hookline.ledger.shards import Shards, Subject
 from hookline.ledger.transitions import log_transition
 from hookline.pipeline.outcome import Outcome
@@ -134,7 +135,7 @@ class Deliveries(Subject):
             args["stop_at_refusal"] = True
         if staging:
             args["staged"], options["before"] = [command[1] for command in staging], staging
-        # History gives way before any event is refused. Repeating the call is safe.
+        # If Redis is full, history is dropped before an event is refused. It is safe to repeat.
         try:
             reply = db.run(_ACCEPT, args, *bodies, **options)
         except RedisFull:
@@ -308,7 +309,7 @@ def _of_event(db: Database, event_id: str, scope: str) -> list[Record]:
 def _job_endings_since(db: Database, job: str, since: int) -> dict[str, int]:
     dead = db.command("ZCOUNT", db.key("dead", "job", job), since * 1000, "+inf")
     codes = Counter(entry % 4 for entry in _job_endings(db, job, since))
-    return {"dead": dead, "delivered": codes[1], "discarded": codes[2], "filtered": codes[3]}
+    return {"dead": dead} | {ending: codes[code] for ending, code in ENDING_CODES.items()}
 
 
 def _job_endings(db: Database, job: str, since: int) -> Iterator[int]:

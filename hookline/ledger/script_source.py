@@ -4,12 +4,16 @@ Lua defines each of a script's functions again on every call, which costs a smal
 its commands do. The steps here keep that cost down.
 """
 
+import json
 import re
 import string
 from collections import Counter
 from pathlib import Path
 
+from hookline.ledger import script_constants
+
 _LUA = Path(__file__).parent / "lua"
+_SHARED_CONSTANT = re.compile(r"\$\{(\w+)\}")
 _INCLUDE = re.compile(r"(?m)^( *)--include (.+)$")
 #: A function that starts in the first column: one line, or else up to the next unindented `end`.
 _FUNCTION = re.compile(r"(?m)^local function (\w+)\(.*(?: end$|\n(?:(?: .*)?\n)*end$)")
@@ -30,9 +34,18 @@ _INNER_START, _INNER_END = "return (function() --inner", " end)()"
 
 
 def source_of(name: str) -> str:
-    text = without_unused_functions(_FIXED_KEY.sub(r"(prefix .. \1)", _expanded(name)))
+    text = _SHARED_CONSTANT.sub(lambda m: _as_lua(getattr(script_constants, m[1])), _expanded(name))
+    text = without_unused_functions(_FIXED_KEY.sub(r"(prefix .. \1)", text))
     text = with_lazy_functions(with_constants_in_place(text))
     return text + _INNER_END * text.count(_INNER_START)
+
+
+def _as_lua(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_as_lua(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple):
+        return "{" + ", ".join(map(_as_lua, value)) + "}"
+    return json.dumps(value)
 
 
 def _expanded(name: str) -> str:

@@ -8,7 +8,7 @@
 -- Replies with how many were handled. A slow batch stops early.
 --include base lane record waiting marks shrink
 
-if args.archive ~= archive then return redis.error_reply(OTHER_ARCHIVE) end
+if args.archive ~= archive then return redis.error_reply(${OTHER_ARCHIVE}) end
 
 -- How long a record that ended during an attempt stays whole, so that a late success still counts
 -- and the next record with its ordering key still waits.

@@ -10,7 +10,7 @@
 -- Replies with the places, from 0, of the records that it leaves to confirm.lua.
 --include base lane record waiting marks shrink
 
-if args.archive ~= archive then return redis.error_reply(OTHER_ARCHIVE) end
+if args.archive ~= archive then return redis.error_reply(${OTHER_ARCHIVE}) end
 
 local copies, refs, left = args.copies, {}, {}
 for i = 1, #copies / 10 do refs[i] = copies[10 * i - 9] .. '|' .. copies[10 * i - 8] end

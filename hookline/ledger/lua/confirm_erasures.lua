@@ -8,7 +8,7 @@
 --include base
 
 if args.archive ~= archive then
-  return redis.error_reply("this is no longer the deployment's archive")
+  return redis.error_reply(${OTHER_ARCHIVE})
 end
 for ref, time in pairs(args.done) do
   if tonumber(call('ZSCORE', key('erasures'), ref)) == time then

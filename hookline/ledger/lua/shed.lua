@@ -13,8 +13,8 @@
 local RESERVE = 0.25
 -- An archive that keeps up copies a record well within this time, so it is spared for that long.
 local COPY_TIME = 10000
--- The counts of source jobs may always hold this share of the limit. ledger/memory.py has the size.
-local JOBS_SHARE, JOB_BYTES = 0.1, 450
+-- The counts of source jobs may always hold this share of the limit.
+local JOBS_SHARE = 0.1
 
 local free, limit = measure_memory()
 local is_short = args.is_full
@@ -35,7 +35,7 @@ if count > 0 and (archive or limits_of('*').keep_payloads) then
   call('HSET', key('totals'), 'missed_at', now)
 end
 local excess = limit and limit > 0
-  and floor(call('ZCARD', key('jobs')) - limit * JOBS_SHARE / JOB_BYTES) or 0
+  and floor(call('ZCARD', key('jobs')) - limit * JOBS_SHARE / ${JOB_BYTES}) or 0
 if excess > 0 then
   local jobs = min(excess, args.count)
   local cutoff = call('ZRANGE', key('jobs'), jobs - 1, jobs - 1, 'WITHSCORES')[2]

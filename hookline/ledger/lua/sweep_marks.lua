@@ -11,8 +11,8 @@
 --include base lane record marks
 
 local ROUNDS_PER_RETENTION, SHORTEST_ROUND = 20, 10000
--- Half of MARKS_PER_BUCKET in lib/shrink.lua, so that a merge is not undone by the next split.
-local SPARSE = 20
+-- Buckets are merged only when half empty, so that the next split does not undo the merge.
+local SPARSE = ${MARKS_PER_BUCKET} / 2
 
 local state = call('HMGET', key('mark_sweep'), 'next', 'at', 'owed')
 local round_time = max(limits_of('*').keep / ROUNDS_PER_RETENTION, SHORTEST_ROUND)

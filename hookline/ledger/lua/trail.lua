@@ -32,7 +32,7 @@ end
 
 if args.action ~= 'add' then
   if args.action == 'confirm' and args.archive ~= archive then
-    return redis.error_reply("this is no longer the deployment's archive")
+    return redis.error_reply(${OTHER_ARCHIVE})
   end
   local entries = call('XRANGE', stream, '-', args.through, 'COUNT', 100)
   if #entries > 0 then remove(entries, 'copied') end

@@ -1,6 +1,6 @@
 -- Taking old endings out of their source jobs' counts. Needs base and record. See lib/ending.lua
 -- for the entries of a job's log.
-local ENDING_STATES = {'delivered', 'discarded', 'filtered'}
+local ENDING_STATES = ${ENDINGS}
 
 -- Takes out the endings up to the time `cutoff`, from at most `count` jobs. Returns how many it
 -- took out, and whether there may be more.

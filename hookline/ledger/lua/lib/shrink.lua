@@ -1,9 +1,5 @@
 -- Shrinking ended records to marks. Needs base, lane, record, waiting and marks.
 
--- The average size of a bucket. One that is next to be split holds twice as many, which is still
--- far enough below 128.
-local MARKS_PER_BUCKET = 40
-local OTHER_ARCHIVE = "this is no longer the deployment's archive"
 -- How many marks there are, and how many of them this script has added.
 local mark_count, added_marks = nil, 0
 
@@ -51,7 +47,7 @@ end
 
 local function add_mark(record, lane, ref)
   mark_count = mark_count or tonumber(call('HGET', key('totals'), 'marks')) or 0
-  if mark_count >= bucket_count * MARKS_PER_BUCKET then split_bucket() end
+  if mark_count >= bucket_count * ${MARKS_PER_BUCKET} then split_bucket() end
   lane.number = lane.number or new_number('lane_names', record.lane)
   if record.ended_at > (lane.marked_at or 0) then lane.marked_at = record.ended_at end
   if write_mark(record, lane.number, record.job and job_number_of(record.job), ref) then
