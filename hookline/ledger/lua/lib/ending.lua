@@ -19,9 +19,8 @@ local function dead_letter_keys(record)
 end
 
 -- Each source job has a log of its endings, oldest first, which outlasts the records themselves.
--- An entry is the time of the ending times 4, plus its code here. The code 0 is a cancelled entry.
--- A job counts the records that a filter left out apart from the other discarded ones.
-local ENDING_CODES = {delivered = 1, discarded = 2, filtered = 3}
+-- ledger/script_constants.py describes its entries.
+local ENDING_CODES = ${ENDING_CODES}
 
 local function ending_of(record) return record.is_filtered and 'filtered' or record.state end
 

@@ -223,7 +223,7 @@ end
 -- others can go on. salvage.lua then makes it a dead letter. Redis's own refusals are raised again.
 local function set_aside(ref, lane_name, problem, lost_body)
   local text = type(problem) == 'table' and problem.err or tostring(problem)
-  for _, refusal in ipairs{'NOPERM', 'ACL', "can't run", "can't access", 'READONLY', 'OOM '} do
+  for _, refusal in ipairs(${REFUSALS}) do
     if text:find(refusal, 1, true) then error(problem) end
   end
   call('HSET', key('set_aside'), ref, pack{
