@@ -23,7 +23,7 @@ def _limits() -> list[int]:
     ]
 
 
-def most_connections() -> int:
+def max_connections() -> int:
     """How many attempts may be in flight, and also how many idle connections may be kept.
 
     An attempt holds two files during a TLS handshake, and an idle connection holds one.

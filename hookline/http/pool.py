@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 
 from hookline.http.connect import Connection
-from hookline.http.open_files import most_connections
+from hookline.http.open_files import max_connections
 from hookline.locks import BriefLock
 
 #: Seconds. NAT gateways silently drop an idle connection, and using it then costs an attempt.
@@ -35,7 +35,7 @@ class Pool:
 
     def fit_to_limit(self) -> None:
         """Call it again after changing the limit on open files."""
-        self.capacity = min(MAX_IDLE, most_connections())
+        self.capacity = min(MAX_IDLE, max_connections())
 
     def burst_per_origin(self) -> int:
         """How many requests each origin now in use may start at once, and all be kept alive."""

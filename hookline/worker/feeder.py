@@ -78,7 +78,7 @@ class Feeder:
 
     def serve(self, queue: str, deliver: Callable[[Lease], None], slots: Callable[[], int]) -> None:
         self._consumers[queue], self._slots = deliver, slots
-        self._max_slots = open_files.most_connections()
+        self._max_slots = open_files.max_connections()
         for shard in self._shards:
             self._wake_for(shard)
         if not self.name:
