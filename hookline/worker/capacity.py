@@ -1,13 +1,13 @@
 """Sharing a worker's slots and memory among lanes, so that slow lanes cannot take them all.
 
 A tenant counts as one lane here. ledger/lua/lib/shares.lua divides its share among its own lanes.
+Lanes are named by the text of their id, which is quicker to hash than the id.
 """
 
 import heapq
 import math
 from typing import NamedTuple
 
-from hookline.ledger import LaneId
 from hookline.ledger.leases import Allowance, Standing
 
 #: A larger batch costs less for each lease, but its requests start later and come back in a bunch.
@@ -39,8 +39,8 @@ class LeaseLimits(NamedTuple):
     leases: int
     per_lane: int
     max_bytes: int
-    skip_lanes: list[LaneId]
-    first_lanes: list[LaneId]
+    skip_lanes: list[str]
+    first_lanes: list[str]
     only_first: bool
     allowances: list[Allowance]
     is_wary: bool
@@ -49,15 +49,13 @@ class LeaseLimits(NamedTuple):
 class _Usage:
     """What one lane holds."""
 
-    __slots__ = ("bytes", "lane", "slots")
+    __slots__ = ("bytes", "slots")
 
-    def __init__(self, lane: LaneId) -> None:
-        self.lane, self.slots, self.bytes = lane, 0, 0
+    def __init__(self) -> None:
+        self.slots = self.bytes = 0
 
 
 class Capacity:
-    """Its dicts are keyed by the lanes' texts, which are quicker to hash than their ids."""
-
     def __init__(self) -> None:
         self._taken = self._bytes = self._releases = 0
         self._reserve_closed_until = self._forget_at = self._wary_until = 0.0
@@ -71,11 +69,11 @@ class Capacity:
         self._taken_by_standing = [0] * len(Standing)
         self._unproven_bytes = 0
 
-    def take(self, lane: LaneId, size: int, standing: int = Standing.PROVEN) -> None:
+    def take(self, lane: str, size: int, standing: int = Standing.PROVEN) -> None:
         self._taken += 1
         self._bytes += size
-        if (usage := self._by_lane.get(lane.text)) is None:
-            usage = self._by_lane[lane.text] = _Usage(lane)
+        if (usage := self._by_lane.get(lane)) is None:
+            usage = self._by_lane[lane] = _Usage()
         usage.slots += 1
         usage.bytes += size
         if standing:
@@ -83,19 +81,19 @@ class Capacity:
             self._unproven_bytes += size
 
     def release(
-        self, lane: LaneId, size: int, seconds: float, standing: int = Standing.PROVEN
+        self, lane: str, size: int, seconds: float, standing: int = Standing.PROVEN
     ) -> None:
         if seconds < QUICK_ATTEMPT:
-            self._quick[lane.text] = self._releases = self._releases + 1
+            self._quick[lane] = self._releases = self._releases + 1
         elif self._taken >= self._crowded_from:
             self._was_slow_when_crowded = True
         self._taken -= 1
         self._bytes -= size
-        usage = self._by_lane[lane.text]
+        usage = self._by_lane[lane]
         usage.slots -= 1
         usage.bytes -= size
         if not usage.slots:
-            del self._by_lane[lane.text]
+            del self._by_lane[lane]
         if standing:
             self._taken_by_standing[standing] -= 1
             self._unproven_bytes -= size
@@ -122,7 +120,7 @@ class Capacity:
         else:
             per_lane = max(free // LANE_SHARE_DIVISOR, 1)
             leases = (leases + 1) // 2  # in small steps, as `per_lane` falls with each
-            skip_lanes = [it.lane for it in self._by_lane.values() if it.slots >= per_lane]
+            skip_lanes = [lane for lane, usage in self._by_lane.items() if usage.slots >= per_lane]
             if free > max(reserve // 4, 1):
                 skip_lanes = [lane for lane in skip_lanes if not self._is_quick(lane)]
         is_wary = free <= reserve or now < self._wary_until
@@ -131,13 +129,15 @@ class Capacity:
         # last tenth of the reserve.
         is_swamped = is_wary and len(self._by_lane) > reserve // 2
         if self._bytes >= PLENTY_BYTES:
-            skip_lanes += [it.lane for it in self._by_lane.values() if it.bytes >= SMALL_LANE_BYTES]
+            skip_lanes += [
+                lane for lane, usage in self._by_lane.items() if usage.bytes >= SMALL_LANE_BYTES
+            ]
         return LeaseLimits(
             leases,
             per_lane,
             max(PLENTY_BYTES - self._bytes, SMALL_LANE_BYTES),
             skip_lanes,
-            list(map(LaneId.parse, self._find_latest_quick(reserve // 20))) if is_swamped else [],
+            list(self._find_latest_quick(reserve // 20)) if is_swamped else [],
             is_swamped and free <= reserve // 10,
             self._allowances(slots, free, reserve),
             is_wary,
@@ -162,5 +162,5 @@ class Capacity:
         known = self._latest_quick | self._quick
         return {lane: known[lane] for lane in heapq.nlargest(count, known, key=known.__getitem__)}
 
-    def _is_quick(self, lane: LaneId) -> bool:
-        return lane.text in self._quick or lane.text in self._were_quick
+    def _is_quick(self, lane: str) -> bool:
+        return lane in self._quick or lane in self._were_quick

@@ -20,7 +20,7 @@ from hookline.destinations.lookup import settings_digest
 from hookline.errors import StoreUnavailable
 from hookline.http import open_files
 from hookline.http.pool import pool
-from hookline.ledger import LaneId, ScriptFailed, current_ledger, new_token
+from hookline.ledger import ScriptFailed, current_ledger, new_token
 from hookline.ledger.leases import ROUND_SIZE, Lease, Offer, read_scripts
 from hookline.locks import BriefLock
 from hookline.paging import script_faults
@@ -262,10 +262,10 @@ def _start(loop: Callable[..., None], *args: object) -> None:
     threading.Thread(target=loop, args=args, name=f"hookline{loop.__name__}", daemon=True).start()
 
 
-def _holder_of(lease: Lease) -> LaneId:
+def _holder_of(lease: Lease) -> str:
     """Whose share of this worker it uses. All of a tenant's lanes count as one."""
     lane = lease.record.lane
-    return lane.messages_lane if lane.scope else lane
+    return (lane.messages_lane if lane.scope else lane).text
 
 
 feeder = Feeder()
