@@ -13,13 +13,13 @@ from tests.docs.world import World
 
 
 def examples(section):
-    return [b.content for b in blocks(f"docs/how-to/recipes.md#{section}", "python", "sh")]
+    return [b.content for b in blocks(f"docs/how-to/{section}", "python", "sh")]
 
 
-[CRON] = examples("cron")
-[AIRFLOW] = examples("airflow")
-PANDAS, SEND_AND_WAIT = examples("pandas")
-OLD_TASK, NEW_TASK = examples("replace-a-hand-written-celery-task")
+[CRON] = examples("recipes.md#cron")
+[AIRFLOW] = examples("recipes.md#airflow")
+PANDAS, SEND_AND_WAIT = examples("recipes.md#pandas")
+OLD_TASK, NEW_TASK = examples("recipes.md#replace-a-hand-written-celery-task")
 
 # Calling a task runs it at once, with the run's id if it asks, and a sensor is poked until true.
 AIRFLOW_STANDIN = """
