@@ -36,8 +36,9 @@ def measure(rig: Rig, size: str) -> Figures:
     use_archive(rig, SQLITE)
     count, named = map(rig.scaled, SIZES[size])
     rig.call(add_delivered, count=count, named=named)
-    by_filter = _seconds(rig, "--destination d0")
     by_id = _seconds(rig, " ".join(f"n-{n}" for n in range(named)))
+    # Last, because with no worker the next command would first archive what this one changes.
+    by_filter = _seconds(rig, "--destination d0")
     if (queued := rig.call(pending)) != count + named:
         raise InvalidRound(f"{queued} events were queued again, of {count + named}")
     return {"filter_ms": by_filter * 1e3, "per_second": count / by_filter, "named_ms": by_id * 1e3}
