@@ -13,6 +13,8 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
+import msgspec
+
 Item = TypeVar("Item")
 Reply = TypeVar("Reply")
 #: Items, their callers' futures, and the time by which they must be answered.
@@ -109,20 +111,15 @@ class Batcher(Generic[Item, Reply]):
             then(reply)
 
 
-class Submission(Generic[Reply]):
+class Submission(msgspec.Struct, Generic[Reply], gc=False):
     """An item for a batcher, returned to a caller that chooses whether to block for the reply.
 
     `read` turns the batcher's reply into the one that this caller wants.
     """
 
-    __slots__ = ("batcher", "item", "read")
-
-    def __init__(
-        self, batcher: Batcher[Item, Any], item: Item, read: Callable[[Any], Reply]
-    ) -> None:
-        self.batcher: Batcher[Any, Any] = batcher
-        self.item: object = item
-        self.read = read
+    batcher: Batcher[Any, Any]
+    item: object
+    read: Callable[[Any], Reply]
 
     def wait(self) -> Reply:
         return self.read(self.batcher(self.item))

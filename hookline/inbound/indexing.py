@@ -23,6 +23,7 @@ from hookline.search.change import Change, InvalidChange
 from hookline.search.content import exact_number
 from hookline.search.internal_changes import decode_change, finding_in
 from hookline.search.mapping import Mapping
+from hookline.search.plan import APPLIED
 from hookline.search.thin import wait_for_replica, write_from_source
 from hookline.search.writer import writer_for
 from hookline.sending.enqueue import batches, store
@@ -175,4 +176,5 @@ def _write(write: Callable[[list[Change]], list[Outcome]], changes: list[Change]
         for n, outcome in zip(cut_off, write([changes[n] for n in cut_off]), strict=True):
             outcomes[n] = outcome
     duration = round((time.monotonic() - began) * 1000)
-    return [replace(outcome, duration_ms=duration) for outcome in outcomes]
+    applied = replace(APPLIED, duration_ms=duration)
+    return [applied if it is APPLIED else replace(it, duration_ms=duration) for it in outcomes]
