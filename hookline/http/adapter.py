@@ -97,15 +97,16 @@ class Adapter(BaseAdapter):
         self, connection: Connection, key: object, head: bytes, body: bytes, deadline: float
     ) -> RawResponse:
         sock: socket.socket = connection.sock
-        fd, response = connection.fd, RawResponse()
+        fd, burst, response = connection.fd, connection.burst, RawResponse()
         watchdog.watch(fd, deadline)
         sent_whole = False
         try:
-            if connection.burst and len(body) < MAX_REQUEST:
-                sent, start = connection.burst.exchange(request := head + body)
+            if burst and len(body) < MAX_REQUEST:
+                sent, start = burst.exchange(request := head + body)
                 sent_whole = sent == len(request) or _write(sock, request[sent:], b"")
             else:
-                sent_whole, start = _write(sock, head, body), b""
+                sent_whole = _write(sock, head, body)
+                start = burst.exchange(b"")[1] if burst and sent_whole else b""
             response.read(sock, self._max_bytes, start, head_only=head.startswith(b"HEAD "))
         except (OSError, Failure) as error:
             if not response.status:

@@ -39,7 +39,8 @@ class BurstSocket:
     def exchange(self, request: bytes) -> tuple[int, bytes]:
         """Returns how much of the request was written and, if all was, the start of the answer.
 
-        The caller writes and reads the rest on the socket itself. The start may be empty.
+        The caller writes and reads the rest on the socket itself. The start may be empty, and so
+        may the request if the caller has written it already.
         """
         bursts = self._bursts
         if not bursts.to_write:
@@ -92,7 +93,7 @@ class _Bursts:
             if sock.waiter is None:
                 continue
             try:
-                sock.sent = sock.write(sock.request)
+                sock.sent = sock.write(sock.request) if sock.request else 0
             except OSError:  # the waiter gets it again when it writes the rest
                 sock.sent = 0
             if sock.sent == len(sock.request):

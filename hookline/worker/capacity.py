@@ -14,7 +14,7 @@ from hookline.ledger.leases import Allowance, Standing
 MAX_PER_CALL = 100
 #: Limits on the payload bytes in flight. Past PLENTY_BYTES, only lanes that hold less than
 #: SMALL_LANE_BYTES get more leases. Past MAX_BYTES, only payloads below that size are leased.
-PLENTY_BYTES, MAX_BYTES, SMALL_LANE_BYTES = 32 << 20, 256 << 20, 256 << 10
+PLENTY_BYTES, MAX_BYTES, SMALL_LANE_BYTES = 48 << 20, 256 << 20, 256 << 10
 #: The same as MAX_BYTES, for the bytes that untried and doubtful lanes hold together.
 MAX_UNPROVEN_BYTES = {Standing.UNTRIED: 160 << 20, Standing.DOUBTFUL: 64 << 20}
 #: The last fifth of the slots is a reserve. A lane may use it only while the lane holds fewer than
