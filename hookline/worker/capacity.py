@@ -12,6 +12,8 @@ from hookline.ledger.leases import Allowance, Standing
 
 #: A larger batch costs less for each lease, but its requests start later and come back in a bunch.
 MAX_PER_CALL = 100
+#: Events for an index make no requests of their own, so their backlog is leased in larger steps.
+MAX_PER_CALL_IN_BULK = 200
 #: Limits on the payload bytes in flight. Past PLENTY_BYTES, only lanes that hold less than
 #: SMALL_LANE_BYTES get more leases. Past MAX_BYTES, only payloads below that size are leased.
 PLENTY_BYTES, MAX_BYTES, SMALL_LANE_BYTES = 48 << 20, 256 << 20, 256 << 10
@@ -98,8 +100,13 @@ class Capacity:
             self._taken_by_standing[standing] -= 1
             self._unproven_bytes -= size
 
-    def offer(self, slots: int, now: float) -> LeaseLimits | None:
-        """The limits for the next lease call, or None if nothing may be leased just now."""
+    def offer(self, slots: int, now: float, batched: int = 0) -> LeaseLimits | None:
+        """The limits for the next lease call, or None if nothing may be leased just now.
+
+        `batched` leases wait for a bulk write, and take only a third of a slot each. That leaves
+        room to gather a large batch while the previous one is written.
+        """
+        slots += batched * 2 // 3
         free, reserve = slots - self._taken, max(slots // RESERVE_DIVISOR, 1)
         self._crowded_from = slots - reserve
         if now >= self._forget_at:
@@ -109,7 +116,8 @@ class Capacity:
             self._was_slow_when_crowded, self._wary_until = False, now + WARY_TIME
         if free <= 0:
             return None
-        leases = min((free + 1) // 2, MAX_PER_CALL)  # half, so that idle workers get a part
+        most = min(max(MAX_PER_CALL, batched), MAX_PER_CALL_IN_BULK)
+        leases = min((free + 1) // 2, most)  # half, so that idle workers get a part
         if free > reserve:
             leases = per_lane = min(leases, free - reserve)
             skip_lanes = []

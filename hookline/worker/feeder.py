@@ -108,11 +108,7 @@ class Feeder:
                 self._consumers.pop(queue, None)
 
     def note_batched(self, name: bytes) -> None:
-        """From now on, the lease takes only a third of a slot.
-
-        Its attempt holds no greenlet or socket. While one batch is written, there must be room to
-        gather a full next one, or each write pays the cost of a request for few events.
-        """
+        """Call this when the lease's attempt is handed to a batch, and so holds no greenlet."""
         self._batched.add(name)
 
     def release(self, name: bytes) -> None:
@@ -158,8 +154,8 @@ class Feeder:
         if self._stoppers:
             return PAUSE
         with self._counting:
-            slots = min(self._slots(), self._max_slots) + len(self._batched) * 2 // 3
-            limits = self._capacity.offer(slots, time.monotonic())
+            slots = min(self._slots(), self._max_slots)
+            limits = self._capacity.offer(slots, time.monotonic(), len(self._batched))
             self._is_full = limits is None or limits.is_wary or bool(limits.skip_lanes)
         if limits is None:
             return PAUSE

@@ -76,3 +76,16 @@ def test_the_reserve_waits_a_moment_after_a_batch_but_not_after_a_single_slot():
     assert room.offer(SLOTS, PAUSE).leases == 1
     room.take("busy", 1)
     assert room.offer(SLOTS, PAUSE).skip_lanes == ["busy"]
+
+
+def test_leases_that_wait_for_a_bulk_write_take_a_third_of_a_slot_and_come_in_larger_steps():
+    room = Capacity()
+    usual = room.offer(SLOTS, 0).leases
+    for _ in range(SLOTS):
+        room.take("sender:shop", 1)
+    assert room.offer(SLOTS, 1) is None
+    assert room.offer(SLOTS, 2, batched=SLOTS).leases > usual
+
+    for _ in range(2 * SLOTS):
+        room.take("sender:shop", 1)
+    assert room.offer(SLOTS, 3, batched=3 * SLOTS) is None
