@@ -12,7 +12,7 @@ from benchmarks.harness.rig import Rig, http
 from benchmarks.scenarios.inbound import start_server
 
 #: Each is timed for three seconds or more, which takes in several of the index's refreshes.
-COUNTS = {"hookline": 60_000, "celery": 2500, "bulk": 240_000}
+COUNTS = {"hookline": 70_000, "celery": 2500, "bulk": 260_000}
 #: For each Celery process. More would only queue inside OpenSearch.
 SLOTS = 32
 
