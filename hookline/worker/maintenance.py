@@ -28,7 +28,7 @@ from hookline.ledger.lanes import WAITING_SETS
 from hookline.paging import alarms, script_faults
 from hookline.pipeline.decide import OUT_OF_BUDGET
 from hookline.search.cdc import alerts as cdc_alerts
-from hookline.search.cdc.abandoned import watch_slots
+from hookline.search.cdc.abandoned import keep_wanted_slots, watch_slots
 from hookline.sending import celery_messages
 from hookline.tenants.purging import purge_deleted_tenants
 from hookline.worker import heartbeat, memory_watch
@@ -104,6 +104,7 @@ class Maintenance:
             Job(periodic.resolve_unscheduled, 30),
             Job(cdc_alerts.resolve_unfollowed, 30),
             Job(cdc_alerts.FollowerWatch().watch_followers, 10),
+            Job(keep_wanted_slots, 5, shared=False),
             Job(watch_slots, 5),
             Job(Sweep().close_overtaken_items, 2),
             Job(watch_indexes, 5),

@@ -3,12 +3,14 @@
 import signal
 
 import pytest
+from msgspec.structs import replace
 
 from hookline.doctor import cdc_checks
 from hookline.ledger import current_ledger
 from hookline.paging.conditions import open_conditions
 from hookline.search.cdc import abandoned
 from hookline.search.cdc.abandoned import ABANDONED, watch_slots
+from hookline.search.cdc.registry import known_slots, save
 from tests.support.waiting import eventually
 
 
@@ -48,6 +50,31 @@ def test_one_that_another_process_follows_stays(shop, configure, overdue):
     assert has_slot(shop) and not open_conditions(ABANDONED)
     follower.kill()
     eventually(lambda: watch_slots() or not has_slot(shop))
+
+
+def test_one_that_another_deployment_follows_outlasts_its_outage(
+    shop, configure, monkeypatch, overdue
+):
+    monkeypatch.setattr(abandoned, "HANDOVER", 0)
+    follower = shop.set_up().follow()
+    watch_slots()
+    follower.signal(signal.SIGSTOP)
+    configure("")
+    watch_slots()
+    follower.kill()
+    eventually(lambda: watch_slots() or open_conditions(ABANDONED) or not has_slot(shop))
+    assert has_slot(shop)
+    [incident] = open_conditions(ABANDONED)
+    assert "another deployment" in incident.detail
+
+
+def test_a_worker_that_still_has_it_keeps_it_though_another_does_the_watching(shop, start_worker):
+    shop.set_up()
+    assert current_ledger().workers.try_lock("watch_slots", "another", 180_000)
+    start_worker()
+    eventually(lambda: known_slots()[shop.slot].was_deployed, 60)
+    save(replace(known_slots()[shop.slot], left_at=1, unused_since=1))
+    eventually(lambda: known_slots()[shop.slot].unused_since is None, 60)
 
 
 def test_one_that_no_worker_has_had_pages_until_it_is_dropped(shop, configure, overdue):

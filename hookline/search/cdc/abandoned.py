@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from hookline.errors import HooklineError, StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.paging.conditions import Condition, open_conditions, set_condition
-from hookline.search.cdc.registry import KnownSlot, forget, known_slots, save, wanted_slots
+from hookline.search.cdc.registry import (
+    KnownSlot,
+    abandoned_slots,
+    forget,
+    known_slots,
+    save,
+    wanted_slots,
+)
 
 if TYPE_CHECKING:
     from hookline.search.cdc.source import SlotSource
@@ -18,6 +25,8 @@ logger = logging.getLogger("hookline.cdc")
 
 #: Seconds for which a slot is kept, so that a mistaken edit or a rollback loses no change.
 KEEP_FOR = 1800.0
+#: Seconds after which this deployment's own followers have surely let go of a slot.
+HANDOVER = 300.0
 
 ABANDONED = Condition(
     name="cdc-abandoned",
@@ -26,14 +35,21 @@ ABANDONED = Condition(
 )
 
 
+def keep_wanted_slots() -> None:
+    """Every worker runs this, since during a rollout only some have a slot in their settings."""
+    wanted = wanted_slots()
+    for slot in known_slots().values() if wanted else ():
+        kept = KnownSlot(slot.name, slot.index, slot.url, was_deployed=True)
+        if slot.name in wanted and slot != kept:
+            save(kept)
+
+
 def watch_slots() -> None:
     """Pages for each abandoned slot that it cannot drop."""
-    wanted, troubles = wanted_slots(), {}
-    for slot in known_slots().values():
-        if slot.name in wanted:
-            if slot.unused_since or not slot.was_deployed:
-                save(replace(slot, was_deployed=True, unused_since=None))
-        elif why := _drop_if_due(slot):
+    keep_wanted_slots()
+    troubles = {}
+    for slot in abandoned_slots():
+        if why := _drop_if_due(slot):
             troubles[slot.index] = f"the slot {slot.name} was not dropped: {why}. {slot.advice}"
     for index, trouble in troubles.items():
         set_condition(ABANDONED, trouble, index=index)
@@ -46,7 +62,7 @@ def _drop_if_due(slot: KnownSlot) -> str | None:
     """Returns why a slot that is due could not be dropped."""
     now = current_ledger().now()
     if slot.unused_since is None:
-        save(slot := replace(slot, unused_since=now))
+        save(slot := replace(slot, left_at=now, unused_since=now))
     is_due = now - (slot.unused_since or now) >= KEEP_FOR * 1000
     try:
         source = slot.source()
@@ -55,7 +71,13 @@ def _drop_if_due(slot: KnownSlot) -> str | None:
         if state is None:
             forget(slot.name)
         elif state.active:
-            save(replace(slot, unused_since=now))
+            is_foreign = now - (slot.left_at or now) >= HANDOVER * 1000
+            save(replace(slot, unused_since=now, is_followed_elsewhere=is_foreign))
+        elif is_due and slot.is_followed_elsewhere:
+            return (
+                "it was followed after it had left these settings; if that was by another "
+                f"deployment, only run `hookline cdc {slot.index} --forget`"
+            )
         elif is_due and not slot.was_deployed:
             return f"it was set up, but no worker's settings have had [cdc.{slot.index}]"
         elif is_due:

@@ -22,6 +22,10 @@ class KnownSlot(msgspec.Struct, frozen=True):
     was_deployed: bool = False
     #: Since when it has been out of the settings and unfollowed, in milliseconds by Redis.
     unused_since: int | None = None
+    #: Since when it has been out of the settings, followed or not.
+    left_at: int | None = None
+    #: True if it was followed long after that. It may then belong to another deployment.
+    is_followed_elsewhere: bool = False
 
     def source(self) -> "SlotSource":
         from hookline.search.cdc.source import SlotSource  # needs the optional driver
