@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from hookline import settings
 from hookline.drift.events import own_sender
-from hookline.drift.repair import with_retries
+from hookline.drift.repair import MANY, with_retries
 from hookline.drift.run import Progress
 from hookline.drift.source_reader import SourceReader
 from hookline.drift.spill import PARTS, Partitioned
 from hookline.errors import HooklineError
 from hookline.ledger import current_ledger
 from hookline.pipeline.outcome import Outcome, StatusClass
-from hookline.search.change import Change, Document, InvalidChange
+from hookline.search.change import UNVERSIONED, Change, Document, InvalidChange, Version
 from hookline.search.content import encode
 from hookline.search.engines.base import CONFLICT, WRITTEN, EngineFailure, Stored, Write
 from hookline.search.mirror import change_of, is_deleted, write_copies
@@ -117,15 +117,33 @@ class Copy:
             yield [(change_of(stored), stored) for stored in page]
 
     def _source_pages(self) -> Iterator[list[_Item]]:
+        source = SourceReader(self._live, self._index, None)
+        yield from self._pages_of(_usable(source.changes([])))
+        if source.may_skip_rows:
+            yield from self._pages_of(self._skipped_rows(source))
+
+    def _skipped_rows(self, source: SourceReader) -> Iterator[Change]:
+        """Looks again for the documents of the live index that the source did not list."""
+        live, unlisted = Partitioned(self._stack), dict[str, Version]()
+        for page in self._stack.enter_context(closing(self._live.reader.pages())):
+            live.extend([(stored.id, stored.version or 0) for stored in page])
+        for part in range(PARTS):
+            listed = {row[0] for row in self._expected.part(part)}
+            unlisted.update(row for row in live.part(part) if row[0] not in listed)
+        for row in source.relisted(set(unlisted)) if unlisted else ():
+            unlisted.pop(row.id, None)
+            yield row
+        for id, held in unlisted.items() if len(unlisted) <= MANY else ():
+            if found := source.fetched(id):
+                yield replace(found, version=held) if found.version == UNVERSIONED else found
+
+    def _pages_of(self, changes: Iterable[Change]) -> Iterator[list[_Item]]:
         sender, now = own_sender(self._live.name), current_ledger().now()
         is_captured = self._live.name in settings.current().cdc
-        for rows in _batches(SourceReader(self._live, self._index, None).changes([])):
+        for rows in _batches(changes):
             page: list[_Item] = []
-            ids = [row.id for _, row in rows if is_captured and isinstance(row, Change)]
-            held = self._live.reader.get(ids)
-            for number, row in rows:
-                if isinstance(row, InvalidChange):
-                    raise SourceError(f"row {number} of the source cannot be used: {row}")
+            held = self._live.reader.get([row.id for row in rows if is_captured])
+            for row in rows:
                 change = replace(row, sender=sender, delivery_id=self._state.target)
                 page.append((keep_tie_order(self._live.timed(change, now), held.get(row.id)), None))
             yield page
@@ -155,6 +173,13 @@ class Copy:
 
     def _fingerprint(self, document: Document) -> int:
         return hash(encode(self._new.engine.vectors.removed(document)))
+
+
+def _usable(rows: Iterable[tuple[int, Change | InvalidChange]]) -> Iterator[Change]:
+    for number, row in rows:
+        if isinstance(row, InvalidChange):
+            raise SourceError(f"row {number} of the source cannot be used: {row}")
+        yield row
 
 
 def _check(ids: Sequence[str], outcomes: Sequence[Outcome]) -> None:

@@ -183,11 +183,13 @@ class Run:
         if applied and kind == "different":
             repairer.replace_content(batch)
             return
-        if total > MANY and not applied:
+        # Confirming an orphan records its sighting, which a later export needs to delete it.
+        is_sighted = kind == "orphaned" and self.source.as_of is not None
+        if total > MANY and not (applied or is_sighted):
             repairer.count(kind, batch)
         else:
             if kind == "orphaned" and total <= MANY:
-                really_gone = [d for d in batch if not self.source.exists_on_refetch(d.id)]
+                really_gone = [d for d in batch if not self.source.fetched(d.id)]
                 self.report.caught_up += len(batch) - len(really_gone)
                 batch = really_gone
             batch = repairer.confirm(kind, batch)

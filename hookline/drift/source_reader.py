@@ -37,7 +37,9 @@ class SourceReader:
         self._mapping, self._export = writer.mapping, None
         self._captured = CapturedVersions(writer.name)
         self._rows: Callable[[], Iterable[Any]]
-        self._refetch, self._is_function = None, False
+        self._refetch = None
+        #: True for a function, which may page through a changing list.
+        self.may_skip_rows = False
         #: When the source was last up to date, in seconds since 1970. None if it is always current.
         self.as_of = time.time() - source.lag if source.lag else None
         if isinstance(given, str | os.PathLike):
@@ -48,14 +50,14 @@ class SourceReader:
         elif callable(given):
             self.name = getattr(given, "__name__", "a function")
             self._rows = partial(listed, given, self.name)
-            self._is_function = True
+            self.may_skip_rows = True
         elif given is not None:
             # Rows that were read before the scan would make orphans of documents created since.
             raise TypeError("the source must be a path, or a function that returns the rows")
         elif writer.source:
             self.name, self._rows = source.function or "its query", writer.source.rows
             self._refetch = writer.refetch if source.function and index.fetch else None
-            self._is_function = bool(source.function)
+            self.may_skip_rows = bool(source.function)
         else:
             raise SettingsError(
                 f"indexes.{writer.name} has no source; pass --from FILE, or add "
@@ -76,23 +78,21 @@ class SourceReader:
         rows = self._export.changes(samples) if self._export else self._live_changes()
         return self._captured.of_rows(rows)
 
-    def exists_on_refetch(self, id: str) -> bool:
-        """Checks with `fetch` whether the source has a document that its listing left out.
-
-        A function that pages through a changing list can skip a row.
-        """
+    def fetched(self, id: str) -> Change | None:
+        """Asks `fetch`, if there is one, for a document that a function's listing left out."""
         try:
             fetched = self._refetch(id) if self._refetch else None
         except Exception as error:
             raise fetch_error(error) from None
-        return fetched is not None and not fetched.deleted
+        return None if fetched is None or fetched.deleted else fetched
 
     def listed_again(self, ids: Iterable[str]) -> set[str]:
         """Returns those of the ids that a function lists when it is called a second time."""
-        if not self._is_function:
-            return set()
-        listing = (change.id for _, change in self._live_changes() if isinstance(change, Change))
-        return set(ids).intersection(listing)
+        return {change.id for change in self.relisted(set(ids))} if self.may_skip_rows else set()
+
+    def relisted(self, ids: set[str]) -> Iterator[Change]:
+        """Lists the source again, and yields only the rows of `ids`."""
+        return (row for _, row in self.changes([]) if isinstance(row, Change) and row.id in ids)
 
     def _live_changes(self) -> Iterator[tuple[int, Change | InvalidChange]]:
         for number, row in enumerate(self._rows(), 1):

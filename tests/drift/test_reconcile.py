@@ -152,6 +152,14 @@ def test_another_indexers_orphan_is_deleted_only_if_it_was_seen_before_the_expor
     assert versions(any_bench.writer()).keys() == {"a", "new", "rewritten"}
 
 
+def test_a_report_of_very_many_orphans_counts_as_a_sighting_too(bench, monkeypatch):
+    monkeypatch.setattr("hookline.drift.run.MANY", 1)
+    for id in ("a", "b", "c"):
+        bench.seed(id, row(id))
+    reconcile("products", export([row("a")]), max_deletes=2)
+    assert reconcile("products", apply=True, max_deletes=2, **dated_export([row("a")])).deleted == 2
+
+
 def test_an_old_timestamp_does_not_prove_that_another_indexer_wrote_before_the_export(bench):
     kept = row("a", "2026-01-01T00:00:00Z")
     bench.seed("a", kept)

@@ -10,6 +10,7 @@ import sys
 import threading
 from contextlib import closing, nullcontext
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 import urllib3
@@ -194,6 +195,19 @@ def test_from_the_source_it_gains_fields_and_drops_orphans_within_the_ceiling(be
         reindex("products", MAPPING, from_source=True, progress=repeat)
     reindex("products", MAPPING, from_source=True, max_deletes=11)
     assert reconcile("products").in_sync and name_of(writer) == "v1"
+
+
+def test_from_a_function_it_keeps_the_rows_that_paging_skipped(bench, monkeypatch):
+    listings = iter([[row("a")], [row("a"), row("skipped", 2)]])
+    catalogue = ModuleType("paged_catalogue")
+    catalogue.rows = lambda: next(listings)
+    catalogue.fetch = {"skipped twice": row("skipped twice", 3)}.get
+    monkeypatch.setitem(sys.modules, "paged_catalogue", catalogue)
+    source = {"source.function": "paged_catalogue:rows", "fetch": "paged_catalogue:fetch"}
+    writer = bench.writer(**source)
+    index_rows(writer, *map(row, ("a", "skipped", "skipped twice", "orphan")))
+    reindex("products", MAPPING, from_source=True)
+    assert versions(writer) == {"a": 1, "skipped": 2, "skipped twice": 3}
 
 
 def test_a_new_index_that_is_deleted_meanwhile_is_never_swapped_in(bench, opensearch):
