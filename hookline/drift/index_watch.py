@@ -41,13 +41,15 @@ def watch_indexes() -> None:
     for name in indexes:
         # An engine that does not answer pages through its events.
         with suppress(EngineFailure, SettingsError):
-            presence = writer_for(name).presence
+            writer = writer_for(name)
+            presence = writer.presence
             trouble = trouble_with(name, state := presence.check())
             set_condition(
                 _index_deleted(trouble[1] if trouble else ""), trouble and trouble[0], index=name
             )
             if state == "deleted":
                 presence.accept_replacement()  # the page asks on-call to create it again
+            writer.former_names.inherit()  # workers with the earlier settings may still be writing
     for incident in open_conditions(_index_deleted("")):
         if incident.index not in indexes:
             set_condition(_index_deleted(""), None, index=incident.index)

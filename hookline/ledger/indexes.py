@@ -33,6 +33,30 @@ class Indexes(Subject):
         where = db.key("drift", index), f"at {place}"
         db.transaction(("HSET", *where, identity) if identity else ("HDEL", *where))
 
+    # Renaming: the latest place of every name, and what each has copied from its former names.
+
+    def places(self) -> dict[str, str]:
+        found = self._first.scan_hash(self._first.key("index_places"))
+        return {index: place.decode() for index, place in found}
+
+    def set_place(self, index: str, place: str) -> None:
+        self._first.transaction(("HSET", self._first.key("index_places"), index, place))
+
+    def inherited(self, index: str, place: str) -> bytes | None:
+        db = self._home(index)
+        found: bytes | None = db.command("HGET", db.key("drift", index), f"inherited at {place}")
+        return found
+
+    def set_inherited(self, index: str, place: str, copied: str) -> None:
+        db = self._home(index)
+        db.transaction(("HSET", db.key("drift", index), f"inherited at {place}", copied))
+
+    def sizes(self, index: str, tombstones: Sequence[str]) -> list[int]:
+        """How many documents have stamps, and how many have tombstones under each name."""
+        db = self._home(index)
+        keys = [db.key("stamps", index), *(db.key("tombstones", name) for name in tombstones)]
+        return [db.command("HLEN", key) for key in keys]
+
     # A reindex: its state, and the documents that have been written since it began.
 
     def rebuild(self, index: str, place: str) -> bytes | None:
@@ -102,6 +126,12 @@ class Indexes(Subject):
         db = self._home(index)
         found = db.command("HMGET", db.key("stamps", index), *ids)
         return [tuple(lines.split(b"\n")) if lines else () for lines in found]
+
+    def scan_stamps(self, index: str) -> Iterator[tuple[str, str]]:
+        """Each stamp, with its document's id. One may come twice."""
+        db = self._home(index)
+        for id, lines in db.scan_hash(db.key("stamps", index), 2000):
+            yield from ((id, line.decode()) for line in lines.split(b"\n"))
 
     # The trails themselves are in trails.py.
 

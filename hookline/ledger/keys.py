@@ -95,6 +95,7 @@ KEYS = {
     # Receiving and indexing.
     "refused": "per sender: the latest requests that were turned away",
     "index_homes": "hash: an index's name -> the shard that has its keys",
+    "index_places": "hash: an index's name -> a digest of its engine's address and its name there",
     "tombstones": (
         "per index: the version at which each deleted document was deleted; "
         "under `cdc:INDEX`, the versions that CDC has given"

@@ -32,7 +32,7 @@ _IN_THE_FIRST = """
     erasures relay unknown audit destinations generations destinations_version recent_incidents
     token tokens token_use portal_tokens idempotency tenants tenant tenant_uids event_types
     former_tenants event_type_names refused trail stats minute webhooks
-    erased _kombu
+    erased index_places _kombu
 """
 _IN_EVERY_ONE = "archive outcome_routes clock seen erased_rows"
 #: Notes on work in progress, which no longer mean anything.

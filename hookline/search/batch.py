@@ -23,6 +23,7 @@ from hookline.search.mapping import Mapping
 from hookline.search.mirror import Mirror, Swapped
 from hookline.search.plan import REPEAT, Merge, Plan, Ties
 from hookline.search.reader import Reader
+from hookline.search.renaming import FormerNames
 from hookline.search.tombstones import Tombstones
 from hookline.search.versions import covers, join, rank
 
@@ -38,6 +39,7 @@ class WritePath(Protocol):
     """What a batch uses of its `Writer`."""
 
     engine: Engine
+    former_names: FormerNames
     mapping: Mapping
     mirror: Mirror
     reader: Reader
@@ -84,6 +86,7 @@ class Batch:
     def run(self) -> list[Outcome]:
         mirror, changes = self._writer.mirror, self._changes
         try:
+            self._writer.former_names.inherit_once()
             live = mirror.live()
             outcomes = self._write()
             if any(outcome.reason == "blocked" for outcome in outcomes):

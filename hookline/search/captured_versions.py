@@ -23,15 +23,20 @@ class CapturedVersions:
     """Each attribute maps ids to versions that only rise, so it is stored like tombstones."""
 
     def __init__(self, index: str) -> None:
-        now, name = settings.current(), CAPTURED + index
+        now, (raised, deleted, latest) = settings.current(), self.names(index)
         self._is_followed = index in now.cdc
         unit = now.indexes[index].version_unit if self._is_followed else None
         #: The documents whose version is above their row's.
-        self.raised = Tombstones(f"{name}:raised", unit)
+        self.raised = Tombstones(raised, unit)
         #: The index's own tombstones will not do, as a webhook may have brought a later delete.
-        self.deleted = Tombstones(name, unit)
+        self.deleted = Tombstones(deleted, unit)
         #: The version at which each document was last read through a query.
-        self.latest = Tombstones(f"{name}:latest", unit)
+        self.latest = Tombstones(latest, unit)
+
+    @staticmethod
+    def names(index: str) -> tuple[str, str, str]:
+        """The names that Redis files them under."""
+        return f"{CAPTURED}{index}:raised", CAPTURED + index, f"{CAPTURED}{index}:latest"
 
     def of_rows(self, rows: Iterator[tuple[int, Change | T]]) -> Iterator[tuple[int, Change | T]]:
         """Gives a source's numbered rows the versions that their documents have in the index."""

@@ -90,8 +90,13 @@ class Presence:
         if state == "recreated" or (state == "deleted" and known and not known.identity.is_movable):
             self._remember(None)
 
-    def _remembered(self) -> _Known | None:
-        stored = current_ledger().indexes.identity(self._name, self.place)
+    def is_known_to(self, name: str) -> bool:
+        """True if the index that is there now is the one last seen under another `name`."""
+        known = self._remembered(name)
+        return known is not None and known.identity == self._engine.identify()
+
+    def _remembered(self, name: str | None = None) -> _Known | None:
+        stored = current_ledger().indexes.identity(name or self._name, self.place)
         return msgspec.json.decode(stored, type=_Known) if stored else None
 
     def _remember(self, known: _Known | None) -> None:

@@ -9,6 +9,7 @@ from hookline.errors import SettingsError
 from hookline.search.engines.base import Engine, IndexMissing, Stored
 from hookline.search.mapping import Mapping
 from hookline.search.presence import Presence
+from hookline.search.renaming import FormerNames
 from hookline.search.stamps import Stamps
 from hookline.search.versions import in_microseconds
 
@@ -17,13 +18,19 @@ class Reader:
     """Its methods raise EngineFailure or StoreUnavailable."""
 
     def __init__(
-        self, engine: Engine, mapping: Mapping, stamps: Stamps, presence: Presence
+        self,
+        engine: Engine,
+        mapping: Mapping,
+        stamps: Stamps,
+        presence: Presence,
+        former_names: FormerNames,
     ) -> None:
         self._engine, self._mapping, self._stamps = engine, mapping, stamps
-        self._presence = presence
+        self._presence, self._former_names = presence, former_names
 
     def get(self, ids: Sequence[str]) -> dict[str, Stored]:
         """The documents that exist, whole and without their stamps."""
+        self._former_names.inherit_once()
         try:
             found = self._engine.get(ids) if ids else {}
         except IndexMissing:
@@ -38,6 +45,7 @@ class Reader:
 
     def pages(self, whole: bool = False) -> Generator[list[Stored], None, None]:
         """As `scan`, a page at a time, and with each document's content if `whole` is set."""
+        self._former_names.inherit_once()
         check_redis_stamps, version = self._stamps.in_use(), self._mapping.row_version
         fields: list[str] | None = []
         if whole or check_redis_stamps or (version and not version.path):

@@ -31,6 +31,7 @@ from hookline.search.plan import STALE, TIE, Merge, Ties
 from hookline.search.presence import Presence
 from hookline.search.reader import Reader
 from hookline.search.rebuild import RebuildStore
+from hookline.search.renaming import FormerNames
 from hookline.search.sources.live import LiveSource
 from hookline.search.stamps import Stamps
 from hookline.search.ties import Refetch, settle_from_source
@@ -57,7 +58,10 @@ class Writer:
         self.trail = Trail(name, index.trail_length, index.trail_ttl)
         self._stamps = Stamps(name, self.engine)
         self.presence = Presence(name, index, self.engine)
-        self.reader = Reader(self.engine, self.mapping, self._stamps, self.presence)
+        self.former_names = FormerNames(name, index, self.presence)
+        self.reader = Reader(
+            self.engine, self.mapping, self._stamps, self.presence, self.former_names
+        )
         rebuild = RebuildStore(name, self.presence.place)
         self.mirror = Mirror(rebuild, index, self.reader, self.tombstones)
         self._ties = Ties.LAST if index.ties == "last" else Ties.REVIEW

@@ -44,12 +44,12 @@ class Bench:
         self.algolia = access.get("engine") == "algolia"
         self.writer()
 
-    def writer(self, **keys):
+    def writer(self, table="products", **keys):
         """The index's writer, under these further settings."""
         keys = self._access | {"name": self.name} | keys
         lines = [f"{key} = {encode(value).decode()}" for key, value in keys.items() if value]
-        self.index = self._configure("\n".join(["[indexes.products]", *lines])).indexes["products"]
-        return writer_for("products")
+        self.index = self._configure("\n".join([f"[indexes.{table}]", *lines])).indexes[table]
+        return writer_for(table)
 
     def call(self, method, path="", body=None):
         """A request to an OpenSearch index that goes around the write path."""
