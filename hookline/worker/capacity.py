@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hookline.ledger.leases import Allowance, Standing
 
 #: A larger batch costs less for each lease, but its requests start later and come back in a bunch.
-MAX_PER_CALL = 100
+MAX_PER_CALL = 128
 #: Events for an index make no requests of their own, so their backlog is leased in larger steps.
 MAX_PER_CALL_IN_BULK = 200
 #: Limits on the payload bytes in flight. Past PLENTY_BYTES, only lanes that hold less than
