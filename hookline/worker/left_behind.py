@@ -3,7 +3,9 @@
 import fcntl
 import logging
 import os
+import time
 from contextlib import suppress
+from typing import BinaryIO
 
 import msgspec
 
@@ -42,7 +44,7 @@ def objection_to_leaving(*, needs_archive: bool = True) -> str | None:
     if not now.redis_url or not (private := PrivateRedis()).has_data:
         return None
     try:
-        left = _read(private) if is_ready(private.url) else _read_stopped(private)
+        left = _read_in_turn(private)
     except (StoreUnavailable, OSError) as error:
         # As when the folder has been copied into an image that has no Redis.
         logger.warning("cannot tell whether work is left in %s: %s", private.folder, error)
@@ -59,10 +61,13 @@ def objection_to_leaving(*, needs_archive: bool = True) -> str | None:
     )
 
 
-def _read_stopped(private: PrivateRedis) -> _Contents:
-    """Redis is started only if its files have changed since the last reading."""
+def _read_in_turn(private: PrivateRedis) -> _Contents:
+    """A stopped Redis is started only if its files have changed since the last reading."""
     with (private.folder / "contents.json").open("a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # only one process at a time can run it
+        # Without the lock, a Redis that another reader is about to stop would seem to be running.
+        _lock(file)
+        if is_ready(private.url):
+            return _read(private)
         file.seek(0)
         with suppress(msgspec.DecodeError):
             if (known := msgspec.json.decode(file.read(), type=_Contents)).stamp == _stamp(private):
@@ -73,6 +78,14 @@ def _read_stopped(private: PrivateRedis) -> _Contents:
         file.truncate(0)
         file.write(msgspec.json.encode(found))
         return found
+
+
+def _lock(file: BinaryIO) -> None:
+    """It polls, because under gevent a blocking call would also stop the holder's greenlet."""
+    while True:
+        with suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.02)
 
 
 def _stamp(private: PrivateRedis) -> str:

@@ -1,6 +1,7 @@
 """Processes that meet a ledger which is not theirs, or are told to leave the one that is."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -178,3 +179,27 @@ def test_a_new_job_does_not_follow_redis_url_away_from_a_running_private_redis(c
             send_webhook.delay("https://receiver.invalid/", 1)
         bind()
         assert send_webhook.delay("https://receiver.invalid/", 1).state == "pending"
+
+
+SENDING_TOGETHER = """
+from gevent import monkey; monkey.patch_all()
+import gevent, hookline
+
+def send():
+    try:
+        return hookline.send_webhook.delay("https://receiver.invalid/", 2)
+    except hookline.StoreUnavailable as error:
+        return error
+
+for job in gevent.joinall([gevent.spawn(send) for _ in range(4)]):
+    print(job.get())
+"""
+
+
+def test_greenlets_that_send_together_all_hear_of_the_work_left_behind(own_redis):
+    with PrivateRedis():
+        send_webhook.delay("https://receiver.invalid/", 1)
+    env = os.environ | {"HOOKLINE_REDIS_URL": own_redis().url}
+    argv = [sys.executable, "-c", SENDING_TOGETHER]
+    printed = subprocess.run(argv, env=env, stdout=subprocess.PIPE, text=True, timeout=30).stdout
+    assert printed.count("still holds work (pending events: 1,") == 4
