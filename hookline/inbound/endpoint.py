@@ -78,7 +78,8 @@ def store_with_short_retry(requests: list[tuple[list[Entry], bytes]]) -> list[Ac
     It retries only long enough to reconnect. In a longer outage, the sender must redeliver.
     """
     events = [(entry, body) for entries, body in requests for entry in entries]
-    results = store(events, retry_for=0.5)
+    # Some senders never redeliver, so an event is stored even if its answer will have to be 503.
+    results = store(events, retry_for=0.5, even_unconfirmed=True)
     return [results[end - 1] for end in accumulate(len(entries) for entries, _ in requests)]
 
 

@@ -253,17 +253,22 @@ class Database:
         *args: str | bytes | int | float,
         before: Sequence[Command] = (),
         replicas: int | None = 0,
+        even_unconfirmed: bool = False,
         retry_for: float = RETRY_FOR,
         meanwhile: Callable[[], object] | None = None,
     ) -> Any:
         """The script's reply, from one round trip that first runs the `before` commands.
 
         `replicas` is how many replicas must confirm it. None means one, if the primary has any.
+        While that one is known to be silent, the script runs only if `even_unconfirmed` is true.
         `meanwhile` is called while Redis works, once for each try.
         Raises StoreUnavailable if Redis stays away for `retry_for` seconds.
         """
         commands = [*before, ("EVALSHA", script.sha, *self._declared, *args)]
         try:
+            is_doubted = replicas is None and time.monotonic() >= self._replicas.check_from
+            if is_doubted and not even_unconfirmed:
+                self._exchange_in_time([], retry_for, replicas=None)
             try:
                 return self._exchange_in_time(commands, retry_for, meanwhile, replicas)[len(before)]
             except NoScriptError:

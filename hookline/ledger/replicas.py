@@ -1,6 +1,7 @@
 """Waiting until a primary's replicas hold a write, so that a failover does not lose it."""
 
 import logging
+import math
 import time
 from typing import Any
 
@@ -16,6 +17,8 @@ logger = logging.getLogger("hookline.ledger")
 PATIENCE = 3.5
 #: Seconds until a primary is asked again, if it had no replica or if it refused to wait for one.
 _ASK_AFTER, _ASK_AFTER_REFUSAL = 1, 60
+#: Seconds after a replica's confirmation for which it is expected to confirm the next write too.
+_TRUST_FOR = 1
 
 
 class Unconfirmed(redis.ConnectionError):
@@ -30,6 +33,9 @@ class Replicas:
         #: Until then, on the monotonic clock, a write by default has nothing to wait for.
         self._none_until = 0.0
         self.were_seen = False
+        #: From then on, a write is made only after a replica has been seen to answer. A call that
+        #: raises has then changed nothing, so repeating it causes no conflict and no second event.
+        self.check_from = 0.0 if are_possible else math.inf
 
     def are_in_doubt(self, *, is_new: bool) -> bool:
         """Whether to ask about them. `is_new` is true of a connection that has yet to be made."""
@@ -44,15 +50,16 @@ class Replicas:
         if not has_replica:
             if had_replica:
                 raise Unconfirmed("its replica has left")
-            self._none_until = time.monotonic() + _ASK_AFTER
+            self._none_until, self.check_from = time.monotonic() + _ASK_AFTER, math.inf
             return
         self._none_until = 0.0
         try:
             is_confirmed = _wait(connection, 1, 1000) > 0
         except redis.ResponseError as error:
             logger.warning("a failover may lose events, because Redis refuses WAIT: %s", error)
-            self._none_until = time.monotonic() + _ASK_AFTER_REFUSAL
+            self._none_until, self.check_from = time.monotonic() + _ASK_AFTER_REFUSAL, math.inf
             return
+        self.check_from = time.monotonic() + _TRUST_FOR if is_confirmed else 0.0
         if not is_confirmed:
             raise Unconfirmed("no replica confirmed the write, so a failover could lose it")
 

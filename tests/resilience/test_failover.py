@@ -2,15 +2,18 @@
 
 import re
 import signal
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
 import redis
 
 from hookline import StoreUnavailable, destinations, operations, send_webhook, settings, tenants
-from hookline.ledger import current_ledger, database
+from hookline.inbound.endpoint import store_with_short_retry
+from hookline.ledger import current_ledger, database, replicas
 from hookline.ledger.database import Script
 from hookline.operations import tokens
+from hookline.sending.prepare import prepare
 from tests.support.archive import SQLITE
 from tests.support.ledger import key
 from tests.support.redis_cluster import RedisCluster
@@ -76,6 +79,34 @@ def test_no_revocation_succeeds_that_a_failover_would_undo(deploy, pair, monkeyp
     monkeypatch.setattr(database, "PATIENCE", 0)
     with frozen(replica), pytest.raises(StoreUnavailable, match="no replica confirmed"):
         revoke()
+
+
+def test_a_call_that_a_silent_replica_fails_can_be_repeated(deploy, pair, monkeypatch):
+    primary, replica = pair
+    deploy(primary.url, rest=SQLITE)
+    monkeypatch.setattr(database, "PATIENCE", 0)
+    monkeypatch.setattr(replicas, "_TRUST_FOR", 0)
+    send("first")
+    calls = [
+        lambda: tenants.create("acme"),
+        lambda: destinations.add("ours", "https://ours.example.com/"),
+        lambda: send_webhook.delay("shop", {"at": time.time_ns()}, event_id="second"),
+    ]
+    with frozen(replica):
+        for call in calls:
+            with pytest.raises(StoreUnavailable, match="no replica confirmed"):
+                call()
+    assert all(call() for call in calls)
+
+
+def test_a_received_event_is_stored_though_the_replica_is_silent(deploy, pair, monkeypatch):
+    primary, replica = pair
+    deploy(primary.url)
+    monkeypatch.setattr(database, "PATIENCE", 0)
+    entry, body = prepare("shop", 1, event_id="first")
+    with frozen(replica), pytest.raises(StoreUnavailable, match="no replica confirmed"):
+        store_with_short_retry([([entry], body)])
+    assert primary.client().exists(key("event", "first"))
 
 
 def test_zero_waits_for_no_replica(deploy, pair):
