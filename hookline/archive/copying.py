@@ -4,6 +4,7 @@ Redis is told only after the archive has committed, so a crash repeats work but 
 """
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
@@ -63,6 +64,23 @@ def catch_up(archive: "Archive", seconds: float) -> None:
     give_up = time.monotonic() + seconds
     while copy_batch(archive) and time.monotonic() < give_up:
         pass
+
+
+def has_caught_up(archive: "Archive", seconds: float, lanes: Collection[LaneId] | None) -> bool:
+    """Like `catch_up`, but returns whether the archive now has all earlier changes of these lanes.
+
+    None stands for every lane. It raises StoreUnavailable if one of their shards is down.
+    """
+    ledger, give_up = current_ledger(), time.monotonic() + seconds
+    began = ledger.now()
+    while True:
+        has_more = copy_batch(archive)
+        # The backlog alone cannot tell, since a damaged record stays in it.
+        oldest_at = ledger.changes.backlog(lanes).oldest_at
+        if not has_more or oldest_at is None or oldest_at > began:
+            return True
+        if time.monotonic() >= give_up:
+            return False
 
 
 def redis_memory() -> int:

@@ -7,7 +7,7 @@ repeats work and loses none.
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import chain
@@ -197,8 +197,10 @@ class Changes(Subject):
         connections = (len(changes) - _CALM_BATCH) // _COPIES_PER_CALL
         _in_parts(confirm_all, list(changes), _COPIES_PER_CALL, connections)
 
-    def backlog(self) -> Backlog:
-        parts = self._shards.each(self._backlog_of)
+    def backlog(self, lanes: Collection[LaneId] | None = None) -> Backlog:
+        """Of the shards that hold these lanes, or by default of all."""
+        among = set(map(self._shards.of, lanes)) if lanes else None
+        parts = self._shards.each(self._backlog_of, among)
         return Backlog(
             sum(part.count for part in parts),
             min((part.oldest_at for part in parts if part.oldest_at), default=None),

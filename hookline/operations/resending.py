@@ -1,17 +1,17 @@
 """Sending delivered events again from the archive, with the same id and bytes."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import groupby, starmap
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from hookline.archive import current_archive
-from hookline.archive.copying import catch_up
+from hookline.archive.copying import has_caught_up
 from hookline.archive.query import Query, Row
 from hookline.destinations.lookup import forwards_to, queue_of, target_of
-from hookline.errors import BacklogFull, NotFound
+from hookline.errors import ArchiveUnavailable, BacklogFull, NotFound
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.deliveries import BATCH
 from hookline.ledger.records import (
@@ -59,7 +59,8 @@ def resend(
     """Queues delivered events again, oldest first, with their history and a fresh budget.
 
     An inbound event runs through its handler or index again, or is sent to its route's destination
-    again. `rate` is events a second.
+    again. `rate` is events a second. If the archive is too far behind to know every event, it
+    raises ArchiveUnavailable before it queues any, since a second run would repeat those.
     """
     archive = current_archive("resending")
     scope, _ = within_tenant(where.tenant, where.destination)
@@ -69,7 +70,11 @@ def resend(
     if not states:
         raise NotFound("only delivered events are resent; `hookline dlq replay` sends dead letters")
     where = where.pinned()
-    catch_up(archive, _CATCH_UP)
+    if not has_caught_up(archive, _CATCH_UP, _lanes_of(where, scope)):
+        raise ArchiveUnavailable(
+            "the archive is behind, and may lack the latest deliveries, so nothing was resent; "
+            "try again once it has caught up"
+        )
     walked = None
     if where.event_ids is None and where.refs is None:
         walked = replace(query_of(where), states=states)
@@ -104,6 +109,13 @@ def resend(
     if not report.interrupted:
         report.resume_since = None
     return report
+
+
+def _lanes_of(where: LogFilter, scope: str) -> Collection[LaneId] | None:
+    """Lanes in each of the shards that may hold these deliveries. None stands for all."""
+    if scope:
+        return [LaneId.messages(scope)]
+    return query_of(where).lanes
 
 
 def _walk(archive: "Archive", query: Query) -> Iterator[Row]:

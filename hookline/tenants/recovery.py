@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hookline.archive import current_archive
-from hookline.archive.copying import catch_up
+from hookline.archive.copying import has_caught_up
 from hookline.archive.erasing import finish_erasing
 from hookline.archive.query import Query, Row
 from hookline.destinations.tenants import TenantState
@@ -84,12 +84,15 @@ def recover(
     failed: bool,
     missed: bool,
 ) -> Recovery:
-    """Oldest first. What is pending or delivered is left alone, so it is safe to repeat."""
+    """Oldest first. What is pending or delivered is left alone, so it is safe to repeat.
+
+    It finds the messages in the archive, so it ends by raising if that lacked some of them.
+    """
     if since is None:
         raise InvalidEvent("since must be given: the time from which to recover")
     period = Query(tenant=state.scope, since=milliseconds(since), until=milliseconds(until))
     archive = current_archive("recovering")
-    catch_up(archive, _CATCH_UP)
+    is_complete = has_caught_up(archive, _CATCH_UP, [state.messages, state.lanes[name]])
     dead = replace(period, lanes=[state.lanes[name]], states=[State.DEAD])
     messages = replace(period, lanes=[state.messages], messages=True)
     counts = [0, 0]
@@ -97,20 +100,23 @@ def recover(
         for ids in batched(archive.log.ids(query, newest_first=False), BATCH) if is_wanted else ():
             with _locked():
                 counts[n] += _queue(name, events(archive, state, name, archive.log.get(ids)))
+    if not is_complete:
+        raise ArchiveUnavailable(
+            f"the archive is behind, so the latest messages may have been missed; {sum(counts):,} "
+            "were queued, and it is safe to try again"
+        )
     return Recovery(*counts)
 
 
 def erase_all(state: TenantState) -> None:
     """It finds the messages in the archive, so it raises if that lacks some of them."""
-    ledger, archive = current_ledger(), current_archive("erasing")
-    began = ledger.now()
-    catch_up(archive, _CATCH_UP)
-    oldest_uncopied = ledger.changes.backlog().oldest_at
+    archive = current_archive("erasing")
+    is_complete = has_caught_up(archive, _CATCH_UP, [state.messages])
     query = Query(tenant=state.scope, lanes=[state.messages], messages=True)
     for ids in batched(archive.log.ids(query), BATCH):
         if messages := [row.record for row in archive.log.get(ids) if not row.record.erased]:
             erase(state, messages)
-    if oldest_uncopied is not None and oldest_uncopied < began:
+    if not is_complete:
         raise ArchiveUnavailable(
             "the archive is behind, so the latest messages may not have been erased; try again"
         )

@@ -173,6 +173,34 @@ def test_erasing_all_fails_while_the_archive_lacks_some_messages(acme, monkeypat
     assert [acme.message(id).payload for id in ids] == [None] * 6
 
 
+def test_recovering_fails_while_the_archive_lacks_some_messages(acme, monkeypatch):
+    acme.destinations.disable("orders")
+    ids = {acme.publish("invoice.paid", number).id for number in range(6)}
+    acme.destinations.enable("orders")
+    with monkeypatch.context() as behind:
+        behind.setattr("hookline.archive.copying.BATCH", 2)
+        behind.setattr("hookline.tenants.recovery._CATCH_UP", 0)
+        with pytest.raises(hookline.ArchiveUnavailable, match="2 were queued"):
+            acme.destinations.recover("orders", LONG_AGO)
+
+    assert acme.destinations.recover("orders", LONG_AGO) == tenants.Recovery(0, 4)
+    assert {each.message.id for each in acme.log(state="pending").items} == ids
+
+
+def test_resending_queues_nothing_while_the_archive_lacks_some_deliveries(acme, monkeypatch):
+    for number in range(6):
+        acme.publish("invoice.paid", number)
+    deliver_all()
+    where = operations.LogFilter(tenant="acme")
+    with monkeypatch.context() as behind:
+        behind.setattr("hookline.archive.copying.BATCH", 8)
+        behind.setattr("hookline.operations.resending._CATCH_UP", 0)
+        with pytest.raises(hookline.ArchiveUnavailable, match="nothing was resent"):
+            operations.resend(where)
+
+    assert operations.resend(where).count == 6
+
+
 def test_a_test_event_sends_the_example_in_the_catalogue(acme):
     tenants.event_types.add("user.new", "A user signed up.", examples=[{"id": 7}])
     tenants.event_types.add("old", archived=True)
@@ -340,12 +368,13 @@ def test_a_customer_runs_one_recovery_at_a_time(acme, monkeypatch):
         return tenant.acting_as(actor).destinations.recover("orders", LONG_AGO)
 
     def meanwhile(*_):
-        monkeypatch.setattr("hookline.tenants.recovery.catch_up", lambda *_: None)
+        monkeypatch.setattr("hookline.tenants.recovery.has_caught_up", lambda *_: True)
         with pytest.raises(hookline.BacklogFull, match="still running"):
             recover(acme, "portal:acme")
         done.extend([recover(other, "portal:other"), recover(acme, "token:ci")])
+        return True
 
     done = []
-    monkeypatch.setattr("hookline.tenants.recovery.catch_up", meanwhile)
+    monkeypatch.setattr("hookline.tenants.recovery.has_caught_up", meanwhile)
     recover(acme, "portal:acme")
     assert len([*done, recover(acme, "portal:acme")]) == 3
