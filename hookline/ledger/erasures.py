@@ -5,6 +5,7 @@ from hashlib import sha256
 
 from hookline.ledger.changes import Erasure, read_erasures
 from hookline.ledger.database import Database
+from hookline.ledger.replicas import for_revocations
 from hookline.ledger.server import time_of
 from hookline.ledger.shards import Subject
 
@@ -22,13 +23,12 @@ class Erasures(Subject):
         now = time_of(self._first)
         scored = [part for subject in subjects for part in (now, _digest(subject))]
 
-        def add(db: Database) -> None:
+        def add(db: Database, replicas: int | None = 0) -> None:
             key = db.key("erased_rows")
-            db.transaction(
-                ("ZADD", key, *scored), ("ZREMRANGEBYRANK", key, 0, -_KEPT_FOR_OUTBOXES - 1)
-            )
+            trim = "ZREMRANGEBYRANK", key, 0, -_KEPT_FOR_OUTBOXES - 1
+            db.transaction(("ZADD", key, *scored), trim, replicas=replicas)
 
-        add(self._first)
+        add(self._first, for_revocations())
         self._shards.try_each(add, self._shards.all[1:])
 
     def for_outboxes(self, subjects: Collection[str]) -> dict[str, int]:

@@ -66,6 +66,7 @@ def test_an_event_that_the_replica_lacks_is_not_accepted(deploy, pair):
         lambda: destinations.rotate_secret("ours", overlap=0),
         lambda: tenants.get("acme").destinations.remove("theirs"),
         lambda: operations.erase("first"),
+        lambda: operations.erase("still-in-an-outbox"),
         lambda: tokens.revoke("service"),
     ],
 )
