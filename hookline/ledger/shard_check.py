@@ -54,8 +54,8 @@ class ShardCheck:
     def run(self, connection: Any) -> None:
         """Raises StoreUnavailable if the shard must not be used."""
         here, place = (connection.host, connection.port), f"{self._number}/{self._count}"
-        connection.send_command("GET", self._key)
-        stored_place, _, whole_on = (connection.read_response() or b"").decode().partition(" ")
+        stored = _reply_to(connection, "GET", self._key) or b""
+        stored_place, _, whole_on = stored.decode().partition(" ")
         if stored_place not in ("", place):
             raise WrongShardCount(
                 f"Redis's data is divided into {stored_place.partition('/')[2]} shards, but this "
@@ -69,8 +69,7 @@ class ShardCheck:
         except redis.ResponseError:  # a proxy that moves slots by itself has no such commands
             is_sure = True
         with suppress(redis.ResponseError):  # Redis is full, and the next connection asks again
-            connection.send_command("SET", self._key, f"{place} {node if is_sure else ''}")
-            connection.read_response()
+            _reply_to(connection, "SET", self._key, f"{place} {node if is_sure else ''}")
 
     def _is_surely_whole(self, here: Address) -> bool:
         """False if a primary cannot be asked. That one must not hold this shard up."""
@@ -108,6 +107,12 @@ class ShardCheck:
 
     def _members(self, node: Address) -> list[_Member]:
         return list(map(_Member.parse, self._ask(node, ("CLUSTER", "NODES")).decode().splitlines()))
+
+
+def _reply_to(connection: Any, *command: str) -> Any:
+    """A redirection leaves the connection open, since its caller takes it to be connected."""
+    connection.send_command(*command)
+    return connection.read_response(disconnect_on_error=False)
 
 
 def _own(members: list[_Member]) -> _Member:

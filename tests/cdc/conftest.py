@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
 import psycopg
@@ -113,6 +113,12 @@ class Shop:
         for follower in self.followers:
             follower.kill()
             print(follower.output[-3000:])
+        # The server is shared, and has room for only so many slots.
+        with suppress(psycopg.Error):
+            self.sql(
+                "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+                " WHERE database = current_database() AND NOT active"
+            )
         self.db.close()
 
 

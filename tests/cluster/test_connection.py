@@ -87,6 +87,17 @@ def test_tls_and_a_password_reach_every_node(tmp_path):
         assert [count(db) for db in databases(cluster.url)] == [[1]] * 12
 
 
+def test_a_new_connection_waits_for_a_moving_slot_whose_shard_key_is_not_on_the_old_node(tmp_path):
+    with RedisCluster(tmp_path) as cluster:
+        [db] = databases(cluster.url, "{one}:")
+        target = next(node for node in cluster.nodes if node is not cluster.owner_of(db.prefix))
+        with cluster.moving_slot(db.prefix, to=target):
+            for call in (lambda: count(db, retry_for=0), lambda: db.command("GET", db.prefix)):
+                with pytest.raises(StoreUnavailable, match="being moved"):
+                    call()
+        assert count(db) == [1]
+
+
 def test_no_script_runs_while_its_slot_is_on_two_nodes(tmp_path):
     with RedisCluster(tmp_path) as cluster, ThreadPoolExecutor() as threads:
         db, neighbour, *_ = databases(cluster.url)

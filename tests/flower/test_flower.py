@@ -144,7 +144,7 @@ def test_without_a_login_other_sites_can_neither_read_nor_act(configure, start_f
         assert requests.post(revoke, headers=headers).status_code == 403
     assert "no worker" in requests.post(revoke, headers={"Origin": address}).text
     sending = requests.post(f"{address}/api/task/async-apply/hookline.send_webhook", json={})
-    assert (sending.status_code, "only look and revoke" in sending.text) == (403, True)
+    assert (sending.status_code, "only show and revoke" in sending.text) == (403, True)
 
 
 @pytest.mark.parametrize("login", [{}, {"FLOWER_BASIC_AUTH": "ops:"}, {"FLOWER_BASIC_AUTH": ""}])

@@ -320,7 +320,7 @@ def test_a_route_inherits_limits_but_not_those_meant_for_an_index(set_up):
     assert found == {
         "shop": (500, 3, "search_sync"),
         "shop/a": (4, 3, "default"),
-        "shop/b": (2000, 9, "search_sync"),
+        "shop/b": (4000, 9, "search_sync"),
     }
 
 
