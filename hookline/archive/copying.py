@@ -85,7 +85,7 @@ def has_caught_up(archive: "Archive", seconds: float, lanes: Collection[LaneId] 
 
 def redis_memory() -> int:
     with suppress(StoreUnavailable):  # an ACL may deny INFO
-        return int(current_ledger().server.info().get("used_memory", 0))
+        return int(current_ledger().server.info("memory").get("used_memory", 0))
     return 0
 
 

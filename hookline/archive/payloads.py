@@ -31,7 +31,7 @@ class Payloads:
         """Stores each under its id."""
         compress = zstandard.ZstdCompressor(level=1).compress
         rows = [
-            (id, _ZSTD, smaller)
+            (id, _ZSTD, bytearray(smaller))  # which sqlite3 binds more quickly than bytes
             if (size := len(body)) > _SMALL and len(smaller := compress(body)) < size
             else (id, _PLAIN, body)
             for id, body in bodies.items()

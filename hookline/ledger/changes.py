@@ -29,8 +29,8 @@ _CONFIRM_DELIVERED = Script("confirm_delivered")
 _LIST, _READ = Script("list_changes"), Script("read_changes")
 _REQUEST_ERASURE = Script("request_erasure")
 _COPIES_PER_CALL, _READS_PER_CALL = 200, 320
-#: A batch of up to this size is confirmed one call at a time.
-_CALM_BATCH = 3200
+#: A larger batch means that the archive is falling behind.
+_CALM_BATCH = 4000
 #: The most calls at once.
 _CONNECTIONS = 16
 #: The sorted sets that list changed records. A record may be in both.
@@ -192,10 +192,7 @@ class Changes(Subject):
             while rest:
                 del rest[: db.run(_CONFIRM, {"archive": archive, "copies": rest})]
 
-        # Redis runs the calls that it has one after another, and the workers wait meanwhile. So
-        # only a large batch, which means that the archive is falling behind, sends many at once.
-        connections = (len(changes) - _CALM_BATCH) // _COPIES_PER_CALL
-        _in_parts(confirm_all, list(changes), _COPIES_PER_CALL, connections)
+        _in_parts(confirm_all, list(changes), _COPIES_PER_CALL, connections=1)
 
     def backlog(self, lanes: Collection[LaneId] | None = None) -> Backlog:
         """Of the shards that hold these lanes, or by default of all."""
@@ -278,13 +275,14 @@ def _in_parts(
     call: Callable[[list[_Item]], _Reply],
     items: list[_Item],
     size: int,
-    connections: int = _CONNECTIONS,
+    connections: int = 3,
 ) -> list[_Reply]:
     """Makes a call for each `size` items, several at once, and returns the replies in order.
 
-    A busy Redis serves its connections in turn, and writes at most 64 KB to each. With one
-    connection the archiver would fall behind the workers, which have several.
+    A busy Redis serves its connections in turn, and writes at most 64 KB to each. Many connections
+    keep the workers waiting, and few let the archiver fall behind. So a large batch gets more.
     """
+    connections = min(connections + max(len(items) - _CALM_BATCH, 0) // 100, _CONNECTIONS)
     parts = [items[start : start + size] for start in range(0, len(items), size)]
     if len(parts) < 2 or connections < 2:
         return list(map(call, parts))

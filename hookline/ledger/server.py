@@ -67,8 +67,8 @@ class Server(Subject):
     def time(self) -> int:
         return self._shards.any(time_of)
 
-    def info(self) -> dict[str, Any]:
-        info: dict[str, Any] = self._first.command("INFO")
+    def info(self, *sections: str) -> dict[str, Any]:
+        info: dict[str, Any] = self._first.command("INFO", *sections)
         return info
 
     def nodes(self) -> list[Node]:

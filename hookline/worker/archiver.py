@@ -27,9 +27,9 @@ from hookline.worker.archiving import ROLE_TIME
 logger = logging.getLogger("hookline.archive")
 
 #: Milliseconds. Newer changes wait, so that most deliveries are copied only once, after they end.
-MIN_AGE = 300
+MIN_AGE = 250
 #: Seconds between the starts of two batches, unless more are waiting. Larger batches cost less.
-PAUSE = 0.25
+PAUSE = 0.33
 #: Seconds that a stopping archiver spends on the last changes. The next one copies the rest.
 LAST_COPY = 2
 #: Seconds for which copying may fail before that pages. A database's failover takes less.

@@ -97,7 +97,7 @@ end
 local function commit_shrinking()
   if #shrunk_refs > 0 then
     for _, set in ipairs{'changed', 'ended', 'expiring'} do
-      call('ZREM', key(set), unpack(shrunk_refs))
+      if call('EXISTS', key(set)) == 1 then call('ZREM', key(set), unpack(shrunk_refs)) end
     end
   end
   for job in pairs(shrunk_jobs) do forget_job_if_empty(job) end
