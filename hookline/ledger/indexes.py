@@ -135,37 +135,38 @@ class Indexes(Subject):
 
     # The trails themselves are in trails.py.
 
+    def _drift_field(self, index: str, field: str) -> bytes | None:
+        db = self._home(index)
+        found: bytes | None = db.command("HGET", db.key("drift", index), field)
+        return found
+
+    def _set_drift_field(self, index: str, field: str, value: str | int) -> None:
+        db = self._home(index)
+        db.transaction(("HSET", db.key("drift", index), field, value))
+
     def last_untraced_write(self, index: str) -> int | None:
         """When documents were last written in bulk, with no entries in their trails."""
-        db = self._home(index)
-        time = db.command("HGET", db.key("drift", index), "untraced")
+        time = self._drift_field(index, "untraced")
         return int(time) if time else None
 
     def set_last_untraced_write(self, index: str, time: int) -> None:
-        db = self._home(index)
-        db.transaction(("HSET", db.key("drift", index), "untraced", time))
+        self._set_drift_field(index, "untraced", time)
 
     # Sightings: when reconciliations first saw the orphans that another indexer wrote.
 
     def sightings(self, index: str) -> bytes | None:
-        db = self._home(index)
-        found: bytes | None = db.command("HGET", db.key("drift", index), "seen")
-        return found
+        return self._drift_field(index, "seen")
 
     def set_sightings(self, index: str, sightings: str) -> None:
-        db = self._home(index)
-        db.transaction(("HSET", db.key("drift", index), "seen", sightings))
+        self._set_drift_field(index, "seen", sightings)
 
     # Change capture: the layout of an index's tables, and every slot that has been followed.
 
     def layout(self, index: str) -> bytes | None:
-        db = self._home(index)
-        found: bytes | None = db.command("HGET", db.key("drift", index), "layout")
-        return found
+        return self._drift_field(index, "layout")
 
     def set_layout(self, index: str, layout: str) -> None:
-        db = self._home(index)
-        db.transaction(("HSET", db.key("drift", index), "layout", layout))
+        self._set_drift_field(index, "layout", layout)
 
     def slots(self) -> dict[str, bytes]:
         return dict(self._first.scan_hash(self._first.key("drift")))
