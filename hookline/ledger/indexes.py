@@ -24,9 +24,7 @@ class Indexes(Subject):
     # What was last seen of the index at a place, which is an engine and a name.
 
     def identity(self, index: str, place: str) -> bytes | None:
-        db = self._home(index)
-        found: bytes | None = db.command("HGET", db.key("drift", index), f"at {place}")
-        return found
+        return self._drift_field(index, f"at {place}")
 
     def set_identity(self, index: str, place: str, identity: str | None) -> None:
         db = self._home(index)
@@ -43,13 +41,10 @@ class Indexes(Subject):
         self._first.transaction(("HSET", self._first.key("index_places"), index, place))
 
     def inherited(self, index: str, place: str) -> bytes | None:
-        db = self._home(index)
-        found: bytes | None = db.command("HGET", db.key("drift", index), f"inherited at {place}")
-        return found
+        return self._drift_field(index, f"inherited at {place}")
 
     def set_inherited(self, index: str, place: str, copied: str) -> None:
-        db = self._home(index)
-        db.transaction(("HSET", db.key("drift", index), f"inherited at {place}", copied))
+        self._set_drift_field(index, f"inherited at {place}", copied)
 
     def sizes(self, index: str, tombstones: Sequence[str]) -> list[int]:
         """How many documents have stamps, and how many have tombstones under each name."""
@@ -66,8 +61,7 @@ class Indexes(Subject):
         return found
 
     def set_rebuild(self, index: str, place: str, state: str) -> None:
-        db = self._home(index)
-        db.transaction(("HSET", db.key("drift", index), f"rebuild at {place}", state))
+        self._set_drift_field(index, f"rebuild at {place}", state)
 
     def add_touched(self, index: str, ids: Sequence[str]) -> None:
         key = self._touched_key(index)
@@ -220,9 +214,7 @@ class Indexes(Subject):
         return int(db.transaction(("HSETNX", key, "since", now), ("HGET", key, "since"))[1])
 
     def last_run(self, index: str) -> bytes | None:
-        db = self._home(index)
-        result: bytes | None = db.command("HGET", db.key("drift", index), "result")
-        return result
+        return self._drift_field(index, "result")
 
     def is_run_locked(self, index: str) -> bool:
         return bool(self._home(index).command("EXISTS", self._lock_key(index)))
