@@ -42,6 +42,7 @@ def watch_indexes() -> None:
         # An engine that does not answer pages through its events.
         with suppress(EngineFailure, SettingsError):
             writer = writer_for(name)
+            writer.mirror.lift_abandoned_block()  # it may be stopping only another indexer
             presence = writer.presence
             trouble = trouble_with(name, state := presence.check())
             set_condition(

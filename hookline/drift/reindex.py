@@ -142,10 +142,8 @@ class _Job:
     def recover(self) -> None:
         """Finishes or undoes the step in which the last run was killed."""
         self.state = self.store.read()
-        if self.state.phase == "cloning":
-            self._admin.block_writes(self._admin.name, False)
-            self._save(replace(self.state, phase="building"))
-        elif self.state.target and self.state.target in self._admin.behind_alias():
+        self._unblock()
+        if self.state.target and self.state.target in self._admin.behind_alias():
             self._finished_request = self.state.request
             self._finish()
 
@@ -162,26 +160,25 @@ class _Job:
             # A replica must first have what was written before the mirroring began.
             time.sleep(self._index.source.lag)
         with ExitStack() as stack:
-            copy = Copy(stack, self._writer, self._index, self.state, progress)
+            copy = Copy(stack, self._writer, self._index, old_name, self.state, progress)
             copy.fill(about=self._admin.count(old_name))
             rechecked = copy.compare()
             if from_source:
                 self._check_losses(old_name, max_deletes)
                 note_untraced_writes(self._writer.name)
-            kept = self._clone(old_name, old) if old_name == self._admin.name else old_name
             # From here on a write fails unless it reaches both indexes.
             self._save(replace(self.state, phase="swapping"))
+            stack.callback(self._unblock)
             try:
-                copy.catch_up()
-                self._check_unchanged(old_name, old)
+                kept = self._catch_up(copy, old_name, old)
             except BaseException:
                 self._save(replace(self.state, phase="building"))
                 raise
-        self._admin.count(self.state.target)  # this refreshes it, so that queries see it whole
-        self._save(replace(self.state, old=_with_name(self.state.old, kept)))
-        moving = self._live_index()[1].aliases
-        aliases = {self._admin.name: {}, **moving, **definition.aliases}
-        self._admin.swap(old_name, moving, self.state.target, aliases)
+            self._admin.count(self.state.target)  # this refreshes it, so that queries see it whole
+            moving = self._live_index()[1].aliases
+            aliases = {self._admin.name: {}, **moving, **definition.aliases}
+            self._save(replace(self.state, old=_with_name(self.state.old, kept)))
+            self._admin.swap(old_name, moving, self.state.target, aliases)
         self._finish()
         return self._result(rechecked)
 
@@ -305,23 +302,40 @@ class _Job:
                 f"that is right, pass --max-deletes {before - after}"
             )
 
-    def _clone(self, name: str, old: Description) -> str:
+    def _catch_up(self, copy: Copy, old_name: str, old: Description) -> str:
+        """Leaves the old index blocked, and the new one equal to it. Returns the name to keep."""
+        try:
+            copy.catch_up()
+        except EngineFailure:
+            self._check_unchanged(old_name, old)  # this would be the clearer cause
+            raise
+        # Another indexer's writes are not mirrored, so only a block makes one round the last.
+        if not self._check_unchanged(old_name, old).blocks_writes:
+            self._save(replace(self.state, blocked=old_name))
+            if not self._admin.block_writes(old_name):
+                raise ReindexError(f"the writes to {old_name} did not end in time")
+        copy.copy_changes()
+        kept = self._clone(old_name) if old_name == self._admin.name else old_name
+        if not self._check_unchanged(old_name, old).blocks_writes:
+            raise ReindexError(f"the block on writes to {old_name} was lifted too soon")
+        return kept
+
+    def _unblock(self) -> None:
+        if self.state.blocked:
+            self._admin.unblock_writes(self.state.blocked)
+            self._save(replace(self.state, blocked=""))
+
+    def _clone(self, name: str) -> str:
         """Keeps the old index under another name, since the alias is about to take its own."""
         clone = f"{name}-before{self.state.target.removeprefix(name)}"
         self._admin.drop(clone)
         self._save(replace(self.state, old=_with_name(self.state.old, clone)))
-        with ExitStack() as undo:
-            if not old.blocks_writes:
-                self._save(replace(self.state, phase="cloning"))
-                undo.callback(self.recover)
-                self._admin.block_writes(name, True)
-            if not self._admin.clone(name, clone):
-                raise ReindexError(
-                    f"{clone}, which is to keep the old index, did not start in time"
-                )
+        if not self._admin.clone(name, clone):
+            raise ReindexError(f"{clone}, which is to keep the old index, did not start in time")
         return clone
 
-    def _check_unchanged(self, old_name: str, old: Description) -> None:
+    def _check_unchanged(self, old_name: str, old: Description) -> Description:
+        """Returns the old index as it is now."""
         if self._target() is None:
             raise ReindexError(f"{self.state.target} was deleted while it was being built")
         name, now = self._live_index()
@@ -329,6 +343,7 @@ class _Job:
             raise ReindexError(
                 f"{self._admin.name} was moved or replaced while the new index was being built"
             )
+        return now
 
     def _finish(self) -> None:
         self._save(self._idle_state(self.state.target, self.state.old))

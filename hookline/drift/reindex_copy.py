@@ -1,10 +1,12 @@
-"""Fills a new index from the old one or the source, and then compares it with what was read."""
+"""Fills a new index from the old one or the source, compares it, and copies later changes."""
 
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import islice
+from math import inf
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -21,6 +23,7 @@ from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.search.change import UNVERSIONED, Change, Document, InvalidChange, Version
 from hookline.search.content import encode
 from hookline.search.engines.base import CONFLICT, WRITTEN, EngineFailure, Stored, Write
+from hookline.search.engines.opensearch_changes import Deletes, Writes
 from hookline.search.mirror import change_of, is_deleted, write_copies
 from hookline.search.rebuild import Rebuild
 from hookline.search.sources import SourceError
@@ -28,6 +31,8 @@ from hookline.search.writer import Writer, keep_tie_order
 from hookline.settings import Index
 
 _BATCH, _WRITERS, _EXAMPLES = 500, 2, 5
+#: Seconds. After a round of catching up that is this short, writes may be blocked for the last.
+_SHORT_ROUND = 0.3
 
 T = TypeVar("T")
 #: A change, and the old index's document that it copies, if any.
@@ -40,14 +45,27 @@ class ReindexError(HooklineError):
 
 class Copy:
     def __init__(
-        self, stack: ExitStack, live: Writer, index: Index, state: Rebuild, progress: Progress
+        self,
+        stack: ExitStack,
+        live: Writer,
+        index: Index,
+        old: str,
+        state: Rebuild,
+        progress: Progress,
     ) -> None:
         self._stack, self._live, self._index = stack, live, index
         self._state, self._progress = state, progress
-        self._new = Writer(live.name, index.model_copy(update={"name": state.target}))
+        old_index, self._new_index = (
+            index.model_copy(update={"name": name}) for name in (old, state.target)
+        )
+        live.former_names.inherit_once()
+        # The alias may have a filter, which would hide some of the old index's documents.
+        self._old, self._new = Writer(live.name, old_index), Writer(live.name, self._new_index)
         self._new.engine.takes_stamps()  # this reads the mapping, for its vector fields
         #: For each document that was read: its id, version and fingerprint.
         self._expected = Partitioned(stack)
+        self._old_writes = Writes(live.name, old_index)
+        self._old_deletes = stack.enter_context(closing(Deletes(live.name, old_index)))
 
     def fill(self, about: int) -> None:
         pages = self._source_pages() if self._state.from_source else self._old_pages()
@@ -68,6 +86,8 @@ class Copy:
                 advance(self._expected.count)
             for write in writing:
                 write.result()
+        self._old_deletes.end_listing()
+        self._new_writes = Writes(self._live.name, self._new_index)
 
     def compare(self) -> int:
         """Reads the new index back, and looks again at each document that is not as it was read.
@@ -105,28 +125,62 @@ class Copy:
         return differing
 
     def catch_up(self) -> None:
-        """Goes over every document that has been written since the rebuild began."""
+        """Copies what has changed since the rebuild began, in rounds while those get shorter."""
+        touched, before = current_ledger().indexes.scan_touched(self._live.name), inf
         with self._progress("Catching up", None) as advance:
             done = 0
-            for ids in _batches(current_ledger().indexes.scan_touched(self._live.name)):
-                self._mirror(list(set(ids)), self._state)
-                advance(done := done + len(ids))
+            while True:
+                began = time.monotonic()
+                advance(done := done + self.copy_changes(touched))
+                took, touched = time.monotonic() - began, iter(())
+                if not _SHORT_ROUND < took < before * 0.8:
+                    return
+                before = took
+
+    def copy_changes(self, others: Iterable[str] = ()) -> int:
+        """Goes over what anyone has changed since the last call, and returns how many documents."""
+        with ExitStack() as stack:
+            changed, done = Partitioned(stack), 0
+            # A document that came and went since then has left a trace only in the new index. That
+            # is read first, so that each of its documents is either noted below or has gone by now.
+            for page in self._new_writes.take():
+                changed.extend([(stored.id,) for stored in page])
+            for page in self._old_writes.take():
+                self._old_deletes.note(page)
+                changed.extend([(stored.id,) for stored in page])
+            for ids in _batches(self._old_deletes.suspects()):
+                if gone := list(set(ids) - self._live.reader.get(ids).keys()):
+                    self._old_deletes.forget(gone)
+                    self._mirror(gone, replace(self._state, from_source=False))
+                    done += len(gone)
+            for id in others:
+                changed.add((id,))
+            distinct = (id for part in range(PARTS) for id in {id for (id,) in changed.part(part)})
+            for ids in _batches(distinct):
+                self._mirror(ids, self._state)
+                done += len(ids)
+            return done
+
+    def _list_old(self, whole: bool) -> Iterator[list[Stored]]:
+        for page in self._stack.enter_context(closing(self._old.reader.pages(whole))):
+            self._old_deletes.note(page)
+            yield page
 
     def _old_pages(self) -> Iterator[list[_Item]]:
-        for page in self._stack.enter_context(closing(self._live.reader.pages(whole=True))):
+        for page in self._list_old(whole=True):
             yield [(change_of(stored), stored) for stored in page]
 
     def _source_pages(self) -> Iterator[list[_Item]]:
-        source = SourceReader(self._live, self._index, None)
+        source, live = SourceReader(self._live, self._index, None), Partitioned(self._stack)
+        for page in self._list_old(whole=False):
+            live.extend([(stored.id, stored.version or 0) for stored in page])
         yield from self._pages_of(_usable(source.changes([])))
         if source.may_skip_rows:
-            yield from self._pages_of(self._skipped_rows(source))
+            yield from self._pages_of(self._skipped_rows(source, live))
 
-    def _skipped_rows(self, source: SourceReader) -> Iterator[Change]:
+    def _skipped_rows(self, source: SourceReader, live: Partitioned) -> Iterator[Change]:
         """Looks again for the documents of the live index that the source did not list."""
-        live, unlisted = Partitioned(self._stack), dict[str, Version]()
-        for page in self._stack.enter_context(closing(self._live.reader.pages())):
-            live.extend([(stored.id, stored.version or 0) for stored in page])
+        unlisted = dict[str, Version]()
         for part in range(PARTS):
             listed = {row[0] for row in self._expected.part(part)}
             unlisted.update(row for row in live.part(part) if row[0] not in listed)

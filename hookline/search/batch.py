@@ -89,8 +89,13 @@ class Batch:
             self._writer.former_names.inherit_once()
             live = mirror.live()
             outcomes = self._write()
-            if any(outcome.reason == "blocked" for outcome in outcomes):
-                mirror.lift_abandoned_block()
+            blocked = [at for at, outcome in enumerate(outcomes) if outcome.reason == "blocked"]
+            if blocked and mirror.wait_for_block(live):
+                rest = Batch(
+                    self._writer, [changes[at] for at in blocked], self._ties, self._revisions
+                )
+                for at, outcome in zip(blocked, rest._write(), strict=True):
+                    outcomes[at] = outcome
             pairs = list(zip(changes, outcomes, strict=True))
             ended = {change.id for change, outcome in pairs if not outcome.status_class.transient}
             if ended and (failures := mirror.follow(list(ended), live)):

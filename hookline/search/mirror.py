@@ -4,7 +4,11 @@ A batch checks for a rebuild after it has written, not before. A write that is n
 therefore ended before the rebuild began, and the rebuild's own copy includes it.
 """
 
+import time
 from collections.abc import Sequence
+from uuid import uuid4
+
+from msgspec.structs import replace
 
 from hookline.ledger import current_ledger
 from hookline.pipeline.outcome import Outcome
@@ -20,6 +24,8 @@ from hookline.search.versions import covers, mixed_kinds
 from hookline.settings import Index
 
 _MAX_ROUNDS = 10
+#: Seconds for which a write waits for the command to lift its block. After that its event is held.
+_BLOCK_WAIT = 10.0
 
 
 class Swapped(Exception):
@@ -68,11 +74,32 @@ class Mirror:
         )
         return state.target if has_just_moved else state.live
 
+    def wait_for_block(self, live: str) -> bool:
+        """Returns True if a block may have been the command's, once that has been lifted.
+
+        The wait is far shorter than an event's wait for its retry.
+        """
+        give_up_at = time.monotonic() + _BLOCK_WAIT
+        while (state := self.store.read()).blocked:
+            if time.monotonic() > give_up_at:
+                return False
+            self.lift_abandoned_block()
+            time.sleep(0.05)
+        return bool(state.target) or state.live != live
+
     def lift_abandoned_block(self) -> None:
-        """Lets writes go on if the command was killed while it had blocked them."""
-        if (state := self.store.abandoned()) and state.phase == "cloning":
-            admin = self._admin()
-            admin.block_writes(admin.name, False)
+        """Lets writes go on if the command was killed while it had blocked them.
+
+        If it has only stalled, it will find the state changed, and will not move the alias.
+        """
+        locks, lock = current_ledger().indexes, (self.store.lock, uuid4().hex)
+        if self.store.read().blocked and locks.try_lock_run(*lock, int(_BLOCK_WAIT * 1000)):
+            try:
+                if (state := self.store.read()).blocked:
+                    self._admin().unblock_writes(state.blocked)
+                    self.store.save(replace(state, blocked=""))
+            finally:
+                locks.unlock_own_run(*lock)
 
     def copy(self, state: Rebuild, ids: Sequence[str]) -> dict[str, Outcome]:
         """Makes the new index hold what the live one does for `ids`, and returns the failures.

@@ -11,8 +11,10 @@ class Rebuild(msgspec.Struct, frozen=True, omit_defaults=True):
     #: The index that is being built, if any, and its uuid once it exists.
     target: str = ""
     uuid: str = ""
-    #: "cloning" blocks the old index's writes. From "swapping" on, the alias may have moved.
-    phase: Literal["building", "cloning", "swapping"] = "building"
+    #: From "swapping" on, the alias may have moved.
+    phase: Literal["building", "swapping"] = "building"
+    #: The index whose writes the command has blocked, until that block is lifted.
+    blocked: str = ""
     from_source: bool = False
     #: A digest of what was asked for. A run that asks for the same goes on with `target`.
     request: str = ""

@@ -42,10 +42,11 @@ class Stamps:
         items = []
         for write, digest in writes:
             change, seen = write.change, write.seen
+            lines = seen.redis_stamps if seen else ()
+            if write.forced and not seen:  # a deleted document's stamps could outrank this one
+                [lines] = current_ledger().indexes.stamps(self._index, [change.id])
             obsolete = [
-                line.decode()
-                for line in (seen.redis_stamps if seen else ())
-                if _is_obsolete(_decode(line), write, digest)
+                line.decode() for line in lines if _is_obsolete(_decode(line), write, digest)
             ]
             stamp = _Stamp(
                 digest, change.version, change.sender, change.delivery_id, change.received_at

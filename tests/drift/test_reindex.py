@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from pathlib import Path
 from types import ModuleType
@@ -16,17 +17,22 @@ import pytest
 import urllib3
 
 from hookline.drift import reindex as reindexing
+from hookline.drift.index_watch import watch_indexes
 from hookline.drift.reconcile import reconcile
 from hookline.drift.reindex import InvalidMapping, ReindexError, reindex, unfinished
 from hookline.drift.reindex_copy import Copy
 from hookline.errors import SettingsError
+from hookline.ledger import current_ledger
 from hookline.search.change import Change
+from hookline.search.engines import opensearch_changes
+from hookline.search.engines.base import EngineFailure
 from hookline.search.engines.opensearch_admin import Admin
+from hookline.search.mirror import Mirror
 from hookline.search.writer import Writer
 from tests.drift.test_with_workers import SQLITE as SQLITE_TABLE
 from tests.drift.test_with_workers import drained, levels, post, shop, worker_settings  # noqa: F401
 from tests.support.catalogue import SQLITE, fill_sqlite, index_rows, remove, row, versions
-from tests.support.changes import before_next_write, name_of, reasons, stored, update
+from tests.support.changes import before_next_write, delete, name_of, reasons, stored, update
 from tests.support.ledger import client, key
 from tests.support.waiting import eventually
 
@@ -160,10 +166,141 @@ def test_writes_just_before_and_across_the_swap_are_kept(bench, monkeypatch):
     behind_an_alias(bench)
     writer = bench.writer()
     reasons(writer, update(1), update(1, id="b"))
-    before(monkeypatch, Admin, "swap", lambda: reasons(writer, update(2)))
+    before(monkeypatch, Admin, "block_writes", lambda: reasons(writer, update(2)))
     before_next_write(writer, lambda: reindex("products", MAPPING))
     assert reasons(writer, update(3, id="b")) == ["applied"]
     assert versions(writer) == {"a": 2, "b": 3}
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_a_write_that_meets_the_block_waits_for_the_swap(bench, monkeypatch, is_plain):
+    bench.call("PUT") if is_plain else behind_an_alias(bench)
+    writer, is_waiting, writes = bench.writer(), threading.Event(), []
+    reasons(writer, update(1), update(1, id="b"))
+    before(monkeypatch, Mirror, "wait_for_block", is_waiting.set)
+
+    def write():
+        writes.append(pool.submit(reasons, writer, update(2), delete(2, id="b")))
+        assert is_waiting.wait(30)
+
+    before(monkeypatch, Admin, "swap", write)
+    with ThreadPoolExecutor() as pool:
+        reindex("products", MAPPING)
+    assert (writes[0].result(), versions(writer)) == (["applied", "applied"], {"a": 2})
+
+
+def sources(bench):
+    bench.call("POST", "/_refresh")
+    hits = bench.call("GET", "/_search?size=10000")["hits"]["hits"]
+    return {hit["_id"]: hit["_source"]["name"] for hit in hits}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_another_indexer_does_between_its_steps_is_kept(bench, monkeypatch, seed):
+    monkeypatch.setattr(opensearch_changes, "_RANGES", 3)
+    shards = {"settings": {"number_of_shards": seed + 1}}
+    behind_an_alias(bench, **shards) if seed else bench.call("PUT", body=shards)
+    writer, chance, names, expected = bench.writer(), random.Random(seed), itertools.count(), {}
+
+    def change():
+        for _ in range(20):
+            id, name = str(chance.randrange(30)), f"n{next(names)}"
+            if id in expected and chance.random() < 0.5:
+                bench.call("DELETE", f"/_doc/{id}")
+                del expected[id]
+            else:
+                bench.call("PUT", f"/_doc/{id}", {"name": name})
+                expected[id] = name
+        reasons(writer, update(1, id=name))
+        bench.call("DELETE", f"/_doc/{name}")
+
+    change()
+    steps = (Admin, "create"), (Copy, "_write"), (Copy, "compare"), (Copy, "catch_up")
+    for owner, step in (*steps, (Admin, "block_writes")):
+        before(monkeypatch, owner, step, change)
+    reindex("products", MAPPING | {"settings": {"number_of_shards": 2}})
+    assert sources(bench) == expected
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_every_write_that_a_busy_indexer_was_told_had_succeeded_is_kept(bench, is_plain):
+    shards = {"settings": {"number_of_shards": 2}}
+    bench.call("PUT", body=shards) if is_plain else behind_an_alias(bench, **shards)
+    index_rows(bench.writer(), *map(row, range(2500)))
+    expected, stop = sources(bench), threading.Event()
+
+    def index():
+        chance = random.Random(1)
+        while not stop.wait(0.002):
+            id, name = str(chance.randrange(2600)), str(chance.random())
+            try:
+                if id in expected and chance.random() < 0.4:
+                    bench.call("DELETE", f"/_doc/{id}")
+                    del expected[id]
+                else:
+                    bench.call("PUT", f"/_doc/{id}", {"name": name})
+                    expected[id] = name
+            except EngineFailure as failure:
+                assert failure.outcome.reason == "blocked"
+
+    with ThreadPoolExecutor() as pool:
+        indexing = pool.submit(index)
+        try:
+            reindex("products", MAPPING)
+        finally:
+            stop.set()
+    indexing.result()
+    assert sources(bench) == expected
+
+
+def test_from_the_source_it_keeps_what_another_indexer_does(bench):
+    index_rows(bench.writer(**SQLITE), row("a"), row("b"))
+    fill_sqlite(row("a"), row("b"), row("missed"))
+
+    def change():
+        bench.seed("a", row("a", 2))
+        bench.seed("c", row("c"))
+        bench.call("DELETE", "/_doc/b")
+
+    reindex("products", MAPPING, from_source=True, progress=at("Comparing", change))
+    assert sources(bench) == {"a": "v2", "c": "v1", "missed": "v1"}
+
+
+def test_the_documents_that_an_alias_filters_out_are_copied(bench):
+    behind_an_alias(bench, aliases={bench.name: {"filter": {"term": {"name": "v1"}}}})
+    reasons(writer := bench.writer(), update(1), update(2, id="b"))
+    reindex("products", MAPPING)
+    assert (sources(bench), name_of(writer, "b")) == ({"a": "v1"}, "v2")
+
+
+def test_a_run_that_fails_under_the_block_lifts_it_but_not_an_operators(bench, monkeypatch):
+    behind_an_alias(bench)
+    before(monkeypatch, Admin, "block_writes", lambda: bench.seed("odd", {"colour": "red"}))
+    with pytest.raises(ReindexError, match=r"odd: .*colour"):
+        reindex("products", MAPPING)
+    bench.call("DELETE", "/_doc/odd")
+    block = at("Comparing", lambda: bench.call("PUT", "/_block/write"))
+    reindex("products", MAPPING, progress=block)
+    with pytest.raises(EngineFailure, match="cluster_block"):
+        bench.call("PUT", "-first/_doc/a", {"name": "v1"})
+
+
+def test_a_run_that_stalls_until_its_block_is_lifted_does_not_swap(bench, monkeypatch):
+    behind_an_alias(bench)
+    catch_up = reindexing._Job._catch_up
+
+    def stalled(job, *args):
+        kept = catch_up(job, *args)
+        while job.store.read().blocked:
+            current_ledger().indexes.unlock_run(job.store.lock)
+            watch_indexes()
+        bench.seed("late", {"name": "v1"})
+        return kept
+
+    monkeypatch.setattr(reindexing._Job, "_catch_up", stalled)
+    with pytest.raises(ReindexError, match="taken over"):
+        reindex("products", MAPPING)
+    assert sources(bench) == {"late": "v1"}
 
 
 def test_a_document_that_the_new_mapping_refuses_stops_the_swap_but_not_its_event(bench, indexes):
@@ -249,6 +386,19 @@ def test_after_a_kill_writes_go_on_and_another_run_finishes(bench, indexes, step
     assert list(bench.call("GET")) == [target]
     assert indexes() == {target, *done.old_indexes}
     assert versions(writer) == {"a": 2, "c": 1}
+
+
+@pytest.mark.parametrize("step", ["block_writes", "swap"])
+def test_after_a_kill_the_workers_lift_the_block_though_no_event_comes(bench, step):
+    behind_an_alias(bench)
+    Path("new.json").write_text(json.dumps(MAPPING))
+    assert subprocess.run([sys.executable, "-c", KILLED_AT, step]).returncode == -signal.SIGKILL
+
+    def is_blocked():
+        return bench.call("GET", "-first/_settings/index.blocks.write")
+
+    assert is_blocked()
+    eventually(lambda: watch_indexes() or not is_blocked())
 
 
 def test_only_one_runs_at_a_time(bench, monkeypatch):
@@ -392,7 +542,7 @@ def test_whatever_is_written_between_its_steps_the_new_index_equals_the_old(
 
     write()
     steps = (Admin, "create"), (Copy, "_write"), (Copy, "compare"), (Copy, "catch_up")
-    for owner, step in (*steps, (Admin, "swap")):
+    for owner, step in (*steps, (Admin, "block_writes")):
         before(monkeypatch, owner, step, write)
     (old,) = reindex("products", MAPPING).old_indexes
     assert contents(writer) == contents(bench.writer(name=old)) != {}

@@ -235,3 +235,10 @@ def test_one_unwritable_document_does_not_spoil_99(any_bench, writer):
 def test_changes_that_cannot_be_sent_fail_alone(writer):
     bad = update(1, id="x" * 513), update(-1, id="b"), update(1, "\ud800", id="c"), Change("d", 1)
     assert reasons(writer, *bad, update(1)) == ["mapping"] * 4 + ["applied"]
+
+
+def test_a_deleted_document_is_revived_at_an_earlier_version_with_the_same_content(any_bench):
+    writer = any_bench.writer()
+    one_by_one(writer, update(7, "same"), delete(8))
+    assert writer.force(update(5, "same"), None, revive=True).reason == "applied"
+    assert stored(writer).version == 5

@@ -1,13 +1,14 @@
 """Creates, clones and drops whole indexes of OpenSearch or Elasticsearch, and moves aliases."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
 
 from hookline.search.content import encode
-from hookline.search.engines.base import EngineFailure, unreadable_reply
+from hookline.search.engines.base import EngineFailure, IncompleteScan, unreadable_reply
 from hookline.search.engines.opensearch_client import OpenSearchClient
 from hookline.settings import Index
 
@@ -47,8 +48,24 @@ class Admin:
             raise unreadable_reply() from None
 
     def count(self, name: str) -> int:
-        self._call("POST", name, "/_refresh")
+        self._refresh(name)
         return int(self._call("GET", name, "/_count")["count"])
+
+    def checkpoints(self) -> dict[int, int]:
+        """For each shard, a `_seq_no` up to which every write is final and seen by searches."""
+        reached = {
+            int(shard): max(copy["seq_no"]["global_checkpoint"] for copy in copies)
+            for shard, copies in self._shards(self.name).items()
+        }
+        self._refresh(self.name)
+        for index in self.behind_alias().values():
+            if len(reached) < (shards := int(index.settings["index.number_of_shards"])):
+                raise IncompleteScan(f"{len(reached)} of {shards} shards answered")
+        return reached
+
+    def _refresh(self, name: str) -> None:
+        if failed := self._call("POST", name, "/_refresh").get("_shards", {}).get("failed"):
+            raise IncompleteScan(f"{failed} shards were not refreshed")
 
     def create(self, name: str, mappings: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
         self._call("PUT", name, body={"mappings": mappings, "settings": settings})
@@ -62,24 +79,30 @@ class Admin:
             reached = max(reached + 1, min(self._terms(name), default=0))
 
     def _terms(self, name: str) -> list[int]:
-        indexes = self._call("GET", name, "/_stats/docs?level=shards").get("indices", {})
         return [
             copy["retention_leases"]["primary_term"]
-            for index in indexes.values()
-            for copies in index.get("shards", {}).values()
+            for copies in self._shards(name).values()
             for copy in copies
             if "retention_leases" in copy
         ]
 
-    def drop(self, name: str) -> None:
-        try:
-            self._call("DELETE", name)
-        except EngineFailure as error:
-            if error.outcome.reason != "no index":
-                raise
+    def _shards(self, name: str) -> dict[str, list[dict[str, Any]]]:
+        """The statistics of each shard's copies."""
+        indexes = self._call("GET", name, "/_stats/docs?level=shards").get("indices", {})
+        return {n: its for index in indexes.values() for n, its in index.get("shards", {}).items()}
 
-    def block_writes(self, name: str, is_blocked: bool) -> None:
-        self._call("PUT", name, "/_settings", {_BLOCK: is_blocked or None})
+    def drop(self, name: str) -> None:
+        with _unless_gone():
+            self._call("DELETE", name)
+
+    def block_writes(self, name: str) -> bool:
+        """Returns True once writes are refused, and those that were in flight have ended."""
+        reply = self._call("PUT", name, "/_block/write")
+        return any(index.get("blocked") for index in reply.get("indices", ()))
+
+    def unblock_writes(self, name: str) -> None:
+        with _unless_gone():
+            self._call("PUT", name, "/_settings", {_BLOCK: None})
 
     def clone(self, name: str, to: str) -> bool:
         """Returns True once the clone has started. The index's writes must be blocked."""
@@ -105,3 +128,12 @@ class Admin:
     def _call(self, method: str, name: str, rest: str = "", body: object = None) -> dict[str, Any]:
         path = f"/{quote(name, safe='')}{rest}"
         return self._client.call(method, path, None if body is None else encode(body))
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except EngineFailure as error:
+        if error.outcome.reason != "no index":
+            raise

@@ -1,4 +1,4 @@
-"""Searching OpenSearch or Elasticsearch: for every document, or for those with one value."""
+"""Searching OpenSearch or Elasticsearch: for every document, by a value, or by `_seq_no`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -49,19 +49,32 @@ class _Shards(msgspec.Struct):
     successful: int
 
 
+class _Bucket(msgspec.Struct):
+    key: float
+    doc_count: int
+
+
+class _Histogram(msgspec.Struct):
+    buckets: list[_Bucket]
+
+
 class _Reply(msgspec.Struct, rename={"shards": "_shards", "cursor": "_scroll_id"}):
     hits: _Hits
     shards: _Shards
     cursor: str | None = None
     timed_out: bool = False
     terminated_early: bool = False
+    aggregations: dict[str, _Histogram] = {}
 
-    def documents(self) -> list[Stored]:
+    def check(self) -> None:
         shards = self.shards
         if self.timed_out or self.terminated_early:
             raise IncompleteScan("the search was cut short")
         if shards.successful < shards.total:
             raise IncompleteScan(f"{shards.successful} of {shards.total} shards answered")
+
+    def documents(self) -> list[Stored]:
+        self.check()
         return [
             Stored(hit.id, hit.source, hit.version, hit.seq_no, hit.primary_term).take_stamp()
             for hit in self.hits.hits
@@ -81,8 +94,40 @@ def scan(client: OpenSearchClient, fields: Sequence[str] | None) -> Iterator[lis
         if error.outcome.status != 403:
             raise
     size, source = (_whole_page(client), True) if fields is None else (SCAN_PAGE, [STAMP, *fields])
-    query = {"size": size, "sort": ["_doc"], "_source": source, "track_total_hits": True}
-    reply = _parse(_search(client, "?scroll=10m", query | _REVISION, whole=fields is None)[0])
+    yield from _scroll(client, {"size": size, "_source": source}, whole=fields is None)
+
+
+def written_after(client: OpenSearchClient, shard: int, seq_no: int) -> Iterator[list[Stored]]:
+    later = {"range": {"_seq_no": {"gt": seq_no}}}
+    query = {"size": SCAN_PAGE, "_source": False, "query": later}
+    return _scroll(client, query, options=f"&preference=_shards:{shard}")
+
+
+def count(client: OpenSearchClient) -> int:
+    return _counted(client, {"track_total_hits": True}).hits.total.value
+
+
+def count_by_seq_no(client: OpenSearchClient, start: int, end: int, width: int) -> dict[int, int]:
+    """Counts the documents in each range of `width` numbers, by the first number of the range."""
+    query = {
+        "query": {"range": {"_seq_no": {"gte": start, "lt": end}}},
+        "aggs": {"ranges": {"histogram": {"field": "_seq_no", "interval": width}}},
+    }
+    ranges = _counted(client, query).aggregations["ranges"]
+    return {int(bucket.key): bucket.doc_count for bucket in ranges.buckets}
+
+
+def _counted(client: OpenSearchClient, query: dict[str, Any]) -> _Reply:
+    reply = _parse(_search(client, "", query | {"size": 0}, whole=False)[0])
+    reply.check()
+    return reply
+
+
+def _scroll(
+    client: OpenSearchClient, query: dict[str, Any], whole: bool = False, options: str = ""
+) -> Iterator[list[Stored]]:
+    query = query | {"sort": ["_doc"], "track_total_hits": True} | _REVISION
+    reply = _parse(_search(client, f"?scroll=10m{options}", query, whole)[0])
     cursor, left = reply.cursor, reply.hits.total.value
     try:
         while True:
