@@ -21,6 +21,9 @@ from hookline.operations import backups
 @click.option(
     "--with-tokens", is_flag=True, help="Restore the backup's tokens, even those revoked since."
 )
+@click.option(
+    "--with-erased", is_flag=True, help="Go ahead even if some erasures can no longer be repeated."
+)
 @click.option("--undelete-tenants", is_flag=True, help="Restore tenants that were deleted since.")
 @click.option(
     "--revert-destinations",
@@ -33,6 +36,7 @@ def command(
     no_archive: bool,
     no_copy: bool,
     with_tokens: bool,
+    with_erased: bool,
     undelete_tenants: bool,
     revert_destinations: bool,
     yes: bool,
@@ -70,6 +74,7 @@ def command(
             file,
             contents,
             with_tokens=with_tokens,
+            with_erased=with_erased,
             undelete_tenants=undelete_tenants,
             revert_destinations=revert_destinations,
         )

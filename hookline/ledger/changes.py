@@ -27,7 +27,9 @@ from hookline.ledger.shards import Shards, Subject
 _CONFIRM, _CONFIRM_ERASURES = Script("confirm"), Script("confirm_erasures")
 _CONFIRM_DELIVERED = Script("confirm_delivered")
 _LIST, _READ = Script("list_changes"), Script("read_changes")
-_REQUEST_ERASURE = Script("request_erasure")
+REQUEST_ERASURE = Script("request_erasure")
+#: How many erasures Redis remembers for a restore.
+ERASURES_KEPT = 100_000
 _COPIES_PER_CALL, _READS_PER_CALL = 200, 320
 #: A larger batch means that the archive is falling behind.
 _CALM_BATCH = 4000
@@ -221,8 +223,9 @@ class Changes(Subject):
 
     def request_erasure(self, event_id: str, destination: str | None = None) -> None:
         """Asks the archive, if there is one, to drop payloads that Redis may no longer know of."""
-        args = {"ref": ref_of(destination or "", event_id)}
-        self._first.run(_REQUEST_ERASURE, args, replicas=for_revocations())
+        ref = ref_of(destination or "", event_id)
+        args = {"list": "erased", "members": [ref], "kept": ERASURES_KEPT, "for_archive": True}
+        self._first.run(REQUEST_ERASURE, args, replicas=for_revocations())
 
     def erasures(self, count: int = 1000) -> list[Erasure]:
         return read_erasures(self._first, "erasures", 0, count - 1)

@@ -130,6 +130,7 @@ def restore(
     checked: Contents,
     *,
     with_tokens: bool = False,
+    with_erased: bool = False,
     undelete_tenants: bool = False,
     revert_destinations: bool = False,
     actor: str | None = None,
@@ -138,10 +139,13 @@ def restore(
 
     A backup cannot know what was taken away after it was made. So erased payloads are erased
     again, and by default its tokens are left out, deleted tenants are deleted again, and
-    destinations that have since been removed or changed stay so.
+    destinations that have since been removed or changed stay so. That needs the present stored
+    format, so an older backup is migrated.
     """
     snapshots, now = _snapshots(), settings.current()
     snapshots.check_stopped()
+    if not with_erased:
+        later_changes.check_erasures_are_known(checked.taken_at, undelete_tenants=undelete_tenants)
     with ExitStack() as stack:
         archive = None
         if checked.has_archive and (url := now.archive_url()):
@@ -157,20 +161,18 @@ def restore(
                     parts = (part for part in _read(file)[1] if isinstance(part, TableRows))
                     archive.dumps.replace_all(Rows(part.table, part.rows) for part in parts)
             close_archive()
-            kept = Kept()
-            if not (is_old := snapshots.has_old_format()):
-                later_changes.erase_again(checked.taken_at, has_restored_archive=bool(archive))
-                later_changes.keep_tombstones()
-                kept.deleted_tenants = later_changes.delete_former_tenants(actor)
-                if not revert_destinations:
-                    kept.destinations = later_changes.update_destinations()
+            if current_ledger().migration.run():
+                raise HooklineError("a worker of an older Hookline has started")
+            kept = Kept(later_changes.delete_former_tenants(actor))
+            later_changes.erase_again(checked.taken_at, has_restored_archive=bool(archive))
+            later_changes.keep_tombstones()
+            if not revert_destinations:
+                kept.destinations = later_changes.update_destinations()
             snapshots.finish_restoring()
         except HooklineError as error:
             raise HooklineError(
                 f"{error}. The restore is unfinished: fix that, and run it again."
             ) from None
-    if is_old:
-        return kept
     if not now.has_archive:
         current_ledger().changes.unbind()
     taken_at = checked.taken_at and checked.taken_at.isoformat(timespec="seconds")

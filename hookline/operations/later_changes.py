@@ -4,19 +4,22 @@ Those are erased payloads, deleted tenants, and removed or changed destinations.
 and headers may be secrets too, so all of it is carried over, not only its signing secret.
 """
 
+import sys
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from hookline import settings
 from hookline.archive import find_archive
+from hookline.archive.archive import Archive
 from hookline.destinations.limits import limits_of
 from hookline.destinations.registry import registry
 from hookline.destinations.stored import StoredDestination, decode, encode
 from hookline.destinations.tenants import TenantState, tenant_cache
-from hookline.errors import ArchiveUnavailable, SettingsError
+from hookline.errors import ArchiveUnavailable, HooklineError, SettingsError
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.changes import Erasure
 from hookline.ledger.records import new_token, ref_of
@@ -41,10 +44,37 @@ def delete_former_tenants(actor: str | None) -> list[str]:
     return deleted
 
 
+def check_erasures_are_known(taken_at: datetime | None, *, undelete_tenants: bool) -> None:
+    """Raises if Redis has forgotten erasures since the backup, unless the archive has them.
+
+    The archive drops those of a deleted tenant.
+    """
+    ledger, now, since = current_ledger(), settings.current(), _earliest(taken_at)
+    if ledger.snapshots.has_old_format():
+        return
+    if (until := ledger.erasures.forgotten_until()) is None or until < since:
+        return
+    if (url := now.archive_url()) and not undelete_tenants:
+        # Not `find_archive`, since an interrupted restore may have closed the ledger.
+        with suppress(ArchiveUnavailable), closing(Archive(url)) as archive:
+            archive.open(now.key_prefix)
+            if any(each.at <= until for each in archive.deliveries.erasures_since(since)):
+                return
+    raise HooklineError(
+        "more payloads have been erased since this backup than Redis remembers, and no archive "
+        "has the rest, so it could bring some back. Nothing was changed. Use a later backup, or "
+        "pass --with-erased and then erase them again."
+    )
+
+
+def _earliest(taken_at: datetime | None) -> int:
+    return round(taken_at.timestamp() * 1000) - _CLOCK_SKEW if taken_at else 0
+
+
 def erase_again(taken_at: datetime | None, *, has_restored_archive: bool) -> None:
     """Each store remembers erasures, so either one is enough."""
-    since = round(taken_at.timestamp() * 1000) - _CLOCK_SKEW if taken_at else 0
-    erasures = set(current_ledger().erasures.since(since))
+    since, remembered = _earliest(taken_at), current_ledger().erasures
+    erasures = {*remembered.since(since), *remembered.of_restored_tenants(since, _archived_ids)}
     # An archive that the restore left alone has carried out its own erasures, and may be down.
     with suppress(*() if has_restored_archive else (ArchiveUnavailable, SettingsError)):
         if archive := find_archive():
@@ -53,6 +83,10 @@ def erase_again(taken_at: datetime | None, *, has_restored_archive: bool) -> Non
             archive.space.overwrite_dropped()
     for erasure in erasures:
         current_ledger().deliveries.erase(_refs_covered_by(erasure))
+
+
+def _archived_ids(scope: str) -> list[str]:
+    return archive.log.event_ids("", sys.maxsize, scope) if (archive := find_archive()) else []
 
 
 def _refs_covered_by(erasure: Erasure) -> list[str]:

@@ -40,6 +40,7 @@ def step(purge: Purge) -> None:
     if not (ledger.tenants.drop_lanes(lanes) and is_archive_clean):
         ledger.tenants.schedule_purge(purge, purge, ledger.now() + _NEXT_STEP)
     else:
+        ledger.erasures.hide_tenant(purge.scope)
         following = None if purge.is_second else Purge(purge.scope, is_second=True)
         ledger.tenants.schedule_purge(purge, following, ledger.now() + SECOND_PURGE_AFTER)
 

@@ -1,7 +1,9 @@
 import io
+import json
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import redis
@@ -13,13 +15,13 @@ from hookline.archive.dumps import Dumps
 from hookline.archive.tables import deliveries
 from hookline.destinations.registry import registry
 from hookline.errors import AccessDenied, HooklineError
-from hookline.ledger import current_ledger
+from hookline.ledger import changes, current_ledger
 from hookline.ledger.rdb import BadSnapshot, keys_in
 from hookline.operations import backups, later_changes, tokens
 from hookline.tenants.purging import purge_deleted_tenants
 from hookline.worker import preflight
 from hookline.worker.private_redis import PrivateRedis
-from tests.support.archive import archive_now, deliver_all
+from tests.support.archive import SQLITE, archive_now, deliver_all
 from tests.support.ledger import key
 from tests.support.ledger_states import accept
 from tests.support.redis_server import RedisServer
@@ -151,6 +153,71 @@ def test_a_restore_revives_no_erased_payload_while_either_store_remembers(archiv
         assert states == ["discarded", "pending"]
         bodies = [client.get(name) for name in client.keys(key("body", "*"))]
         assert sorted(bodies) == [b"private", b'{"of":"kept"}']
+
+
+def test_a_snapshot_of_format_1_is_migrated_and_revives_no_erased_payload(configure, tmp_path):
+    with RedisServer(tmp_path / "redis", "--repl-diskless-sync-delay", "0") as server:
+        configure(f'redis_url = "{server.url}"\nkey_prefix = "hookline:"\n{SQLITE}')
+        for line in (Path(__file__).parents[1] / "ledger/format_1.jsonl").read_text().splitlines():
+            command, *args = json.loads(line)
+            server.client().execute_command(command, *(arg.encode("latin-1") for arg in args))
+        subprocess.run(["redis-cli", "-u", server.url, "--rdb", "old.rdb"], check=True)
+        current_ledger().migration.run()
+        [erased] = operations.erase("dead")
+        pending = operations.status().pending
+
+        restore(Path("old.rdb").read_bytes())
+        archive_now()
+        assert operations.payload(erased.ref) is None
+        assert (operations.status().dead, operations.status().pending) == (0, pending)
+    close_archive()
+
+
+def test_a_deleted_tenants_erasures_name_nothing_and_still_hold_if_it_is_restored(archive, client):
+    acme = tenants.create("acme")
+    acme.destinations.add("orders", "https://orders.example.com/")
+    for id in "archived-secret", "kept":
+        acme.publish("invoice.paid", {"of": id}, event_id=id)
+    archive_now()
+    acme.publish("invoice.paid", {"of": "secret"}, event_id="uncopied-secret")
+    backups.back_up(file := io.BytesIO())
+    for id in "archived-secret", "uncopied-secret":
+        acme.erase(id)
+    acme.delete()
+
+    def is_unnamed():
+        purge_deleted_tenants()
+        listed = b" ".join(client.zrange(key("erased"), 0, -1))
+        return b"acme" not in listed and b"secret" not in listed
+
+    eventually(is_unnamed, timeout=5)
+    restore(file.getvalue(), undelete_tenants=True)
+    archive_now()
+    payloads = [acme.message(id).payload for id in ("archived-secret", "uncopied-secret", "kept")]
+    assert payloads == [None, None, b'{"of":"kept"}']
+    assert [client.get(name) for name in client.keys(key("body", "*"))] == [b'{"of":"kept"}']
+
+
+@pytest.mark.parametrize("has_archive", [True, False])
+def test_erasures_that_redis_has_forgotten_come_from_the_archive_or_stop_the_restore(
+    configure, client, monkeypatch, has_archive
+):
+    configure(SQLITE * has_archive)
+    monkeypatch.setattr(changes, "ERASURES_KEPT", 3)
+    accept("https://a.example", list("abcdef"))
+    backups.back_up(file := io.BytesIO())
+    for id in "abcde":
+        operations.erase(id)
+    assert client.zcard(key("erased")) == 3
+    if has_archive:
+        restore(file.getvalue())
+    else:
+        with pytest.raises(HooklineError, match="--with-erased"):
+            restore(file.getvalue())
+    assert operations.status().pending == 1
+    restore(file.getvalue(), with_erased=True)
+    assert operations.status().pending == (1 if has_archive else 4)
+    close_archive()
 
 
 def test_an_erasure_spares_a_later_event_with_the_same_id(configure, client):

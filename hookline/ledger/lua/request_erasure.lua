@@ -1,14 +1,24 @@
 #!lua flags=allow-oom
--- Leaves a request for the archive, if there is one, to erase an event's payload. It also
--- remembers the request, so that a restore can repeat it.
+-- Adds erasures to a list that remembers them, so that a restore or an outbox can repeat them.
 --
---   args.ref  The delivery. An empty destination stands for all of the event's deliveries.
+--   args.list         The name of the list's key.
+--   args.members      What was erased.
+--   args.at           When, if not now.
+--   args.kept         The list's greatest length. Once it has dropped any erasure, its empty member
+--                     has the time of the latest such.
+--   args.for_archive  Whether to also leave requests for the archive, if there is one. The members
+--                     are then refs, in which an empty destination stands for all.
 --
 -- Replies with nil.
 --include base
 
-local KEPT = 100000
-
-call('ZADD', key('erased'), now, args.ref)
-call('ZREMRANGEBYRANK', key('erased'), 0, -KEPT - 1)
-if archive then call('ZADD', key('erasures'), now, args.ref) end
+local list = key(args.list)
+for _, member in ipairs(args.members) do
+  call('ZADD', list, args.at or now, member)
+  if archive and args.for_archive then call('ZADD', key('erasures'), now, member) end
+end
+local excess = call('ZCARD', list) - args.kept
+if excess > 0 then
+  local dropped = call('ZPOPMIN', list, excess + 1)
+  call('ZADD', list, dropped[#dropped], '')
+end
