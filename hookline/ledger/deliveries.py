@@ -35,8 +35,6 @@ from hookline.pipeline.outcome import Outcome
 BATCH = 100
 #: Larger payloads never pass through Lua, which would copy and hash them while Redis waits.
 INLINE_BYTES = 16 * 1024
-#: Due work is stalled once no worker has been seen for this many milliseconds.
-WORKER_SILENCE = 300_000
 
 _ENDINGS_PAGE = 5000
 _ACCEPT, _CHANGE, _EXPIRE = Script("accept"), Script("change"), Script("expire")
@@ -130,7 +128,7 @@ class Deliveries(Subject):
             entry.body_number = None if staged else len(bodies)
             last_body, last_id = None if entry.initial_failure else content, entry.event_id
         # Lua is slow to decode a field, so those that say nothing are left out.
-        args = {"token": token, "events": entries, "worker_silence": WORKER_SILENCE}
+        args: dict[str, Any] = {"token": token, "events": entries}
         if stop_at_refusal:
             args["stop_at_refusal"] = True
         if staging:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import msgspec
 
 from hookline.ledger.lane_id import LaneId
+from hookline.pipeline.encode import JSON
 from hookline.pipeline.outcome import Outcome, StatusClass
 
 _UNSET = LaneId.destination("")
@@ -78,7 +79,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     job: str | None = None
     policy: str | None = None
     ordering_key: str | None = None
-    content_type: str = "application/json"
+    #: `encode` returns this very object, so most entries and records leave the field out.
+    content_type: str = JSON
     envelope: Envelope | None = None
     #: When it falls due, in milliseconds: from now, or since the epoch.
     countdown: int | None = None
@@ -190,7 +192,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     is_blocked: bool = msgspec.field(default=False, name="in_line")
     digest: str = ""
     size: int = 0
-    content_type: str = "application/json"
+    content_type: str = JSON
     envelope: Envelope | None = None
     has_body: bool = False
     erased: bool = False

@@ -9,6 +9,8 @@ JOB_BYTES = 450
 #: The code 0 is a cancelled entry. Filtered records are counted apart from other discarded ones.
 ENDINGS = ("delivered", "discarded", "filtered")
 ENDING_CODES = {ending: code for code, ending in enumerate(ENDINGS, 1)}
+#: Due work is stalled once no worker has been seen for this many milliseconds.
+WORKER_SILENCE = 300_000
 #: How Redis 7.0, and later versions, report that the ACL denied a command inside a script.
 ACL_DENIALS = ("The user executing the script", "ACL failure in script")
 #: An error that contains one of these is Redis refusing a command, not a fault in the data.

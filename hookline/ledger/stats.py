@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hookline.ledger.records import EVENT_QUEUES, Queue
 from hookline.ledger.shards import Subject
 
-_STATES = ("accepted", "delivered", "pending", "dead", "discarded")
+_STATES = ("delivered", "pending", "dead", "discarded")
 
 
 @dataclass
@@ -25,9 +25,16 @@ class QueueStats:
 
 class Stats(Subject):
     def totals(self) -> dict[Queue, dict[str, int]]:
-        """Deliveries by queue and state. The `dead_letter` queue counts notices, not events."""
-        stored = self._shards.counters("totals")
-        return {queue: {s: stored[f"{queue}:{s}"] for s in _STATES} for queue in Queue}
+        """Deliveries by queue and state, and all that were "accepted".
+
+        The `dead_letter` queue counts notices, not events.
+        """
+        stored, totals = self._shards.counters("totals"), {}
+        for queue in Queue:
+            counts = {state: stored[f"{queue}:{state}"] for state in _STATES}
+            archived = stored["archived"] if queue is Queue.WEBHOOKS else 0
+            totals[queue] = {"accepted": sum(counts.values()) + archived, **counts}
+        return totals
 
     def archived(self) -> int:
         """Tenants' dead letters that have left Redis. `totals` counts them only as accepted."""

@@ -11,8 +11,8 @@ from hookline import settings
 from hookline.errors import HooklineError, StoreUnavailable
 from hookline.isolation import is_isolated
 from hookline.ledger import LaneId, current_ledger, leases
-from hookline.ledger.deliveries import WORKER_SILENCE
 from hookline.ledger.records import EVENT_QUEUES, Alarm, Incident, Queue
+from hookline.ledger.script_constants import WORKER_SILENCE
 from hookline.paging import lateness
 from hookline.paging.conditions import STALLED, open_conditions, set_condition
 from hookline.settings.values import format_duration

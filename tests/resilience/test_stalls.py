@@ -4,8 +4,8 @@ import threading
 
 from hookline import send_webhook
 from hookline.ledger import current_ledger
-from hookline.ledger.deliveries import WORKER_SILENCE
 from hookline.ledger.records import Queue
+from hookline.ledger.script_constants import WORKER_SILENCE
 from hookline.paging import alarms
 from hookline.paging.conditions import STALLED, open_conditions
 from hookline.testing.receiver import HANG

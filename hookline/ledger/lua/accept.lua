@@ -8,7 +8,6 @@
 --   args.staged           Those keys, if there are any.
 --   args.token            Identifies this call, so that repeating it is safe.
 --   args.stop_at_refusal  Whether to stop at the first event that is refused.
---   args.worker_silence   How long a queue may go without a worker before it counts as stalled.
 --
 -- Replies with 1 if the caller should check for a stall, or else 0, and then 'stored', 'duplicate',
 -- 'conflict', 'disabled', 'full', 'no memory' or 'over share' for each event handled. A slow batch
@@ -289,7 +288,7 @@ end
 local function should_report_stall(queue)
   local seen = call('HGET', key('seen'), queue)
   if not seen then call('HSET', key('seen'), queue, now) end
-  return seen and now - seen > args.worker_silence
+  return seen and now - seen > ${WORKER_SILENCE}
     and call('SET', key('lock', 'stalled'), args.token, 'NX', 'PX', 60000)
 end
 

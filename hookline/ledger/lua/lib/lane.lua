@@ -136,7 +136,7 @@ end
 local function move_lane(name, lane, queue)
   call('ZREM', key('ready', lane.queue), name)
   call('ZREM', key('oldest', lane.queue), name)
-  for _, state in ipairs{'accepted', 'pending', 'delivered', 'dead', 'discarded'} do
+  for _, state in ipairs{'pending', 'delivered', 'dead', 'discarded'} do
     add_to_counter('totals', lane.queue .. ':' .. state, -lane[state])
     add_to_counter('totals', queue .. ':' .. state, lane[state])
   end

@@ -117,9 +117,9 @@ local function count_state(record, lane, state, amount)
     lane.bytes = (lane.bytes or 0) + amount * (RECORD_BYTES + (record.size or 0))
   end
   local totals = state_deltas[lane.queue]
-  if not totals then totals = {accepted = 0, pending = 0}; state_deltas[lane.queue] = totals end
+  if not totals then totals = {pending = 0}; state_deltas[lane.queue] = totals end
   totals[state] = (totals[state] or 0) + amount
-  if record.job and state ~= 'accepted' then add_to_counter('job:' .. record.job, state, amount) end
+  if record.job then add_to_counter('job:' .. record.job, state, amount) end
 end
 
 local function set_state(record, lane, state)

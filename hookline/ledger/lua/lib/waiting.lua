@@ -123,6 +123,5 @@ end
 -- revision. Otherwise a stale lease could match a new record that reuses the id.
 local function init_record(record, lane)
   record.v, record.turn, record.created_at = FORMAT, lane.turn or 0, now
-  count_state(record, lane, 'accepted', 1)
-  lane.kept, lane.accepted_at = lane.kept + 1, now
+  lane.accepted, lane.kept, lane.accepted_at = lane.accepted + 1, lane.kept + 1, now
 end
