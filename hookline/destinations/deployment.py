@@ -58,7 +58,8 @@ def _objection_to_names(names: Collection[str]) -> str | None:
     ledger = current_ledger()
     for name in sorted(set(names) - ledger.deployment.destination_names()):
         # A name's first run-time destination can be moved into the file while it still exists.
-        if ledger.destinations.latest_generation(name) > bool(ledger.destinations.get(name)):
+        latest = ledger.destinations.latest_generation(name)
+        if latest > 1 or (latest and not ledger.destinations.get(name)):
             return (
                 f"destinations.{name} has the name of a run-time destination that was removed, "
                 "and would inherit its dead letters and history; choose another name, or, if it "

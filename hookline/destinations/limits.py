@@ -7,8 +7,9 @@ from hookline.destinations.deployment import bind
 from hookline.destinations.lookup import internal_senders, queue_of
 from hookline.destinations.registry import registry
 from hookline.destinations.routes import former_routes
-from hookline.destinations.stored import FORMAT
+from hookline.destinations.stored import FORMAT, StoredDestination
 from hookline.destinations.tenants import StoredTenant
+from hookline.errors import StoreUnavailable
 from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.lane_id import PAGES_LANE
 from hookline.ledger.records import Limits, OutcomeRoute, Queue, Share
@@ -47,19 +48,13 @@ def _outcome_routes(now: Settings) -> dict[str, list[OutcomeRoute]]:
     return by_type
 
 
-#: What this process last published: by lane, and the default.
-_published: tuple[dict[LaneId, Limits], Limits | None] = {}, None
-#: The settings that this process last recorded in the ledger.
-_bound: Settings | None = None
-
-
-def publish_limits() -> None:
-    """Stores the limits that changed since the last call, or all of them if Redis has lost them."""
-    global _published, _bound
-    now, lanes = settings.current(), current_ledger().lanes
+def _all_limits(
+    now: Settings, added: dict[str, StoredDestination]
+) -> tuple[dict[LaneId, Limits], Limits]:
+    """By lane, and the default."""
     limits = {
         LaneId.destination(name, it.generation): limits_of(it.destination())
-        for name, it in registry.latest().items()
+        for name, it in added.items()
         if it.v <= FORMAT
     }
     limits |= {LaneId.destination(name): limits_of(it) for name, it in now.destinations.items()}
@@ -70,6 +65,28 @@ def publish_limits() -> None:
     default.group_wait = round(now.paging.group_wait * 1000)
     default.share = Share(now.tenants.max_slots, now.tenants.rate_limit, int(now.tenants.max_bytes))
     default.outcome_routes = _outcome_routes(now) or None
+    return limits, default
+
+
+#: What this process last published: by lane, and the default.
+_published: tuple[dict[LaneId, Limits], Limits | None] = {}, None
+#: The settings that this process last recorded in the ledger.
+_bound: Settings | None = None
+
+
+def publish_limits() -> None:
+    """Stores the limits that changed since the last call, or all of them if Redis has lost them."""
+    global _published, _bound
+    now, lanes = settings.current(), current_ledger().lanes
+    try:
+        added = registry.latest()
+    except StoreUnavailable:
+        if current_ledger().shards.are_several:
+            # The other shards need not wait for the first to follow the settings file.
+            _published = {}, None
+            lanes.set_limits(*_all_limits(now, {}))
+        raise
+    limits, default = _all_limits(now, added)
     known, known_default = _published if lanes.has_limits() else ({}, None)
     if now is not _bound or not known:
         bind()

@@ -56,17 +56,16 @@ class Registry:
         """Like `latest`, but also works while the first shard is down.
 
         The cached copy is then returned, if the other shards confirm that nothing has changed.
+        A process that has no copy can go on only if there has never been a run-time destination.
         """
         try:
             return self.latest()
         except StoreUnavailable:
             # The version is read first, because it is written last.
-            version, is_read, added = (
-                self._version,
-                self._settings is settings.current(),
-                self._added,
-            )
-            if is_read and current_ledger().destinations.is_latest(version):
+            version, added = self._version, self._added
+            if self._settings is not settings.current():
+                version, added = None, {}
+            if current_ledger().destinations.is_latest(version):
                 return added
             raise
 

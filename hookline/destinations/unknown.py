@@ -5,6 +5,8 @@ once no worker has known it for the whole grace period.
 """
 
 import logging
+import math
+import time
 
 from hookline.destinations.lookup import target_of
 from hookline.ledger import LaneId, LaneKind, current_ledger
@@ -17,6 +19,8 @@ UNKNOWN_GRACE = 1800.0
 _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 60.0
 #: The unknown lanes that this process has already logged a warning about.
 _reported: set[LaneId] = set()
+#: When look-ups began to fail in this process, and when the latest did. On the monotonic clock.
+_failing_since = _failed_at = -math.inf
 
 
 def wait_for_settings(lane: LaneId) -> float | None:
@@ -34,7 +38,25 @@ def wait_for_settings(lane: LaneId) -> float | None:
             lane,
             UNKNOWN_GRACE / 60,
         )
-    return min(max(unknown_for / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
+    return _wait_after(unknown_for)
+
+
+def wait_for_redis() -> float:
+    """Seconds for which to put off an event whose lane cannot be looked up just now.
+
+    A cluster's other shards go on granting leases while the first is down. The wait grows, so that
+    a backlog which this worker cannot send does not keep it busy.
+    """
+    global _failing_since, _failed_at
+    now = time.monotonic()
+    if now - _failed_at > 2 * _LONGEST_WAIT:
+        _failing_since = now
+    _failed_at = now
+    return _wait_after(now - _failing_since)
+
+
+def _wait_after(seconds: float) -> float:
+    return min(max(seconds / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
 
 
 def note_unknown_lanes() -> None:

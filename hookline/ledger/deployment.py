@@ -1,9 +1,13 @@
-"""Whose ledger this is, and what it remembers of that deployment's settings."""
+"""Whose ledger this is, and what it remembers of that deployment's settings.
+
+Every shard has a copy, so that jobs and workers can start while the first is down.
+"""
 
 from collections.abc import Collection
 
 import msgspec
 
+from hookline.errors import StoreUnavailable
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.records import new_token
 from hookline.ledger.shards import Subject
@@ -21,21 +25,21 @@ class Deployment(Subject):
 
     def environment(self) -> str | None:
         """None until the first worker has started."""
-        name = self._shards.any(lambda db: db.command("HGET", db.key("deployment"), "environment"))
+        name = self._get("environment")
         return name.decode() if name else None
 
     def bind(self, environment: str, *, replace: bool = False) -> str:
         """Records the environment unless another is bound. Returns the one that now is."""
-        _, bound = self._first.transaction(
-            ("HSET" if replace else "HSETNX", self._hash, "environment", environment),
-            ("HGET", self._hash, "environment"),
-        )
-        name = str(bound.decode())
-        # The other shards get a copy, so that a job can start while the first is down.
-        self._shards.try_each(
-            lambda db: db.transaction(("HSET", db.key("deployment"), "environment", name)),
-            self._shards.all[1:],
-        )
+        try:
+            _, bound = self._first.transaction(
+                ("HSET" if replace else "HSETNX", self._hash, "environment", environment),
+                ("HGET", self._hash, "environment"),
+            )
+        except StoreUnavailable:
+            if not replace and self._shards.are_several and (known := self.environment()):
+                return known
+            raise
+        self._copy("environment", name := str(bound.decode()))
         return name
 
     def objection_to(self, environment: str) -> str | None:
@@ -50,25 +54,35 @@ class Deployment(Subject):
 
     def outline(self) -> frozenset[KeyPath]:
         """The outline of the settings that a worker loaded most recently."""
-        text = self._first.command("HGET", self._hash, "outline")
-        return msgspec.json.decode(text or b"[]", type=frozenset[KeyPath])
+        return msgspec.json.decode(self._get("outline") or b"[]", type=frozenset[KeyPath])
 
     def destination_names(self) -> set[str]:
         """Those in the outline."""
         return {key[1] for key in self.outline() if key[0] == "destinations"}
 
     def set_outline(self, outline: Collection[KeyPath]) -> None:
-        self._first.transaction(
-            ("HSET", self._hash, "outline", msgspec.json.encode(outline).decode())
-        )
+        self._set("outline", msgspec.json.encode(outline).decode())
 
     def policy(self, name: str) -> bytes | None:
         """Its latest definition, even if the settings no longer have it."""
-        text: bytes | None = self._first.command("HGET", self._hash, f"policy:{name}")
-        return text
+        return self._get(f"policy:{name}")
 
     def set_policy(self, name: str, definition: str) -> None:
-        self._first.transaction(("HSET", self._hash, f"policy:{name}", definition))
+        self._set(f"policy:{name}", definition)
+
+    def _get(self, field: str) -> bytes | None:
+        text = self._shards.any(lambda db: db.command("HGET", db.key("deployment"), field))
+        return bytes(text) if text else None
+
+    def _set(self, field: str, text: str) -> None:
+        self._first.transaction(("HSET", self._hash, field, text))
+        self._copy(field, text)
+
+    def _copy(self, field: str, text: str) -> None:
+        self._shards.try_each(
+            lambda db: db.transaction(("HSET", db.key("deployment"), field, text)),
+            self._shards.all[1:],
+        )
 
     def is_same_as(self, other: "Deployment") -> bool:
         """Whether two addresses lead to one ledger. A copy of it is not the same."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hookline.ledger.database import Script
+from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import LaneId
 from hookline.ledger.replicas import for_revocations
 from hookline.ledger.shards import Subject
@@ -42,10 +42,15 @@ class Destinations(Subject):
             [[(version, _)]] = self._first.transaction(
                 ("XREVRANGE", self._log, "+", "-", "COUNT", 1)
             )
-            news = "GT", _rank_of(version.decode()), "latest"
-            self._shards.try_each(
-                lambda db: db.transaction(("ZADD", db.key("destinations_changed"), *news)), others
-            )
+            rank = _rank_of(version.decode())
+
+            def announce_in(db: Database) -> None:
+                db.transaction(
+                    ("ZADD", db.key("destinations_changed"), "GT", rank, "latest"),
+                    ("HSET", db.key("generations"), lane.name, lane.generation),
+                )
+
+            self._shards.try_each(announce_in, others)
         return True
 
     def is_latest(self, version: str | None) -> bool:
@@ -60,7 +65,12 @@ class Destinations(Subject):
 
     def latest_generation(self, name: str) -> int:
         """Of the run-time destinations that have had this name. 0 if none is on record."""
-        return int(self._first.transaction(("HGET", self._first.key("generations"), name))[0] or 0)
+
+        def known_in(db: Database) -> int:
+            return int(db.transaction(("HGET", db.key("generations"), name))[0] or 0)
+
+        known = self._shards.unless_first_is_down(lambda: known_in(self._first))
+        return max(self._shards.each_up(known_in, self._shards.all[1:])) if known is None else known
 
     def unused_lane(self, name: str) -> LaneId:
         """The lane for a new destination of this name."""

@@ -80,6 +80,7 @@ KEYS = {
     "token": "string per digest of a token: whose it is; a portal token's expires",
     "token_ending": "string per digest of a token that was lately revoked; expires",
     "tokens": "hash: the name of an operator's token -> its digest",
+    "revoking": "hash: a token's digest -> who revoked it, until the first shard has heard",
     "token_use": "hash: the name of an operator's token -> when it was last used",
     "portal_tokens": "sorted set per tenant: the digests of its portal tokens, by expiry; expires",
     "idempotency": "string per idempotency key: the API's answer, encrypted; expires",

@@ -73,7 +73,7 @@ class Ledger:
     senders: "Senders" = _on_first_use("senders")
     indexes: "Indexes" = _on_first_use("indexes")
     trails: "Trails" = _on_first_use("trails")
-    tokens: "Tokens" = _on_first_use("tokens")
+    tokens: "Tokens" = _on_first_use("tokens", "audit")
     idempotency: "Idempotency" = _on_first_use("idempotency")
     roles: "Roles" = _on_first_use("roles")
     migration: "Migration" = _on_first_use("migration")

@@ -38,7 +38,7 @@ for i = 1, #KEYS, 2 do redis.pcall('RENAMENX', KEYS[i], KEYS[i + 1]) end"""
 #: A restore sets these aside, for its caller to merge with the backup's.
 _MERGED_KEYS = {"destinations", "generations", "tenant", "tombstones"}
 _ERASURE_KEYS = {"erasures", "erased", "erased_rows"}
-_TOKEN_KEYS = {"token", "tokens", "token_use", "portal_tokens"}
+_TOKEN_KEYS = {"token", "tokens", "token_use", "portal_tokens", "revoking"}
 
 
 class Snapshots(Subject):

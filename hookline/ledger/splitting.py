@@ -29,16 +29,16 @@ Placed = Iterator[tuple[int, Part]]
 _Rule = Callable[[bytes, bytes, Any], Sequence[int]]
 
 _IN_THE_FIRST = """
-    erasures relay unknown audit destinations generations destinations_version recent_incidents
-    token tokens token_use portal_tokens idempotency tenants tenant tenant_uids event_types
+    erasures relay unknown audit destinations destinations_version recent_incidents
+    token token_use portal_tokens idempotency tenants tenant tenant_uids event_types
     former_tenants event_type_names refused trail stats minute webhooks
     erased index_places _kombu
 """
-_IN_EVERY_ONE = "archive outcome_routes clock seen erased_rows"
+_IN_EVERY_ONE = "archive outcome_routes clock seen erased_rows deployment generations tokens"
 #: Notes on work in progress, which no longer mean anything.
 _LEFT_OUT = """
     staged last_lease grace mark_sweep memory_samples migration slot_guard wake destinations_changed
-    before_restore
+    before_restore revoking
 """
 #: `Splitter` has a method for each group of these.
 _MADE_ANEW = """
@@ -86,7 +86,6 @@ class Splitter:
             "changed ended expiring fresh retry ordering_queue dead set_aside job_events": (
                 lambda _, ref, __: [self._of_ref(ref)]
             ),
-            "deployment": lambda _, field, __: every if field == b"environment" else [0],
             "leases": lambda _, lease, __: [self._of_ref(lease.split(b"|", 3)[3])],
             "ordering_heads": lambda _, __, ref: [self._of_ref(ref)],
             "ordering_dead": lambda lane, *_: by_lane(lane),
@@ -121,6 +120,9 @@ class Splitter:
         yield from self._counts()
         for shard in range(self._count) if self._index_homes else ():
             yield shard, _hash(b"index_homes", self._index_homes)
+        # Without this, the other shards would vouch that there are no run-time destinations.
+        for shard in range(1, self._count) if "destinations" in self._source.names else ():
+            yield shard, Part(b"destinations_changed", b"zset", -1, [(b"latest", 1.0)])
 
     def _shared_out(self, part: Part, rule: _Rule) -> Placed:
         argument, found = _argument(part), defaultdict[int, list[tuple[bytes, Any]]](list)

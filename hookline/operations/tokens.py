@@ -67,12 +67,8 @@ def list_all() -> list[TokenSummary]:
 
 def revoke(name: str, actor: str | None = None) -> None:
     """Every API process refuses the token within a second."""
-    tokens = current_ledger().tokens
-    token = next((each for each in tokens.named() if each.name == name), None)
-    if token is None:
+    if not current_ledger().tokens.revoke(name, actor or this_user()):
         raise NotFound(f"there is no token {name[:100]!r}; see `hookline tokens list`")
-    tokens.remove(token)
-    audit.record("revoke token", {"token": name}, actor)
 
 
 def find(secret: str) -> Token | None:
@@ -120,7 +116,7 @@ def _api_url() -> str:
 
 def log_out(token: Token) -> None:
     """Revokes a portal token for its holder."""
-    current_ledger().tokens.remove(token)
+    current_ledger().tokens.expire([token], 0)
     audit.record("revoke portal tokens", {"tenant": token.tenant, "count": 1}, token.actor)
 
 

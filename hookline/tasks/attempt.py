@@ -14,7 +14,7 @@ from celery.exceptions import Retry as CeleryRetry
 
 from hookline.batching import Batcher, Submission
 from hookline.destinations.lookup import policy_of, reread_settings, target_of
-from hookline.destinations.unknown import wait_for_settings
+from hookline.destinations.unknown import wait_for_redis, wait_for_settings
 from hookline.errors import HooklineError, SettingsError, StoreUnavailable
 from hookline.http.open_files import shortage_in
 from hookline.http.pool import pool
@@ -181,7 +181,7 @@ def _settings_for(task: LedgerTask, lease: Lease) -> tuple[Target | None, Policy
             return target, policy_of(record, target)
     except StoreUnavailable:
         pass
-    return task.retry(countdown=wait or 1)
+    return task.retry(countdown=wait or wait_for_redis())
 
 
 def _act(action: Action, lease: Lease, target: Target | None) -> Outcome | Submission[Outcome]:

@@ -9,7 +9,7 @@ from hookline.destinations.stored import RuntimeDestination
 from hookline.errors import HooklineError, InvalidEvent
 from hookline.http.addresses import Network
 from hookline.http.post import client_for, post
-from hookline.ledger import LaneKind
+from hookline.ledger import LaneKind, current_ledger
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.leases import Lease
 from hookline.ledger.records import Envelope
@@ -79,7 +79,8 @@ def _networks_for(endpoint: Endpoint) -> tuple[Network, ...] | None:
 
 def prepare_destinations() -> None:
     """Builds every destination's client in advance. Any error is left for an attempt to report."""
-    for name in destination_names():
+    names = current_ledger().shards.unless_first_is_down(destination_names)
+    for name in names or settings.current().destinations:
         with suppress(HooklineError):
             if destination := destination_named(name):
                 client_for(destination, _networks_for(destination))

@@ -5,6 +5,7 @@ import os
 import time
 import warnings
 from collections import deque
+from collections.abc import Collection
 from typing import Any, ClassVar, NoReturn
 
 from celery import bootsteps
@@ -15,7 +16,7 @@ from celery.worker.control import control_command, ok
 from celery.worker.state import maybe_shutdown
 from kombu.utils.functional import maybe_list
 
-from hookline.errors import HooklineError, SettingsError
+from hookline.errors import HooklineError, SettingsError, StoreUnavailable
 from hookline.internals import WORKER_LIBRARIES, missing_internals
 from hookline.ledger import current_ledger, is_denied
 from hookline.ledger.connect import is_login_error
@@ -63,6 +64,22 @@ def _migrate() -> None:
         maybe_shutdown()
 
 
+def _preflight(queues: Collection[str]) -> list[str]:
+    """Waits for any shard that it needs. Celery would reconnect to another node without pause."""
+    is_logged = False
+    while True:
+        try:
+            return preflight.problems(queues)
+        except StoreUnavailable as error:
+            if type(error) is not StoreUnavailable:
+                raise
+            if not is_logged:
+                logger.warning("waiting for Redis, to check this worker's settings: %s", error)
+                is_logged = True
+        time.sleep(0.5)
+        maybe_shutdown()
+
+
 @control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")  # type: ignore[untyped-decorator]
 def revoke(state: Any, task_id: str | list[str], **_: Any) -> Any:
     """Discard the pending deliveries that these task ids or event ids name."""
@@ -105,7 +122,7 @@ class Startup(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, c: Any) -> None:
         if self.maintenance is None:
-            if problems := preflight.problems(c.app.amqp.queues.consume_from):
+            if problems := _preflight(c.app.amqp.queues.consume_from):
                 _refuse_to_start("; ".join(problems))
             if c.pool.is_green and Queue.WEBHOOKS in c.app.amqp.queues.consume_from:
                 prepare_destinations()

@@ -86,7 +86,7 @@ class Maintenance:
             Job(archiving.keep_archiver, 0.5, shared=False),
             Job(relay.keep_relay, 0.5, shared=False),
             Job(relay.watch_for_relay, 1, shared=False),
-            *([Job(pass_on_outcomes, 0.5), Job(pass_on_trails, 1)] if is_sharded else []),
+            *(_BETWEEN_SHARDS if is_sharded else []),
             Job(note_replicas, 0.5),
             Job(expire, 1),
             Job(purge_deleted_tenants, 1),
@@ -120,7 +120,8 @@ class Maintenance:
             self._swept = self._published
 
     def _publish(self) -> None:
-        if (now := revision()) != self._published:
+        now = current_ledger().shards.unless_first_is_down(revision)
+        if now is None or now != self._published:
             publish_limits()
             self._published = now
 
@@ -229,6 +230,13 @@ def pass_on_outcomes() -> bool:
 
 def pass_on_trails() -> bool:
     return bool(settings.current().indexes) and current_ledger().trails.pass_on()
+
+
+def pass_on_revocations() -> None:
+    current_ledger().tokens.finish_revoking()
+
+
+_BETWEEN_SHARDS = Job(pass_on_outcomes, 0.5), Job(pass_on_trails, 1), Job(pass_on_revocations, 1)
 
 
 def expire() -> bool:

@@ -6,7 +6,7 @@ from hookline import settings
 from hookline.destinations.deployment import objection_to_worker
 from hookline.destinations.lookup import sections_for, target_of
 from hookline.destinations.whole_file import wait_for_whole_file
-from hookline.ledger import Closed, current_ledger
+from hookline.ledger import Closed, LaneId, current_ledger
 from hookline.ledger.records import Queue
 from hookline.worker.left_behind import objection_to_leaving
 
@@ -29,17 +29,20 @@ def problems(queues: Collection[str]) -> list[str]:
     found += settings.check_secrets(now, sections_for(queues))
     if objection := objection_to_worker():
         found.append(objection)
-    elif not (path := settings.settings_path()).exists():
+    elif not (path := settings.settings_path()).exists() and (
+        unknown := ledger.shards.unless_first_is_down(_unknown_lanes)
+    ):
         # No worker has recorded its settings yet. Only the pending events show that a file is
         # missing.
-        unknown = [
-            lane.id for lane in ledger.lanes.all() if lane.pending and not target_of(lane.id)
-        ]
-        if unknown:
-            found.append(
-                f"there is no {path}, but Redis holds events for {unknown[0]}; "
-                "start it beside the settings file, or set HOOKLINE_CONFIG"
-            )
+        found.append(
+            f"there is no {path}, but Redis holds events for {unknown[0]}; "
+            "start it beside the settings file, or set HOOKLINE_CONFIG"
+        )
     if not found and ledger.deployment.bind(now.environment) != now.environment:
         return problems(queues)  # another environment's worker was first, by a moment
     return found
+
+
+def _unknown_lanes() -> list[LaneId]:
+    lanes = current_ledger().lanes.all(only_reachable=True)
+    return [lane.id for lane in lanes if lane.pending and not target_of(lane.id)]
