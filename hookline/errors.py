@@ -36,6 +36,15 @@ class BacklogFull(HooklineError):
 class StoreUnavailable(HooklineError):
     """Redis is unreachable, full or read-only. Sending the same event id again is safe."""
 
+    #: The id of an event that may have been stored all the same. Under another it could go twice.
+    event_id: str | None = None
+
+    def about(self, event_id: str) -> "StoreUnavailable":
+        """A copy, for the caller that was sending this event."""
+        error = type(self)(f"{self}; to retry safely, use the event id {event_id}")
+        vars(error).update(vars(self), event_id=event_id)
+        return error
+
 
 class ArchiveUnavailable(HooklineError):
     """The operation needs the archive, and there is none or it cannot be used."""
@@ -58,14 +67,19 @@ class PartialSend(HooklineError):
 
     `stored` lists the ids of the events that are safely queued: the first `len(stored)` of the
     input, in order. On Redis Cluster, other shards may have taken some of those that followed.
-    `also_stored` has their ids, by their position in the input.
+    `also_stored` has their ids, by their position in the input. `in_doubt` has, in the same way,
+    those that Redis may have stored though it did not say so. Send them again under those ids.
     """
 
     def __init__(
-        self, message: str, stored: list[str], also_stored: dict[int, str] | None = None
+        self,
+        message: str,
+        stored: list[str],
+        also_stored: dict[int, str] | None = None,
+        in_doubt: dict[int, str] | None = None,
     ) -> None:
-        super().__init__(message, stored, also_stored)
-        self.stored, self.also_stored = stored, also_stored or {}
+        super().__init__(message, stored, also_stored, in_doubt)
+        self.stored, self.also_stored, self.in_doubt = stored, also_stored or {}, in_doubt or {}
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -254,6 +254,7 @@ class Database:
         before: Sequence[Command] = (),
         replicas: int | None = 0,
         even_unconfirmed: bool = False,
+        check_first: bool = False,
         retry_for: float = RETRY_FOR,
         meanwhile: Callable[[], object] | None = None,
     ) -> Any:
@@ -261,25 +262,41 @@ class Database:
 
         `replicas` is how many replicas must confirm it. None means one, if the primary has any.
         While that one is known to be silent, the script runs only if `even_unconfirmed` is true.
+        `check_first` asks even one that has just answered, for a change that is harmful to repeat.
         `meanwhile` is called while Redis works, once for each try.
         Raises StoreUnavailable if Redis stays away for `retry_for` seconds.
         """
         commands = [*before, ("EVALSHA", script.sha, *self._declared, *args)]
         try:
-            is_doubted = replicas is None and time.monotonic() >= self._replicas.check_from
+            is_doubted = replicas is None and (
+                time.monotonic() >= self._replicas.check_from
+                or (check_first and self._replicas.were_seen)
+            )
             if is_doubted and not even_unconfirmed:
-                self._exchange_in_time([], retry_for, replicas=None)
+                self._check_replica(retry_for)
             try:
                 return self._exchange_in_time(commands, retry_for, meanwhile, replicas)[len(before)]
             except NoScriptError:
                 commands[-1] = ("EVAL", script.source, *self._declared, *args)
                 return self._exchange_in_time(commands, retry_for, meanwhile, replicas)[len(before)]
+        except Unconfirmed as error:
+            raise StoreUnavailable(
+                f"Redis is unavailable: {error}; the write was made, but a failover could undo it"
+            ) from None
         except redis.RedisError as error:
             if not _is_script_failure(error):
                 raise self.unavailable(error) from None
             failure = ScriptFailed(f"the ledger's {script.name} script failed: {error}")
             failure.script = script.name
             raise failure from None
+
+    def _check_replica(self, retry_for: float) -> None:
+        try:
+            self._exchange_in_time([], retry_for, replicas=None)
+        except Unconfirmed as error:
+            raise StoreUnavailable(
+                f"Redis is unavailable: {error}, so the write was not made"
+            ) from None
 
     def strings(self, keys: Iterable[str]) -> list[bytes | None]:
         """MGET. It goes the way that scripts do, which costs much less than `command`."""

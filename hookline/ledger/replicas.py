@@ -61,7 +61,7 @@ class Replicas:
             return
         self.check_from = time.monotonic() + _TRUST_FOR if is_confirmed else 0.0
         if not is_confirmed:
-            raise Unconfirmed("no replica confirmed the write, so a failover could lose it")
+            raise Unconfirmed("no replica confirmed in time")
 
 
 def for_revocations() -> int | None:

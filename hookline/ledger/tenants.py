@@ -57,7 +57,7 @@ class Tenants(Subject):
         forget = "HDEL", own.key("tenant_versions"), scope
         own.transaction(("HSET", own.key("tenant_versions"), scope, version) if version else forget)
         change = {"version": version, "fields": texts}
-        answer = self._first.run(_SWAP, args | change, replicas=for_revocations())
+        answer = self._first.run(_SWAP, args | change, replicas=for_revocations(), check_first=True)
         if answer != b"done":
             own.transaction(forget)
         elif not version and own is not self._first:

@@ -39,7 +39,7 @@ def _enqueue_each(calls: list[Callable[[], EncodedEvent]]) -> list[Sent | Except
             for (entry, _), answer in zip(batch, store(batch, each_shard=True), strict=True):
                 replies[next(places)] = refusal_of(entry, answer) or Sent.of(entry)
     except StoreUnavailable as error:
-        replies |= {place: StoreUnavailable(*error.args) for place in places}
+        replies |= {place: error.about(events[place][0].event_id) for place in places}
     return [replies[place] for place in range(len(calls))]
 
 

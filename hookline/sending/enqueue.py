@@ -62,7 +62,10 @@ def store(events: Sequence[tuple[Entry, bytes]], **options: Any) -> list[AcceptR
 
 
 def enqueue(event: EncodedEvent, *, token: str | None = None) -> str:
-    [result] = store([event], token=token)
+    try:
+        [result] = store([event], token=token)
+    except StoreUnavailable as error:
+        raise error.about(event[0].event_id) from None
     if refusal := refusal_of(event[0], result):
         raise refusal
     return event[0].event_id
@@ -79,24 +82,36 @@ def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:
 def enqueue_all(events: Iterable[EncodedEvent]) -> list[str]:
     stored: list[str] = []
     also_stored: dict[int, str] = {}
+    in_doubt: dict[int, str] = {}
     upcoming = _ReadAhead(batches(events, each_shard=True))
     try:
         while batch := upcoming.take():
-            results = store(batch, each_shard=True, stop_at_refusal=True, meanwhile=upcoming.read)
-            answers = zip(batch, results, strict=False)
-            for (entry, _), result in answers:
+            start = len(stored)
+            try:
+                results = store(
+                    batch, each_shard=True, stop_at_refusal=True, meanwhile=upcoming.read
+                )
+            except StoreUnavailable:
+                in_doubt = {n: event[0].event_id for n, event in enumerate(batch, start)}
+                raise
+            for (entry, _), result in zip(batch, results, strict=False):
                 if refusal := refusal_of(entry, result):
-                    rest = enumerate(answers, len(stored) + 1)
-                    also_stored = {
-                        n: event[0].event_id for n, (event, its) in rest if its in IN_LEDGER
-                    }
+                    for n, its in enumerate(results[len(stored) - start :], len(stored)):
+                        if its in IN_LEDGER:
+                            also_stored[n] = batch[n - start][0].event_id
+                        elif its is AcceptResult.UNAVAILABLE:
+                            in_doubt[n] = batch[n - start][0].event_id
                     raise refusal
                 stored.append(entry.event_id)
     except Exception as error:
         why = error if isinstance(error, HooklineError) else f"{type(error).__name__} in the input"
         later = f" and {len(also_stored)} later ones" if also_stored else ""
         message = f"stored the first {len(stored)} events{later}, then stopped: {why}"
-        raise PartialSend(message, stored, also_stored) from error
+        if in_doubt:
+            message += (
+                f"; {len(in_doubt)} more may be stored, so retry those by the ids in in_doubt"
+            )
+        raise PartialSend(message, stored, also_stored, in_doubt) from error
     return stored
 
 
@@ -171,7 +186,7 @@ def refusal_of(entry: Entry, result: AcceptResult) -> HooklineError | None:
     if result in IN_LEDGER:
         return None
     if result is AcceptResult.UNAVAILABLE:
-        return StoreUnavailable(entry.outage)
+        return StoreUnavailable(entry.outage).about(entry.event_id)
     if result is AcceptResult.CONFLICT:
         return EventConflict(
             f"{entry.event_id} was already sent to {entry.lane} with other bytes, which the "

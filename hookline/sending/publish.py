@@ -75,7 +75,7 @@ def publish_prepared(model: Entry, body: bytes) -> Published:
             answers = store(batch, each_shard=True)
         except StoreUnavailable as error:
             if not queued:
-                raise
+                raise error.about(model.event_id) from None
             refused |= {entry.lane.name: error for entry, _ in events[start:]}
             break
         for (entry, _), answer in zip(batch, answers, strict=True):

@@ -103,7 +103,7 @@ def publish_each(drafts: Sequence[Draft]) -> list[Published | Exception]:
             for place in places:
                 replies[place] = _reply([(entry, next(answers)) for entry, _ in groups[place]])
     except StoreUnavailable as error:
-        replies = {place: type(error)(*error.args) for place in groups} | replies
+        replies = {place: error.about(drafts[place].entry.event_id) for place in groups} | replies
     return [replies[place] for place in range(len(drafts))]
 
 
@@ -164,7 +164,7 @@ def _batches(groups: Mapping[int, list[EncodedEvent]]) -> Iterator[list[int]]:
 def _reply(answers: list[tuple[Entry, AcceptResult]]) -> Published | Exception:
     (record, answer), *deliveries = answers
     if answer is AcceptResult.UNAVAILABLE:
-        return StoreUnavailable(record.outage)
+        return StoreUnavailable(record.outage).about(record.event_id)
     if answer is AcceptResult.CONFLICT:
         return EventConflict(
             f"there is already a message {record.event_id} with another payload; give this one "

@@ -1,5 +1,7 @@
 """With default settings, an event is accepted only once a replica has it, if there is one."""
 
+import asyncio
+import pickle
 import re
 import signal
 import time
@@ -8,6 +10,7 @@ from contextlib import contextmanager, suppress
 import pytest
 import redis
 
+import hookline
 from hookline import StoreUnavailable, destinations, operations, send_webhook, settings, tenants
 from hookline.inbound.endpoint import store_with_short_retry
 from hookline.ledger import current_ledger, database, replicas
@@ -98,6 +101,51 @@ def test_a_call_that_a_silent_replica_fails_can_be_repeated(deploy, pair, monkey
             with pytest.raises(StoreUnavailable, match="no replica confirmed"):
                 call()
     assert all(call() for call in calls)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda id: send_webhook.delay("shop", 1, event_id=id),
+        lambda id: asyncio.run(send_webhook.adelay("shop", 1, event_id=id)),
+        lambda id: hookline.publish("invoice.paid", 1, event_id=id),
+        lambda id: tenants.get("acme").publish("invoice.paid", 1, event_id=id),
+        lambda id: hookline.send_many([{"destination": "shop", "payload": 1, "event_id": id}]),
+    ],
+    ids=["delay", "adelay", "publish", "tenant", "send_many"],
+)
+def test_a_call_that_raises_after_storing_gives_the_id_with_which_to_repeat_it(
+    deploy, pair, monkeypatch, call
+):
+    primary, replica = pair
+    deploy(primary.url, rest=f'events = ["*"]\n{SQLITE}')
+    tenants.create("acme")
+    monkeypatch.setattr(database, "PATIENCE", 0)
+    monkeypatch.setattr(replicas, "_TRUST_FOR", 600)
+    send("first")
+    with frozen(replica), pytest.raises(hookline.HooklineError) as raised:
+        call(None)
+    assert len(primary.client().keys(key("event", "*"))) == 2
+    error = pickle.loads(pickle.dumps(raised.value))
+    id = error.in_doubt[0] if isinstance(error, hookline.PartialSend) else error.event_id
+    assert "the write was made" in str(error)
+    assert id in str(error) or "in_doubt" in str(error)
+    call(id)
+    assert len(primary.client().keys(key("event", "*"))) == 2
+
+
+def test_a_tenants_destination_is_not_added_in_the_first_second_of_a_silence(
+    deploy, pair, monkeypatch
+):
+    """The API's clients repeat such a call, which would add a second endpoint with another id."""
+    primary, replica = pair
+    deploy(primary.url, rest=SQLITE)
+    monkeypatch.setattr(database, "PATIENCE", 0)
+    monkeypatch.setattr(replicas, "_TRUST_FOR", 600)
+    theirs = tenants.create("acme").destinations
+    with frozen(replica), pytest.raises(StoreUnavailable, match="the write was not made"):
+        theirs.add("orders", "https://orders.example.com/")
+    assert theirs.add("orders", "https://orders.example.com/")
 
 
 def test_a_received_event_is_stored_though_the_replica_is_silent(deploy, pair, monkeypatch):
