@@ -121,7 +121,7 @@ def command(
         if redis:
             api_url_file().write_text(api_url, "utf-8")
             running.callback(api_url_file().unlink, missing_ok=True)
-        elif api_port != API_PORT and "url" not in now.api.model_fields_set:
+        elif api_port != API_PORT and "url" not in now.api.given:
             places["Portal"] += f', once [api] url is "{api_url}"'
         _announce(places)
         log_as_json()
@@ -161,7 +161,7 @@ def _port_in_api_url() -> int | None:
     api = settings.current().api
     url = urlsplit(api.url)
     is_local = url.scheme == "http" and is_loopback(url.hostname or "")
-    return url.port if is_local and "url" in api.model_fields_set else None
+    return url.port if is_local and "url" in api.given else None
 
 
 def _free_port(host: str, chosen: int | None, usual: int, option: str) -> int:

@@ -95,7 +95,7 @@ def check_producer(now: Settings) -> None:
 
     A job often has no settings but `redis_url`, so one that names no environment is let in.
     """
-    if "environment" in now.model_fields_set and (
+    if "environment" in now.given and (
         objection := current_ledger().deployment.objection_to(now.environment)
     ):
         raise StoreUnavailable(objection)

@@ -199,7 +199,7 @@ def _internal_senders_of(now: Settings) -> dict[str, Sender]:
     # Nobody knows this secret, so no request can pass as one of theirs.
     common = {"scheme": "standard", "secrets": [secrets.token_hex()]}
     return {
-        f"{writer}:{name}": Sender.model_validate(common | {"index": name, "owner": index.owner})
+        f"{writer}:{name}": Sender.parse(common, index=name, owner=index.owner)
         for name, index in now.indexes.items()
         for writer in ("cdc", "reconcile")
     }

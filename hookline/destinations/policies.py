@@ -26,10 +26,10 @@ def _remembered(now: Settings, name: str) -> Policy | None:
     text = current_ledger().deployment.policy(name)
     if text:
         logger.warning("the settings no longer have the policy %r; using its last definition", name)
-    return Policy.model_validate(json.loads(text)) if text else None
+    return Policy.parse(json.loads(text)) if text else None
 
 
 def remember_policy(name: str) -> None:
     policy = settings.current().policies[name]
-    text = json.dumps(vars(policy) | {"jitter": str(policy.jitter)})
+    text = json.dumps(policy.as_dict() | {"jitter": str(policy.jitter)})
     current_ledger().deployment.set_policy(name, text)

@@ -5,10 +5,9 @@ import re
 import time
 from datetime import timedelta
 from ipaddress import ip_address
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
-from pydantic import ValidationError, field_validator
 
 from hookline import settings
 from hookline.errors import InvalidDestination, StoreUnavailable
@@ -18,7 +17,10 @@ from hookline.pipeline.urls import parse_url
 from hookline.settings import Destination, Secret
 from hookline.settings.check import entries, problems
 from hookline.settings.code import check_bounded
-from hookline.settings.explain import key_text
+from hookline.settings.destination import OverAnswer, OverPayload
+from hookline.settings.section import InvalidValues, key_text
+from hookline.settings.shapes import Parser, fields_of
+from hookline.settings.values import parse_text
 
 FORMAT = 1
 MAX_BYTES = 32 * 1024
@@ -37,16 +39,19 @@ _OPERATORS_ONLY = (
 )
 
 
-class RuntimeDestination(Destination):
+def _parse_condition(value: object) -> str:
+    """A parser and not a check, so that no other check spends time on one that is too long."""
+    return check_bounded(parse_text(value))
+
+
+class RuntimeDestination(Destination, frozen=True, kw_only=True):
     """Its values come from a customer, so it reaches only public addresses."""
 
     #: What to do about a URL whose address is not among `networks`.
     private_address_advice: ClassVar[str] = "use one, or list it in allow_networks"
 
-    @field_validator("filter", "success_if", mode="before")
-    @classmethod
-    def _check_bounded(cls, text: object) -> object:
-        return check_bounded(text) if isinstance(text, str) else text
+    filter: Annotated[OverPayload | None, Parser(_parse_condition)] = None
+    success_if: Annotated[OverAnswer | None, Parser(_parse_condition)] = None
 
     def networks(self) -> tuple[Network, ...]:
         return settings.current().allow_networks
@@ -96,18 +101,12 @@ def check_keys(fields: dict[str, Any]) -> None:
     for name in fields:
         if name in _OPERATORS_ONLY:
             raise InvalidDestination(f"{name} is only for a destination in the settings file")
-        if name not in Destination.model_fields:
+        if name not in fields_of(Destination):
             near = nearest(
-                name, (key for key in Destination.model_fields if key not in _OPERATORS_ONLY)
+                name, (key for key in fields_of(Destination) if key not in _OPERATORS_ONLY)
             )
             hint = f'; did you mean "{near}"?' if near else ""
             raise InvalidDestination(f"{key_text((name,))}: unknown key{hint}")
-
-
-def causes_of(error: ValidationError) -> str:
-    """The error's causes as one line. It quotes no value, since one may be a secret."""
-    causes = (f"{key_text(each['loc'])}: {each['msg']}" for each in error.errors()[:5])
-    return "; ".join(cause.replace("Value error, ", "").lstrip(": ") for cause in causes)
 
 
 def build(
@@ -116,9 +115,9 @@ def build(
     """Validates the fields. "env:" and "file:" references are refused, and never read."""
     check_keys(fields)
     try:
-        destination = kind.model_validate(fields)
-    except ValidationError as error:
-        raise InvalidDestination(causes_of(error)) from None
+        destination = kind.parse(fields)
+    except InvalidValues as error:
+        raise InvalidDestination(str(error)) from None
     for entry in entries(destination):
         if not isinstance(entry.value, Secret) or entry.value.is_reference:
             raise InvalidDestination(

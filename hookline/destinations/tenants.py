@@ -59,7 +59,7 @@ class StoredTenant(msgspec.Struct, frozen=True):
         return f"{self.id}@{self.generation}"
 
 
-class TenantEndpoint(RuntimeDestination):
+class TenantEndpoint(RuntimeDestination, frozen=True, kw_only=True):
     """A tenant's destination.
 
     The tenant can read the responses, so it reaches only the private networks under [tenants].

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pydantic import ByteSize
-
 from hookline import settings
 from hookline.archive import find_archive
 from hookline.archive.connect import HOW_TO_GET_ONE
@@ -12,6 +10,7 @@ from hookline.archive.copying import ARCHIVER, redis_memory
 from hookline.doctor.finding import Finding
 from hookline.errors import ArchiveUnavailable
 from hookline.ledger import current_ledger
+from hookline.operations.memory import format_bytes
 from hookline.settings.archive import SQLITE_MAX_SIZE
 from hookline.settings.values import format_duration
 
@@ -29,7 +28,7 @@ def findings() -> Iterator[Finding]:
             return
         with archive.locked():
             found = [*_lag(), *_space(archive)]
-        used = _size(archive.space.used())
+        used = format_bytes(archive.space.used())
         yield from found or [Finding("archive", "ok", f"{archive.name} holds {used} and keeps up")]
     except ArchiveUnavailable as error:
         fix = "Deliveries go on, and their history waits in Redis for as long as there is room."
@@ -73,13 +72,9 @@ def _space(archive: "Archive") -> Iterator[Finding]:
         fix = f"Free some space on the disk of {archive.path}."
     held = (current_ledger().now() - space.trimmed_to()) / 1000
     if used > limit:
-        summary = f"it holds {_size(used)}, and its limit is {_size(limit)}"
+        summary = f"it holds {format_bytes(used)}, and its limit is {format_bytes(limit)}"
         yield Finding("archive", "warning", f"{summary}; pending and dead deliveries stay", fix)
     elif held < wanted.retention and used > limit / 2:
-        summary = f"its {_size(limit)} hold only the last {format_duration(held)}"
+        summary = f"its {format_bytes(limit)} hold only the last {format_duration(held)}"
         kept = format_duration(wanted.retention)
         yield Finding("archive", "warning", f"{summary}, and retention is {kept}", fix)
-
-
-def _size(size: int) -> str:
-    return ByteSize(size).human_readable(decimal=True, separator=" ")

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pydantic import ByteSize
-
 from hookline import settings
 from hookline.doctor.finding import Finding
 from hookline.errors import HooklineError, StoreUnavailable
+from hookline.operations.memory import format_bytes
 from hookline.search.cdc.registry import abandoned_slots
 
 
@@ -43,7 +42,7 @@ def _findings(index: str) -> Iterator[Finding]:
         yield Finding(check, "warning", fault.cause, fault.fix)
     if slot is None or slot.lost:
         return
-    name, lag = f"the slot {source.slot_name}", ByteSize(slot.lag).human_readable()
+    name, lag = f"the slot {source.slot_name}", format_bytes(slot.lag)
     if not slot.active:
         yield Finding(
             check,

@@ -53,7 +53,7 @@ def _senders_that_may_lose_changes(name: str, index: Index) -> Iterator[Finding]
             habit = f"redelivers for {format_duration(window)}" if window else "never redelivers"
             yield Finding(
                 f"sender {sender_name}",
-                "problem" if "recovery_time" in index.model_fields_set else "warning",
+                "problem" if "recovery_time" in index.given else "warning",
                 f"it {habit}, recovery may take {format_duration(index.recovery_time)}, and "
                 f"nothing reconciles {name}: an outage would lose changes for good",
                 f"Set `every` in [indexes.{name}.source], or correct the index's `recovery_time`.",

@@ -55,9 +55,7 @@ class Copy:
     ) -> None:
         self._stack, self._live, self._index = stack, live, index
         self._state, self._progress = state, progress
-        old_index, self._new_index = (
-            index.model_copy(update={"name": name}) for name in (old, state.target)
-        )
+        old_index, self._new_index = (replace(index, name=name) for name in (old, state.target))
         live.former_names.inherit_once()
         # The alias may have a filter, which would hide some of the old index's documents.
         self._old, self._new = Writer(live.name, old_index), Writer(live.name, self._new_index)

@@ -108,7 +108,7 @@ def portal_link(secret: str, base: str | None = None) -> str:
 def _api_url() -> str:
     """`hookline up` takes another port when the usual one is another program's."""
     now = settings.current()
-    if now.redis_url is None and "url" not in now.api.model_fields_set:
+    if now.redis_url is None and "url" not in now.api.given:
         with suppress(FileNotFoundError):
             return api_url_file().read_text("utf-8")
     return now.api.url

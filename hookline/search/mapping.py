@@ -65,7 +65,7 @@ class Mapping:
         self.row_version = optional(
             "row_version", index.row_version or self._version.within(self._document)
         )
-        if index.transform and not (index.row_version or "version" in index.model_fields_set):
+        if index.transform and not (index.row_version or "version" in index.given):
             self.row_version = None  # a field that happens to be called `version` proves nothing
         self.versioned = index.versioned
         if not self.versioned:

@@ -140,7 +140,7 @@ class Mirror:
 
     def _engine(self, name: str) -> Engine:
         if (target := self._target) is None or target[0] != name:
-            index = self._index.model_copy(update={"name": name})
+            index = replace(self._index, name=name)
             target = self._target = name, OpenSearch(self.store.index, index)
         return target[1]
 

@@ -1,34 +1,34 @@
 """[api]: the HTTP API that `hookline api` serves."""
 
 import re
+from typing import Annotated
 
-from pydantic import ByteSize, Field, field_validator
+from msgspec import Meta
 
-from hookline.settings.values import Rate, Section
+from hookline.settings.section import Section
+from hookline.settings.values import Rate, Size
 
 PORT = 8480
 
 
-class Api(Section):
+def _check_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url):
+        raise ValueError(
+            "write it like https://webhooks.example.com, with no login, query or fragment"
+        )
+    return url.rstrip("/")
+
+
+class Api(Section, frozen=True, kw_only=True):
     """The HTTP API that `hookline api` serves."""
 
-    url: str = Field(
-        f"http://127.0.0.1:{PORT}",
-        description="Where your customers reach the server. Links to the portal start with it.",
+    url: Annotated[
+        str, _check_url, "Where your customers reach the server. Links to the portal start with it."
+    ] = f"http://127.0.0.1:{PORT}"
+    max_body: Annotated[Size, Meta(ge=1024), "The largest request body."] = 2**20
+    rate: Annotated[Rate, "The requests that each process takes from one operator's token."] = (
+        20_000
     )
-    max_body: ByteSize = Field(ByteSize(2**20), ge=1024, description="The largest request body.")
-    rate: Rate = Field(
-        20_000, description="The requests that each process takes from one operator's token."
-    )
-    portal_rate: Rate = Field(
-        20, description="The requests that each process takes from one tenant's portal tokens."
-    )
-
-    @field_validator("url")
-    @classmethod
-    def _check_url(cls, url: str) -> str:
-        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url):
-            raise ValueError(
-                "write it like https://webhooks.example.com, with no login, query or fragment"
-            )
-        return url.rstrip("/")
+    portal_rate: Annotated[
+        Rate, "The requests that each process takes from one tenant's portal tokens."
+    ] = 20

@@ -1,11 +1,13 @@
 """[archive]: the SQL database that keeps every delivery, with its attempts and its payload."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ByteSize, Field, field_validator
+from msgspec import Meta
 
 from hookline.settings.paths import settings_folder
-from hookline.settings.values import Duration, Secret, Section
+from hookline.settings.section import Section
+from hookline.settings.values import Duration, Secret, Size
 
 SQLITE = "sqlite:///"
 SQLITE_MAX_SIZE = 10 * 10**9
@@ -14,28 +16,28 @@ POSTGRESQL_LIMITS = {"connect_timeout": "5", "tcp_user_timeout": "30000", "keepa
 _POSTGRESQL = ("postgresql://", "postgres://", "postgresql+psycopg://")
 
 
-class Archive(Section):
+def _check_literal(url: Secret) -> Secret:
+    if not url.is_reference:
+        check_archive_url(url.written)
+    return url
+
+
+class Archive(Section, frozen=True, kw_only=True):
     """The database that keeps every delivery, with its attempts and its payload."""
 
-    url: Secret | None = Field(
-        None,
-        description='"postgresql://USER:PASSWORD@HOST/NAME" or "sqlite:///PATH". Unset: '
+    url: Annotated[
+        Secret | None,
+        _check_literal,
+        '"postgresql://USER:PASSWORD@HOST/NAME" or "sqlite:///PATH". Unset: '
         "`.hookline/archive.sqlite` with the private Redis, and no archive with a `redis_url`.",
-    )
-    retention: Duration = Field(30 * 86400, gt=0, description="How long ended deliveries are kept.")
-    max_size: ByteSize | None = Field(
-        None,
-        ge=10**6,
-        description='Past this size the oldest go first. Unset: "10GB" for SQLite, and no limit '
+    ] = None
+    retention: Annotated[Duration, Meta(gt=0), "How long ended deliveries are kept."] = 30 * 86400
+    max_size: Annotated[
+        Size | None,
+        Meta(ge=10**6),
+        'Past this size the oldest go first. Unset: "10GB" for SQLite, and no limit '
         "for PostgreSQL.",
-    )
-
-    @field_validator("url")
-    @classmethod
-    def _check_literal(cls, url: Secret | None) -> Secret | None:
-        if url and not url.is_reference:
-            check_archive_url(url.written)
-        return url
+    ] = None
 
 
 def check_archive_url(url: str) -> None:

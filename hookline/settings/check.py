@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel
-
 from hookline.errors import HooklineError
 from hookline.pipeline.headers import check_headers
 from hookline.pipeline.signature import keys_for
@@ -14,12 +12,12 @@ from hookline.pipeline.url_template import parse_template
 from hookline.pipeline.urls import parse_url
 from hookline.settings.archive import Archive, check_archive_url
 from hookline.settings.destination import Destination, Endpoint, OAuth2
-from hookline.settings.explain import key_text
 from hookline.settings.index import Index
 from hookline.settings.model import Settings
 from hookline.settings.paging import Pagers
+from hookline.settings.section import Section, key_text
 from hookline.settings.sender import Sender, check_secret
-from hookline.settings.shapes import Key
+from hookline.settings.shapes import Key, fields_of
 from hookline.settings.values import Secret
 
 _REDIS_SCHEMES = ("redis://", "rediss://", "unix://", "sentinel://")
@@ -29,7 +27,7 @@ class SecretOrPath(NamedTuple):
     """A secret or a path, with the table and the field that hold it."""
 
     key: Key
-    table: BaseModel
+    table: Section
     field: str
     value: Secret | Path
 
@@ -39,25 +37,25 @@ def check_secrets(settings: Settings, sections: Iterable[str] | None = None) -> 
 
     `sections` are top-level keys, such as "destinations" or "redis_url". None means all of them.
     """
-    wanted = set(Settings.model_fields if sections is None else sections)
-    if unknown := wanted - set(Settings.model_fields):
+    wanted = set(fields_of(Settings) if sections is None else sections)
+    if unknown := wanted - set(fields_of(Settings)):
         raise ValueError(f"the settings have no section {min(unknown)!r}")
     found = [entry for entry in entries(settings) if entry.key[0] in wanted]
     return [f"{key_text(key)}: {cause}" for key, cause in problems(found)]
 
 
-def entries(section: BaseModel) -> list[SecretOrPath]:
+def entries(section: Section) -> list[SecretOrPath]:
     """Every secret and path that is set in `section` or in a table below it."""
     found: list[SecretOrPath] = []
 
-    def visit(value: object, key: Key, table: BaseModel, field: str) -> None:
+    def visit(value: object, key: Key, table: Section, field: str) -> None:
         if isinstance(value, Secret | Path):
             found.append(SecretOrPath(key, table, field, value))
         elif isinstance(value, dict | tuple | list):
             for part, item in value.items() if isinstance(value, dict) else enumerate(value):
                 visit(item, (*key, part), table, field)
-        elif isinstance(value, BaseModel):
-            for name in sorted(value.model_fields_set):
+        elif isinstance(value, Section):
+            for name in sorted(value.given):
                 visit(getattr(value, name), (*key, name), value, name)
 
     visit(section, (), section, "")

@@ -1,10 +1,8 @@
 """Settings that hold or name code: JMESPath expressions and users' functions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
-
-from pydantic import AfterValidator
 
 #: The functions that read the request, each with its number of arguments.
 REQUEST_FUNCTIONS = {"event_type": 0, "header": 1, "received_at": 0}
@@ -117,15 +115,15 @@ def check_bounded(text: str) -> str:
     return check_comparisons(text)
 
 
-def without_calls(*names: str) -> AfterValidator:
-    """A validator that refuses these functions, for settings where they have no meaning."""
+def without_calls(*names: str) -> Callable[[str], str]:
+    """A check that refuses these functions, for settings where they have no meaning."""
 
     def check(text: str) -> str:
         if found := [name for name, _ in calls_in(text) if name in names]:
             raise ValueError(f"{found[0]}() cannot be used here; leave it out")
         return text
 
-    return AfterValidator(check)
+    return check
 
 
 def _check_function_name(text: str) -> str:
@@ -135,5 +133,5 @@ def _check_function_name(text: str) -> str:
     return text
 
 
-Expression = Annotated[str, AfterValidator(_check_expression)]
-FunctionName = Annotated[str, AfterValidator(_check_function_name)]
+Expression = Annotated[str, _check_expression]
+FunctionName = Annotated[str, _check_function_name]

@@ -9,11 +9,11 @@ import msgspec
 
 from hookline.errors import SettingsError
 from hookline.settings.check import check_secrets, problems
-from hookline.settings.explain import key_text
 from hookline.settings.model import Settings
 from hookline.settings.outline import Sign, outline, sign_of_truncation
 from hookline.settings.paths import settings_path
 from hookline.settings.read import FileState, LoadedSettings, file_state, read
+from hookline.settings.section import key_text
 from hookline.settings.values import Secret
 
 #: Seconds for which a changed file must stay the same before it is used.
@@ -134,7 +134,7 @@ def use(settings: Settings | None) -> None:
 def renew() -> None:
     """Replace the settings with a copy, which empties every cache that is kept for them."""
     global _current
-    _current = _current and _current.model_copy()
+    _current = _current and msgspec.structs.replace(_current)
 
 
 def _file_states(files: Iterable[Path]) -> dict[Path, FileState | None]:

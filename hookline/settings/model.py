@@ -1,9 +1,9 @@
 """The whole of hookline.toml."""
 
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, Field, field_validator, model_validator
+from msgspec import Meta, field
 
 from hookline.pipeline.spelling import nearest
 from hookline.settings.api import Api
@@ -15,48 +15,52 @@ from hookline.settings.outbox import Outbox
 from hookline.settings.outcomes import MAX_TABLES, Outcomes
 from hookline.settings.paging import Paging
 from hookline.settings.paths import private_folder
-from hookline.settings.policy import BUILT_IN, Policy
+from hookline.settings.policy import Policy, built_in_policies, with_built_in
 from hookline.settings.portal import Portal
 from hookline.settings.route import table_of
-from hookline.settings.section import Deferred
+from hookline.settings.section import Section
 from hookline.settings.sender import Sender
 from hookline.settings.tenants import Tenants
-from hookline.settings.values import Duration, Name, Network, Secret, Section
+from hookline.settings.values import Duration, Name, Network, Secret, Size
 from hookline.settings.variables import with_variables
 
 
-class Settings(Section):
+class Settings(Section, frozen=True, kw_only=True):
     """These keys go at the top of the file, above the first table."""
 
-    redis_url: Secret | None = Field(
-        None, description="redis://, rediss://, unix:// or sentinel://. Unset: `hookline up`'s own."
+    redis_url: Annotated[
+        Secret | None, "redis://, rediss://, unix:// or sentinel://. Unset: `hookline up`'s own."
+    ] = None
+    key_prefix: Annotated[str, Meta(min_length=1), "The start of every Redis key."] = "hookline:"
+    wait_for_replicas: Annotated[
+        int | None, Meta(ge=0), "Replicas that must hold a new event. Unset: one, if there is any."
+    ] = None
+    accept_risks: Annotated[
+        frozenset[Literal["eviction", "no_persistence"]],
+        "Ways to lose events that workers should start in spite of.",
+    ] = frozenset()
+    environment: Annotated[str, Meta(min_length=1), "The name that pages carry."] = "production"
+    max_payload: Annotated[Size, Meta(gt=0), "The largest payload."] = 25 * 2**20
+    retention: Annotated[Duration, "How long Redis remembers an ended event's id."] = 604800
+    allow_networks: Annotated[
+        tuple[Network, ...],
+        "Private networks that call-time URLs and run-time destinations may reach.",
+    ] = ()
+    archive: Archive = field(default_factory=Archive)
+    tenants: Tenants = field(default_factory=Tenants)
+    api: Api = field(default_factory=Api)
+    portal: Portal = field(default_factory=Portal)
+    outbox: Outbox = field(default_factory=Outbox)
+    policies: dict[Name, Policy] = field(default_factory=built_in_policies)
+    destinations: dict[Name, Destination] = field(default_factory=dict)
+    urls: Endpoint = field(default_factory=Endpoint)
+    paging: Paging = field(default_factory=Paging)
+    senders: dict[Name, Sender] = field(default_factory=dict)
+    outcomes: Annotated[dict[Name, Outcomes], Meta(max_length=MAX_TABLES)] = field(
+        default_factory=dict
     )
-    key_prefix: str = Field("hookline:", min_length=1, description="The start of every Redis key.")
-    wait_for_replicas: int | None = Field(
-        None, ge=0, description="Replicas that must hold a new event. Unset: one, if there is any."
-    )
-    accept_risks: frozenset[Literal["eviction", "no_persistence"]] = Field(
-        frozenset(), description="Ways to lose events that workers should start in spite of."
-    )
-    environment: str = Field("production", min_length=1, description="The name that pages carry.")
-    max_payload: ByteSize = Field(ByteSize(25 * 2**20), gt=0, description="The largest payload.")
-    retention: Duration = Field(604800, description="How long Redis remembers an ended event's id.")
-    allow_networks: tuple[Network, ...] = Field(
-        (), description="Private networks that call-time URLs and run-time destinations may reach."
-    )
-    archive: Deferred[Archive] = Field(default_factory=Archive.model_construct)
-    tenants: Deferred[Tenants] = Field(default_factory=Tenants.model_construct)
-    api: Deferred[Api] = Field(default_factory=Api.model_construct)
-    portal: Deferred[Portal] = Field(default_factory=Portal.model_construct)
-    outbox: Deferred[Outbox] = Field(default_factory=Outbox.model_construct)
-    policies: dict[Name, Policy] = Field({}, validate_default=True)
-    destinations: dict[Name, Deferred[Destination]] = Field({})
-    urls: Deferred[Endpoint] = Field(default_factory=Endpoint.model_construct)
-    paging: Deferred[Paging] = Field(default_factory=Paging.model_construct)
-    senders: dict[Name, Deferred[Sender]] = Field({})
-    outcomes: dict[Name, Deferred[Outcomes]] = Field({}, max_length=MAX_TABLES)
-    indexes: dict[Name, Deferred[Index]] = Field({})
-    cdc: dict[Name, Deferred[Cdc]] = Field({})
+    indexes: dict[Name, Index] = field(default_factory=dict)
+    cdc: dict[Name, Cdc] = field(default_factory=dict)
 
     @property
     def has_archive(self) -> bool:
@@ -85,22 +89,15 @@ class Settings(Section):
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         """The settings of a parsed file, with the variables over them."""
-        return cls.model_validate(with_variables(cls, document))
+        return cls.parse(with_variables(cls, document))
 
-    @field_validator("policies", mode="before")
     @classmethod
-    def _inherit(cls, own: Any) -> Any:
-        if not isinstance(own, dict):
-            return own
-        default: dict[str, Any] = own["default"] if isinstance(own.get("default"), dict) else {}
-        policies: dict[str, Any] = {name: {} for name in BUILT_IN} | own
-        return {
-            name: BUILT_IN.get(name, default) | policy if isinstance(policy, dict) else policy
-            for name, policy in policies.items()
-        }
+    def prepare(cls, table: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(policies := table.get("policies"), dict):
+            return table | {"policies": with_built_in(policies)}
+        return table
 
-    @model_validator(mode="after")
-    def _check_names(self) -> Self:
+    def check(self) -> None:
         _must_exist("urls.policy", self.urls.policy, self.policies, "policies")
         for name, destination in self.destinations.items():
             _must_exist(
@@ -118,7 +115,6 @@ class Settings(Section):
             _must_exist(f"cdc.{name}", name, self.indexes, "indexes")
             if (first := slots.setdefault((cdc.url, cdc.slot_for(name)), name)) != name:
                 raise ValueError(f"cdc.{name}.slot: cdc.{first} has that slot; give each its own")
-        return self
 
 
 def _must_exist(key: str, name: str, known: dict[str, Any], section: str) -> None:

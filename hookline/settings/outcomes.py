@@ -2,9 +2,10 @@
 
 import secrets
 from fnmatch import fnmatchcase
-from typing import Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+from msgspec import Meta
+from msgspec.structs import replace
 
 from hookline.settings.code import Expression, FunctionName
 from hookline.settings.destination import Target
@@ -17,51 +18,40 @@ TYPES = (*_USUAL_TYPES, "delivery.succeeded")
 MAX_TABLES = 10
 
 
-class Outcomes(Target):
+def _expand_types(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    for pattern in patterns or [""]:
+        if not any(fnmatchcase(type, pattern) for type in TYPES):
+            raise ValueError(f"{pattern[:40]!r} is none of {', '.join(TYPES)}")
+    return tuple(type for type in TYPES if any(fnmatchcase(type, p) for p in patterns))
+
+
+class Outcomes(Target, frozen=True, kw_only=True):
     """Sends [outcome events](../how-to/outcomes.md) to one handler or destination."""
 
-    handler: FunctionName | None = Field(
-        None, description='A function for each event: "module:name".'
-    )
-    destination: str | None = Field(None, description="The destination that gets each event.")
-    types: tuple[str, ...] = Field(
-        _USUAL_TYPES, description='The types that it takes. The other is "delivery.succeeded".'
-    )
-    filter: Expression | None = Field(
-        None, description="JMESPath over the event: false to leave it out."
-    )
-    policy: str = Field(
-        "default", description="Its retry policy. Without a handler: `search_sync`."
-    )
-    concurrency: int = Field(4, ge=1, description="Handler processes at work at once.")
+    handler: Annotated[FunctionName | None, 'A function for each event: "module:name".'] = None
+    destination: Annotated[str | None, "The destination that gets each event."] = None
+    types: Annotated[
+        tuple[str, ...],
+        _expand_types,
+        'The types that it takes. The other is "delivery.succeeded".',
+    ] = _USUAL_TYPES
+    filter: Annotated[Expression | None, "JMESPath over the event: false to leave it out."] = None
+    policy: Annotated[str, "Its retry policy. Without a handler: `search_sync`."] = "default"
+    concurrency: Annotated[int, Meta(ge=1), "Handler processes at work at once."] = 4
 
     def as_route(self) -> Sender:
         """The same settings as a sender's route, since its events are handled as a route's are."""
         # Nobody knows this secret, so no request can pass as an outcome event.
-        sender = Sender.model_validate(
-            {"scheme": "standard", "secrets": [secrets.token_hex()], "destination": "unset"}
-        )
-        keys = {key: getattr(self, key) for key in Outcomes.model_fields}
-        return sender.model_copy(update=keys | {"dedup_ttl": 0})
+        sender = Sender.parse(scheme="standard", secrets=[secrets.token_hex()], destination="unset")
+        return replace(sender, **self.as_dict(), dedup_ttl=0)
 
-    @model_validator(mode="before")
     @classmethod
-    def _fill_defaults(cls, own: Any) -> Any:
-        return with_defaults(own) if isinstance(own, dict) else own
+    def prepare(cls, table: dict[str, Any]) -> dict[str, Any]:
+        return with_defaults(table)
 
-    @field_validator("types")
-    @classmethod
-    def _expand_types(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
-        for pattern in patterns or [""]:
-            if not any(fnmatchcase(type, pattern) for type in TYPES):
-                raise ValueError(f"{pattern[:40]!r} is none of {', '.join(TYPES)}")
-        return tuple(type for type in TYPES if any(fnmatchcase(type, p) for p in patterns))
-
-    @model_validator(mode="after")
-    def _check_target(self) -> Self:
+    def check(self) -> None:
         if bool(self.handler) == bool(self.destination):
             raise ValueError(
                 "set either handler or destination, to say where its events go; "
                 "for both, write two [outcomes.NAME] tables"
             )
-        return self

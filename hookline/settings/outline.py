@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel
-
 from hookline.errors import SettingsError
 from hookline.settings.model import Settings
 from hookline.settings.secret import Secret
+from hookline.settings.section import Section
+from hookline.settings.shapes import fields_of
 
 #: The path to one key, such as ("destinations", "billing", "url").
 KeyPath = tuple[str, ...]
@@ -46,7 +46,7 @@ def sign_of_truncation(before: Set[KeyPath], after: Set[KeyPath], *, sends: bool
 
 def section_digests(settings: Settings) -> dict[str, str]:
     """Equal for processes that would treat events alike, wherever their files and Redis are."""
-    sections: dict[str, list[object]] = {name: [] for name in Settings.model_fields}
+    sections: dict[str, list[object]] = {name: [] for name in fields_of(Settings)}
     for key, value in _set_values(settings, ()):
         sections[key[0]].append((key, _comparable(value)))
     sections["environment"] = [settings.environment]
@@ -66,9 +66,9 @@ def _destinations_with(field: str, keys: Set[KeyPath]) -> set[str]:
 
 
 def _set_values(value: object, key: KeyPath) -> Iterator[tuple[KeyPath, object]]:
-    if isinstance(value, BaseModel):
-        value = {name: getattr(value, name) for name in value.model_fields_set}
-    elif isinstance(value, tuple | list) and value and isinstance(value[0], BaseModel):
+    if isinstance(value, Section):
+        value = {name: getattr(value, name) for name in value.given}
+    elif isinstance(value, tuple | list) and value and isinstance(value[0], Section):
         value = {str(place): table for place, table in enumerate(value)}
     if isinstance(value, dict):
         for name in sorted(value):

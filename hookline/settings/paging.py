@@ -1,32 +1,31 @@
 """[paging]: who is paged, and how."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from msgspec import field
 
 from hookline.settings.code import FunctionName
-from hookline.settings.values import Duration, Secret, Section
+from hookline.settings.section import Section
+from hookline.settings.values import Duration, Secret
 
 
-class Pagers(Section):
+class Pagers(Section, frozen=True, kw_only=True):
     """A set of pagers. A page goes to every one that is set."""
 
-    sentry_dsn: Secret | None = Field(None, description="Page through this Sentry project.")
-    pagerduty_key: Secret | None = Field(None, description="A PagerDuty Events v2 integration key.")
-    pagerduty_url: Secret | None = Field(
-        None, description="The Events v2 endpoint. Unset: that of [paging], else the US region's."
-    )
-    slack_url: Secret | None = Field(None, description="The URL of a Slack incoming webhook.")
-    callable: FunctionName | None = Field(
-        None, description='A function of (page, action): "module:name".'
-    )
-    proxy: Secret | None = Field(
-        None, description="The URL of an HTTP proxy for the pagers. Unset: that of [paging]."
-    )
-    ca_file: Path | None = Field(
-        None, description="The CA bundle to trust in place of the usual. Unset: that of [paging]."
-    )
+    sentry_dsn: Annotated[Secret | None, "Page through this Sentry project."] = None
+    pagerduty_key: Annotated[Secret | None, "A PagerDuty Events v2 integration key."] = None
+    pagerduty_url: Annotated[
+        Secret | None, "The Events v2 endpoint. Unset: that of [paging], else the US region's."
+    ] = None
+    slack_url: Annotated[Secret | None, "The URL of a Slack incoming webhook."] = None
+    callable: Annotated[FunctionName | None, 'A function of (page, action): "module:name".'] = None
+    proxy: Annotated[
+        Secret | None, "The URL of an HTTP proxy for the pagers. Unset: that of [paging]."
+    ] = None
+    ca_file: Annotated[
+        Path | None, "The CA bundle to trust in place of the usual. Unset: that of [paging]."
+    ] = None
 
     @property
     def pager_keys(self) -> list[str]:
@@ -35,22 +34,22 @@ class Pagers(Section):
         return [key for key in keys if getattr(self, key)]
 
 
-class OwnerPagers(Pagers):
+class OwnerPagers(Pagers, frozen=True, kw_only=True):
     """[paging.owners.NAME]: the pagers that replace those of [paging] for one owner."""
 
-    @model_validator(mode="after")
-    def _check_someone_is_paged(self) -> Self:
+    def check(self) -> None:
         if not self.pager_keys:
             raise ValueError(
                 "this owner has no pager; set sentry_dsn, pagerduty_key, slack_url or callable, "
                 "or remove the table to use the pagers of [paging]"
             )
-        return self
 
 
-class Paging(Pagers):
-    owner: str = Field("on-call", description="The owner of whatever names none.")
-    owners: dict[str, OwnerPagers] = Field({}, description="Owners with pagers of their own.")
-    group_wait: Duration = Field(10, description="How long an incident gathers before its page.")
-    console_url: str | None = Field(None, description="The console's address, for links in pages.")
-    heartbeat_url: Secret | None = Field(None, description="A URL that healthy workers GET.")
+class Paging(Pagers, frozen=True, kw_only=True):
+    owner: Annotated[str, "The owner of whatever names none."] = "on-call"
+    owners: Annotated[dict[str, OwnerPagers], "Owners with pagers of their own."] = field(
+        default_factory=dict
+    )
+    group_wait: Annotated[Duration, "How long an incident gathers before its page."] = 10
+    console_url: Annotated[str | None, "The console's address, for links in pages."] = None
+    heartbeat_url: Annotated[Secret | None, "A URL that healthy workers GET."] = None

@@ -1,11 +1,14 @@
 """Retry policies: the model, and the three that are built in."""
 
 import re
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field, PlainValidator, model_validator
+from msgspec import Meta
+from msgspec.structs import force_setattr
 
-from hookline.settings.values import Duration, Section, format_duration, parse_duration
+from hookline.settings.section import Section
+from hookline.settings.shapes import Parser
+from hookline.settings.values import Duration, format_duration, parse_duration
 
 
 class Jitter(NamedTuple):
@@ -22,8 +25,6 @@ class Jitter(NamedTuple):
 
 
 def _parse_jitter(value: object) -> Jitter:
-    if isinstance(value, Jitter):
-        return value
     if isinstance(value, str) and "%" in value:
         percent = re.fullmatch(r"\s*(\d+(\.\d+)?)\s*%\s*", value)
         if not percent or float(percent[1]) > 100:
@@ -32,31 +33,27 @@ def _parse_jitter(value: object) -> Jitter:
     return Jitter(seconds=parse_duration(value))
 
 
-class Policy(Section):
+class Policy(Section, frozen=True, kw_only=True):
     """When to try again. Unset keys come from the built-in policy of that name, or `default`."""
 
-    max_attempts: int = Field(5, ge=1, le=100, description="Attempts before a delivery is dead.")
-    max_elapsed: Duration = Field(2700, description="The deadline, from the first failed attempt.")
-    base_delay: Duration = Field(120, description="The first wait. Each later one is doubled.")
-    max_delay: Duration = Field(
-        1200, description="The longest backoff wait. Left out, it never cuts a `schedule`."
-    )
-    jitter: Annotated[Jitter, PlainValidator(_parse_jitter)] = Field(
-        Jitter(share=0.25), description='The most added to a wait: "25%" or a duration.'
-    )
-    max_retry_after: Duration = Field(
-        900, description="The longest request to wait that is obeyed."
-    )
-    schedule: tuple[Duration, ...] = Field(
-        (), description="Fixed waits in place of doubling. The last one repeats."
-    )
+    max_attempts: Annotated[int, Meta(ge=1, le=100), "Attempts before a delivery is dead."] = 5
+    max_elapsed: Annotated[Duration, "The deadline, from the first failed attempt."] = 2700
+    base_delay: Annotated[Duration, "The first wait. Each later one is doubled."] = 120
+    max_delay: Annotated[
+        Duration, "The longest backoff wait. Left out, it never cuts a `schedule`."
+    ] = 1200
+    jitter: Annotated[
+        Jitter, Parser(_parse_jitter), 'The most added to a wait: "25%" or a duration.'
+    ] = Jitter(share=0.25)
+    max_retry_after: Annotated[Duration, "The longest request to wait that is obeyed."] = 900
+    schedule: Annotated[
+        tuple[Duration, ...], "Fixed waits in place of doubling. The last one repeats."
+    ] = ()
 
-    @model_validator(mode="after")
-    def _make_room_for_schedule(self) -> Self:
-        if self.schedule and "max_delay" not in self.model_fields_set:
+    def __post_init__(self) -> None:
+        if self.schedule and "max_delay" not in self.given:
             longest = max(self.schedule)
-            vars(self)["max_delay"] = max(self.max_delay, longest + self.jitter.of(longest))
-        return self
+            force_setattr(self, "max_delay", max(self.max_delay, longest + self.jitter.of(longest)))
 
 
 BUILT_IN: dict[str, dict[str, Any]] = {
@@ -77,3 +74,17 @@ BUILT_IN: dict[str, dict[str, Any]] = {
         "max_retry_after": "24h",
     },
 }
+
+
+def built_in_policies() -> dict[str, Policy]:
+    return {name: Policy.parse(keys) for name, keys in BUILT_IN.items()}
+
+
+def with_built_in(own: dict[str, Any]) -> dict[str, Any]:
+    """The [policies] table, with the built-in ones and the keys that each policy inherits."""
+    default: dict[str, Any] = own["default"] if isinstance(own.get("default"), dict) else {}
+    policies: dict[str, Any] = {name: {} for name in BUILT_IN} | own
+    return {
+        name: BUILT_IN.get(name, default) | policy if isinstance(policy, dict) else policy
+        for name, policy in policies.items()
+    }

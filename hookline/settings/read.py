@@ -8,7 +8,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from msgspec.structs import force_setattr
 
 from hookline.errors import SettingsError
 from hookline.settings.check import SecretOrPath, entries, problems
@@ -16,6 +16,7 @@ from hookline.settings.django import as_document, loaded_settings
 from hookline.settings.explain import explain, report
 from hookline.settings.model import Settings
 from hookline.settings.paths import django_in_use, settings_folder
+from hookline.settings.section import InvalidValues
 from hookline.settings.values import Secret
 from hookline.settings.variables import CONFIG
 
@@ -57,8 +58,8 @@ def read(path: Path) -> LoadedSettings:
             raise SettingsError(f"there is both a {path} and {_DJANGO}; keep one of them")
     try:
         settings = Settings.from_document(document)
-    except ValidationError as error:
-        causes = explain(error, document)
+    except InvalidValues as error:
+        causes = explain(error.problems, document)
     else:
         found = entries(settings)
         causes = problems(
@@ -127,5 +128,5 @@ def _resolve_path(entry: SecretOrPath, folder: Path) -> Path | None:
         entry.value.watch(file)
     elif entry.key[-1] == entry.field:
         # The model is frozen, but nothing else has a reference to it yet.
-        vars(entry.table)[entry.field] = file
+        force_setattr(entry.table, entry.field, file)
     return file

@@ -6,20 +6,22 @@ import re
 import textwrap
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Any, get_args
 
-from pydantic import BaseModel, ByteSize
-from pydantic.fields import FieldInfo
+from msgspec import NODEFAULT
+from msgspec.structs import FieldInfo, fields
 
 from hookline.settings.model import Settings
-from hookline.settings.policy import BUILT_IN, Jitter, Policy
-from hookline.settings.shapes import LISTS, bare, shape_at, tables
+from hookline.settings.policy import Jitter, Policy, built_in_policies
+from hookline.settings.section import Section
+from hookline.settings.shapes import LISTS, Shape, fields_of, section_in, tables
 from hookline.settings.values import (
     Secret,
     format_duration,
     parse_duration,
     parse_network,
     parse_rate,
+    parse_size,
 )
 
 _INTRODUCTION = """\
@@ -93,11 +95,10 @@ Most changes are used within about a second. These wait:
 _TYPES: dict[Any, str] = {
     bool: "true or false",
     int: "integer",
-    float: "number",
     str: "text",
     Path: "path",
     Secret: "secret",
-    ByteSize: "size",
+    parse_size: "size",
     Jitter: "share or duration",
     parse_network: "network",
     parse_duration: "duration",
@@ -109,7 +110,7 @@ _MIN_SHARED_ROWS = 5
 
 def render() -> str:
     parts = [_INTRODUCTION]
-    titles: dict[type[BaseModel], str] = {}
+    titles: dict[type[Section], str] = {}
     printed_under: dict[tuple[str, ...], str] = {}
     for key, section in tables(Settings):
         title = f"[{'.'.join(key)}]" if key else "Top-level keys"
@@ -126,7 +127,7 @@ def render() -> str:
 
 
 def _keys(
-    section: type[BaseModel], title: str, printed_under: dict[tuple[str, ...], str]
+    section: type[Section], title: str, printed_under: dict[tuple[str, ...], str]
 ) -> list[str]:
     """A table of the section's keys, with links in place of those that an earlier table has."""
     rows = _rows(section)
@@ -145,22 +146,22 @@ def _link(title: str) -> str:
     return f"[`{title}`](#{anchor})"
 
 
-def _rows(section: type[BaseModel]) -> list[list[str]]:
-    fields = sorted(section.model_fields.items(), key=lambda item: not item[1].is_required())
+def _rows(section: type[Section]) -> list[list[str]]:
+    shapes = fields_of(section)
     return [
-        [f"`{name}`", _kind(field), _default(field), field.description or ""]
-        for name, field in fields
-        if not any(tables(shape_at(section, (name,))))
+        [f"`{field.name}`", _type_name(shape), _default(field, shape), shape.description]
+        for field in sorted(fields(section), key=lambda field: not field.required)
+        if (shape := shapes.get(field.name)) and not section_in(shape)
     ]
 
 
 def _built_in_policies() -> str:
-    policies = [Policy(**keys) for keys in BUILT_IN.values()]
+    policies = built_in_policies()
     rows = [
-        [f"`{name}`", *(_value(getattr(policy, name), field) for policy in policies)]
-        for name, field in Policy.model_fields.items()
+        [f"`{name}`", *(_value(getattr(policy, name), shape) for policy in policies.values())]
+        for name, shape in fields_of(Policy).items()
     ]
-    return _table(["Key", *(f"`{name}`" for name in BUILT_IN)], rows)
+    return _table(["Key", *(f"`{name}`" for name in policies)], rows)
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:
@@ -169,44 +170,34 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {line} |\n" for line in lines)
 
 
-def _kind(field: FieldInfo) -> str:
-    return _type_name(field.rebuild_annotation())
-
-
-def _type_name(annotation: Any) -> str:
-    origin, args = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        parsers = [getattr(note, "func", None) for note in args[1:]]
-        return next((_TYPES[each] for each in parsers if each in _TYPES), _type_name(args[0]))
-    if origin is Literal:
-        *others, last = (f"`{json.dumps(choice)}`" for choice in args)
+def _type_name(shape: Shape) -> str:
+    if shape.parser in _TYPES:
+        return _TYPES[shape.parser]
+    if shape.parts:
+        return f"{'table' if shape.kind is dict else 'list'} of {_type_name(shape.parts[-1])}"
+    if choices := get_args(shape.kind):
+        *others, last = (f"`{json.dumps(choice)}`" for choice in choices)
         return f"{', '.join(others)} or {last}" if others else last
-    if origin in LISTS:
-        return f"list of {_type_name(args[0])}"
-    if origin is dict:
-        return f"table of {_type_name(args[1])}"
-    if args:
-        return " or ".join(_type_name(arg) for arg in args if arg is not type(None))
-    return _TYPES.get(bare(annotation), "value")
+    return _TYPES[shape.kind]
 
 
-def _default(field: FieldInfo) -> str:
-    if field.is_required():
+def _default(field: FieldInfo, shape: Shape) -> str:
+    if field.required:
         return "required"
-    if "Unset:" in (field.description or ""):
+    if "Unset:" in shape.description:
         return ""  # the description says what stands in
-    return _value(field.get_default(call_default_factory=True), field)
+    return _value(field.default_factory() if field.default is NODEFAULT else field.default, shape)
 
 
-def _value(value: Any, field: FieldInfo) -> str:
+def _value(value: Any, shape: Shape) -> str:
     def plain(item: Any) -> Any:
-        if isinstance(item, ByteSize):
-            return item.human_readable().replace(".0", "")
+        if shape.parser is parse_size:
+            return f"{item / 2**20:g}MiB"
         if isinstance(item, Jitter):
             return str(item)
         if isinstance(item, LISTS):
             return [plain(each) for each in (item if isinstance(item, tuple) else sorted(item))]
-        return format_duration(item) if "duration" in _kind(field) else item
+        return format_duration(item) if "duration" in _type_name(shape) else item
 
     if value is None or value in ((), {}, frozenset()):
         return ""

@@ -1,11 +1,12 @@
 """[[senders.NAME.routes]]: which of a sender's events go to which index, handler or destination."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from msgspec import Meta
 
 from hookline.settings.code import Expression, FunctionName
 from hookline.settings.destination import Target
+from hookline.settings.shapes import fields_of
 from hookline.settings.values import Name
 
 _TARGET_KEYS = ("handler", "index", "destination")
@@ -16,36 +17,37 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-class Feed(Target):
+def _check_types(types: tuple[str, ...]) -> tuple[str, ...]:
+    if not types or not all(types):
+        raise ValueError("name at least one event type, or leave `types` out to take all")
+    return types
+
+
+class Feed(Target, frozen=True, kw_only=True):
     # What senders and their routes share: which events they take, and where those go.
-    types: tuple[str, ...] = Field(
-        (), description='The event types that it takes; "invoice.*" matches a family. Unset: all.'
-    )
-    filter: Expression | None = Field(
-        None, description="JMESPath over the event: false to leave it out."
-    )
-    handler: FunctionName | None = Field(
-        None, description='A function for each event: "module:name".'
-    )
-    index: str | None = Field(None, description="The index that its events are written to.")
-    destination: str | None = Field(
-        None, description="The destination that its events are forwarded to."
-    )
-    entity: Expression | None = Field(
-        None, description="JMESPath for a key. The handler gets one key's events one at a time."
-    )
-    version: Expression | None = Field(
-        None, description="JMESPath for the entity's version. The handler is spared stale events."
-    )
-    version_unit: Literal["s", "ms", "us"] | None = Field(
-        None, description="Set this if versions that are numbers count time since 1970."
-    )
-    policy: str = Field(
-        "default", description="Its retry policy. Without a handler: `search_sync`."
-    )
-    concurrency: int = Field(
-        4, ge=1, description="Handler processes at work at once. For an index: 4000 writes."
-    )
+    types: Annotated[
+        tuple[str, ...],
+        _check_types,
+        'The event types that it takes; "invoice.*" matches a family. Unset: all.',
+    ] = ()
+    filter: Annotated[Expression | None, "JMESPath over the event: false to leave it out."] = None
+    handler: Annotated[FunctionName | None, 'A function for each event: "module:name".'] = None
+    index: Annotated[str | None, "The index that its events are written to."] = None
+    destination: Annotated[str | None, "The destination that its events are forwarded to."] = None
+    entity: Annotated[
+        Expression | None, "JMESPath for a key. The handler gets one key's events one at a time."
+    ] = None
+    version: Annotated[
+        Expression | None, "JMESPath for the entity's version. The handler is spared stale events."
+    ] = None
+    version_unit: Annotated[
+        Literal["s", "ms", "us"] | None,
+        "Set this if versions that are numbers count time since 1970.",
+    ] = None
+    policy: Annotated[str, "Its retry policy. Without a handler: `search_sync`."] = "default"
+    concurrency: Annotated[
+        int, Meta(ge=1), "Handler processes at work at once. For an index: 4000 writes."
+    ] = 4
 
     @property
     def feeds(self) -> str | None:
@@ -54,13 +56,6 @@ class Feed(Target):
         return next(
             (f"{kind} {name}{by}" for kind in _TARGET_KEYS if (name := getattr(self, kind))), None
         )
-
-    @field_validator("types")
-    @classmethod
-    def _check_types(cls, types: tuple[str, ...]) -> tuple[str, ...]:
-        if not types or not all(types):
-            raise ValueError("name at least one event type, or leave `types` out to take all")
-        return types
 
     def _check_feed(self, *, is_required: bool) -> None:
         chosen = [kind for kind in _TARGET_KEYS if getattr(self, kind)]
@@ -89,7 +84,7 @@ def with_inherited(sender: dict[str, Any]) -> dict[str, Any]:
     """A sender's table, with its limits copied to the routes that set none of their own."""
     if not isinstance(routes := sender.get("routes"), list | tuple):
         return sender
-    inherited = {key: sender[key] for key in Target.model_fields if key in sender}
+    inherited = {key: sender[key] for key in fields_of(Target) if key in sender}
     if any(sender.get(kind) for kind in _TARGET_KEYS):
         # The sender's concurrency is meant for its own route. If a handler inherited an index's
         # 4,000, it would start 4,000 processes.
@@ -97,20 +92,17 @@ def with_inherited(sender: dict[str, Any]) -> dict[str, Any]:
     return sender | {"routes": [inherited | r if isinstance(r, dict) else r for r in routes]}
 
 
-class Route(Feed):
+class Route(Feed, frozen=True, kw_only=True):
     """One of a sender's routes. Limits that it leaves out are the sender's, if that sets them."""
 
-    name: Name = Field(description="Its name, unique among the sender's routes.")
+    name: Annotated[Name, "Its name, unique among the sender's routes."]
 
-    @model_validator(mode="before")
     @classmethod
-    def _fill_defaults(cls, own: Any) -> Any:
-        return with_defaults(own) if isinstance(own, dict) else own
+    def prepare(cls, table: dict[str, Any]) -> dict[str, Any]:
+        return with_defaults(table)
 
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def check(self) -> None:
         self._check_feed(is_required=True)
-        return self
 
 
 def table_of(route: str) -> str:

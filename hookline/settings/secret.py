@@ -3,10 +3,6 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
-
-from pydantic import GetCoreSchemaHandler
-from pydantic_core import CoreSchema, core_schema
 
 from hookline.errors import SettingsError
 
@@ -73,14 +69,8 @@ class Secret:
     def __hash__(self) -> int:
         return hash(self.written)
 
-    @classmethod
-    def __get_pydantic_core_schema__(cls, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
-        return core_schema.no_info_plain_validator_function(
-            _parse, serialization=core_schema.plain_serializer_function_ser_schema(repr)
-        )
 
-
-def _parse(value: object) -> Secret:
+def parse_secret(value: object) -> Secret:
     if isinstance(value, Secret):
         return value
     if not isinstance(value, str):

@@ -4,15 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import (
-    AfterValidator,
-    ByteSize,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
 
 from hookline.pipeline.providers import GENERIC, OK, PROVIDERS, Answer, Provider, token_in
 from hookline.settings.code import (
@@ -24,8 +17,10 @@ from hookline.settings.code import (
     headers_in,
 )
 from hookline.settings.route import Feed, Route, with_defaults, with_inherited
+from hookline.settings.section import InvalidValues
+from hookline.settings.shapes import fields_of
 from hookline.settings.signature import HeaderName, Hmac, PublicKey
-from hookline.settings.values import Duration, Secret, format_duration
+from hookline.settings.values import Duration, Secret, Size, format_duration
 
 _SCHEMES = PROVIDERS | GENERIC
 
@@ -62,50 +57,47 @@ def _check_url(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl()
 
 
-class Sender(Feed):
-    scheme: Scheme = Field(description='How it signs. With `verify`, it is "custom".')
-    secrets: tuple[Annotated[Secret, AfterValidator(_check_literal)], ...] = Field(
-        description="Signing secrets, public keys or tokens. A signature by any one is accepted."
-    )
-    hmac: Hmac | None = Field(None, description='How it signs, when the scheme is "hmac".')
-    public_key: PublicKey | None = Field(
-        None, description='How it signs, when the scheme is "public_key".'
-    )
-    token_header: HeaderName | None = Field(
-        None, description='The header for the scheme "token". Unset: `Authorization: Bearer`.'
-    )
-    verify: FunctionName | None = Field(
-        None, description='Your own check of each request, in place of a scheme: "module:name".'
-    )
-    url: Annotated[str, AfterValidator(_check_url)] | None = Field(
-        None, description="The public URL that it posts to, if it signs that, as Twilio does."
-    )
-    verify_token: Secret | None = Field(
-        None, description="The token of a GET with `hub.challenge`, which Meta tests a URL with."
-    )
-    challenge: Expression | None = Field(
-        None, description="JMESPath for text to send back. A request that has it is not stored."
-    )
-    status: int | None = Field(
-        None, ge=200, le=299, description="The answer to each event. Unset: its scheme's."
-    )
-    replay_window: Duration = Field(
-        300, gt=0, description="How far a signed time may be from ours."
-    )
-    max_body: ByteSize = Field(ByteSize(25 * 2**20), gt=0, description="The largest request body.")
-    id: Expression | None = Field(None, description="The delivery id, as JMESPath over the body.")
-    id_header: HeaderName | None = Field(None, description="The header with the delivery id.")
-    type: Expression | None = Field(None, description="The event type, as JMESPath over the body.")
-    type_header: HeaderName | None = Field(None, description="The header with the event type.")
-    dedup: bool = Field(True, description="Drop a request whose delivery id was already accepted.")
-    dedup_ttl: Duration = Field(604800, gt=0, description="How long a delivery id is remembered.")
-    redelivery_window: Duration = Field(
-        0, description="How long the sender redelivers by itself. Unset: its scheme's."
-    )
-    keep_headers: tuple[Annotated[HeaderName, AfterValidator(check_kept_header)], ...] = Field(
-        (),
-        description="Headers to store, besides its scheme's and those that expressions read.",
-    )
+class Sender(Feed, frozen=True, kw_only=True):
+    scheme: Annotated[Scheme, 'How it signs. With `verify`, it is "custom".']
+    secrets: Annotated[
+        tuple[Annotated[Secret, _check_literal], ...],
+        "Signing secrets, public keys or tokens. A signature by any one is accepted.",
+    ]
+    hmac: Annotated[Hmac | None, 'How it signs, when the scheme is "hmac".'] = None
+    public_key: Annotated[PublicKey | None, 'How it signs, when the scheme is "public_key".'] = None
+    token_header: Annotated[
+        HeaderName | None, 'The header for the scheme "token". Unset: `Authorization: Bearer`.'
+    ] = None
+    verify: Annotated[
+        FunctionName | None, 'Your own check of each request, in place of a scheme: "module:name".'
+    ] = None
+    url: Annotated[
+        str | None, _check_url, "The public URL that it posts to, if it signs that, as Twilio does."
+    ] = None
+    verify_token: Annotated[
+        Secret | None, "The token of a GET with `hub.challenge`, which Meta tests a URL with."
+    ] = None
+    challenge: Annotated[
+        Expression | None, "JMESPath for text to send back. A request that has it is not stored."
+    ] = None
+    status: Annotated[
+        int | None, Meta(ge=200, le=299), "The answer to each event. Unset: its scheme's."
+    ] = None
+    replay_window: Annotated[Duration, Meta(gt=0), "How far a signed time may be from ours."] = 300
+    max_body: Annotated[Size, Meta(gt=0), "The largest request body."] = 25 * 2**20
+    id: Annotated[Expression | None, "The delivery id, as JMESPath over the body."] = None
+    id_header: Annotated[HeaderName | None, "The header with the delivery id."] = None
+    type: Annotated[Expression | None, "The event type, as JMESPath over the body."] = None
+    type_header: Annotated[HeaderName | None, "The header with the event type."] = None
+    dedup: Annotated[bool, "Drop a request whose delivery id was already accepted."] = True
+    dedup_ttl: Annotated[Duration, Meta(gt=0), "How long a delivery id is remembered."] = 604800
+    redelivery_window: Annotated[
+        Duration, "How long the sender redelivers by itself. Unset: its scheme's."
+    ] = 0
+    keep_headers: Annotated[
+        tuple[Annotated[HeaderName, check_kept_header], ...],
+        "Headers to store, besides its scheme's and those that expressions read.",
+    ] = ()
     routes: tuple[Route, ...] = ()
 
     @cached_property
@@ -135,29 +127,21 @@ class Sender(Feed):
         """
         found = {name: self} if self.feeds else {}
         for route in self.routes:
-            keys = {key: getattr(route, key) for key in Feed.model_fields}
-            found[f"{name}/{route.name}"] = self.model_copy(update=keys | {"routes": ()})
+            keys = {key: getattr(route, key) for key in fields_of(Feed)}
+            found[f"{name}/{route.name}"] = replace(self, **keys, routes=())
         return found
 
-    @model_validator(mode="before")
     @classmethod
-    def _fill_defaults(cls, own: Any) -> Any:
-        if not isinstance(own, dict):
-            return own
-        defaults: dict[str, Any] = {"scheme": "custom", "secrets": ()} if "verify" in own else {}
-        if provider := PROVIDERS.get(str(own.get("scheme"))):
+    def prepare(cls, table: dict[str, Any]) -> dict[str, Any]:
+        defaults: dict[str, Any] = {"scheme": "custom", "secrets": ()} if "verify" in table else {}
+        if provider := PROVIDERS.get(str(table.get("scheme"))):
             defaults["redelivery_window"] = provider.redelivery_window
-        return defaults | with_defaults(with_inherited(own))
+        return defaults | with_defaults(with_inherited(table))
 
-    @field_validator("secrets", mode="before")
-    @classmethod
-    def _one_or_more(cls, secrets: Any, info: ValidationInfo) -> Any:
-        if secrets in ([], ()) and info.data.get("scheme") != "custom":
-            raise ValueError("give at least one secret; unsigned requests are never accepted")
-        return [secrets] if isinstance(secrets, str | Secret) else secrets
-
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def check(self) -> None:
+        if not self.secrets and self.scheme != "custom":
+            cause = "give at least one secret; unsigned requests are never accepted"
+            raise InvalidValues([(("secrets",), cause)])
         self._check_feed(is_required=not self.routes)
         names = [route.name for route in self.routes]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -170,7 +154,6 @@ class Sender(Feed):
                 f"{format_duration(self.redelivery_window)}, so a repeat could pass as new; "
                 "raise dedup_ttl, or set redelivery_window if this sender stops sooner"
             )
-        return self
 
     def _check_scheme(self) -> None:
         for name in "hmac", "public_key":

@@ -1,13 +1,13 @@
 """The tables that describe a signature which has no scheme of its own."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from msgspec import Meta
 
 from hookline.pipeline.signature import Signature
 from hookline.pipeline.signing_keys import Algorithm
-from hookline.settings.values import Section
+from hookline.settings.section import Section
 
 
 def _header_name(name: str) -> str:
@@ -22,40 +22,38 @@ def _header_text(text: str) -> str:
     return text
 
 
-HeaderName = Annotated[str, AfterValidator(_header_name)]
-HeaderText = Annotated[str, AfterValidator(_header_text)]
+HeaderName = Annotated[str, _header_name]
+HeaderText = Annotated[str, _header_text]
 
 
-class SignatureTable(Section):
-    header: HeaderName = Field(description="The header that holds the signature.")
+class SignatureTable(Section, frozen=True, kw_only=True):
+    header: Annotated[HeaderName, "The header that holds the signature."]
     algorithm: Algorithm
-    encoding: Literal["hex", "base64", "base64url"] = Field(
-        "hex", description="How the signature is written."
+    encoding: Annotated[Literal["hex", "base64", "base64url"], "How the signature is written."] = (
+        "hex"
     )
-    prefix: HeaderText = Field(
-        "", description='What stands before the signature, such as "sha256=".'
-    )
-    timestamp_header: HeaderName | None = Field(
-        None, description="The header with the signed time: Unix seconds or ms, or ISO 8601."
-    )
-    timestamp_prefix: HeaderText | None = Field(
-        None,
-        min_length=1,
-        description='What stands before the time, if it is in the signature\'s header: "t=".',
-    )
-    id_header: HeaderName | None = Field(None, description="The header with a signed delivery id.")
-    signed: str | None = Field(
-        None,
-        max_length=500,
-        description="What is signed, from {body} or {form}, {timestamp}, {id} and {url}. "
+    prefix: Annotated[HeaderText, 'What stands before the signature, such as "sha256=".'] = ""
+    timestamp_header: Annotated[
+        HeaderName | None, "The header with the signed time: Unix seconds or ms, or ISO 8601."
+    ] = None
+    timestamp_prefix: Annotated[
+        HeaderText | None,
+        Meta(min_length=1),
+        'What stands before the time, if it is in the signature\'s header: "t=".',
+    ] = None
+    id_header: Annotated[HeaderName | None, "The header with a signed delivery id."] = None
+    signed: Annotated[
+        str | None,
+        Meta(max_length=500),
+        "What is signed, from {body} or {form}, {timestamp}, {id} and {url}. "
         'Unset: "{body}", after "{id}." and "{timestamp}." if it has them.',
-    )
-    separator: Literal[",", ";", " "] = Field(
-        ",", description="What Hookline puts between the header's parts when it signs."
-    )
-    timestamp_unit: Literal["s", "ms"] = Field(
-        "s", description="The unit of the time that Hookline writes when it signs."
-    )
+    ] = None
+    separator: Annotated[
+        Literal[",", ";", " "], "What Hookline puts between the header's parts when it signs."
+    ] = ","
+    timestamp_unit: Annotated[
+        Literal["s", "ms"], "The unit of the time that Hookline writes when it signs."
+    ] = "s"
 
     @property
     def headers(self) -> list[str]:
@@ -64,7 +62,7 @@ class SignatureTable(Section):
     @property
     def has_room_for_several(self) -> bool:
         """Otherwise a receiver may compare the whole header with the one signature it expects."""
-        return bool(self.timestamp_prefix) or "separator" in self.model_fields_set
+        return bool(self.timestamp_prefix) or "separator" in self.given
 
     @property
     def is_timed(self) -> bool:
@@ -77,10 +75,10 @@ class SignatureTable(Section):
 
     @property
     def described(self) -> Signature:
-        return Signature(signed=self.template, **self.model_dump(exclude={"signed"}))
+        keys: dict[str, Any] = self.as_dict() | {"signed": self.template}
+        return Signature(**keys)
 
-    @model_validator(mode="after")
-    def _check_template(self) -> Self:
+    def check(self) -> None:
         names = re.findall(r"\{(\w*)\}", self.template)
         unknown = set(names) - {"body", "form", "timestamp", "id", "url"}
         if names.count("body") + names.count("form") != 1 or unknown:
@@ -100,18 +98,17 @@ class SignatureTable(Section):
                 "set id_header here and put {id} in signed, or do neither; "
                 "an id that is not signed goes in the sender's own id_header"
             )
-        return self
 
 
-class Hmac(SignatureTable):
+class Hmac(SignatureTable, frozen=True, kw_only=True):
     """How requests are signed with a shared secret, in a style that has no name."""
 
-    algorithm: Literal["sha256", "sha512", "sha1"] = Field("sha256", description="The hash.")
+    algorithm: Annotated[Literal["sha256", "sha512", "sha1"], "The hash."] = "sha256"
 
 
-class PublicKey(SignatureTable):
+class PublicKey(SignatureTable, frozen=True, kw_only=True):
     """How requests are signed with a key pair, in a style that has no name."""
 
-    algorithm: Literal["ed25519", "ecdsa"] = Field(
-        description="ECDSA is over SHA-256, and its signature is in DER."
-    )
+    algorithm: Annotated[
+        Literal["ed25519", "ecdsa"], "ECDSA is over SHA-256, and its signature is in DER."
+    ]

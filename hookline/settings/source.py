@@ -1,44 +1,44 @@
 """[indexes.NAME.source]: the source of truth that the index is compared with."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from msgspec import Meta, field
 
 from hookline.settings.code import FunctionName
-from hookline.settings.values import Duration, Secret, Section
+from hookline.settings.section import Section
+from hookline.settings.values import Duration, Secret
 
 ColumnType = Literal["text", "number", "boolean", "timestamp", "json"]
 
 
-class Source(Section):
+class Source(Section, frozen=True, kw_only=True):
     """[indexes.NAME.source]: the source of truth, which `hookline reconcile` compares it with."""
 
-    url: Secret | None = Field(None, description='"postgresql://..." or "sqlite:///PATH".')
-    query: str | None = Field(
-        None, min_length=1, description="SQL that returns each document as one row."
-    )
-    function: FunctionName | None = Field(
-        None, description='In place of SQL: "module:name", which yields every document.'
-    )
-    types: dict[str, ColumnType] = Field(
-        {}, description="By column: what its CSV cells or SQL values become in a document."
-    )
-    lag: Duration = Field(0, description="How far the source may be behind, if it is a replica.")
-    max_deletes: int | None = Field(
-        None, ge=0, description="The deletion ceiling. Unset: a tenth of the index, 10 to 1,000."
-    )
-    every: Duration | None = Field(
-        None, ge=1, description="How often workers reconcile the index. Unset: never."
-    )
-    timeout: Duration = Field(21600, gt=0, description="The limit of one periodic run.")
+    url: Annotated[Secret | None, '"postgresql://..." or "sqlite:///PATH".'] = None
+    query: Annotated[
+        str | None, Meta(min_length=1), "SQL that returns each document as one row."
+    ] = None
+    function: Annotated[
+        FunctionName | None, 'In place of SQL: "module:name", which yields every document.'
+    ] = None
+    types: Annotated[
+        dict[str, ColumnType], "By column: what its CSV cells or SQL values become in a document."
+    ] = field(default_factory=dict)
+    lag: Annotated[Duration, "How far the source may be behind, if it is a replica."] = 0
+    max_deletes: Annotated[
+        int | None, Meta(ge=0), "The deletion ceiling. Unset: a tenth of the index, 10 to 1,000."
+    ] = None
+    every: Annotated[
+        Duration | None, Meta(ge=1), "How often workers reconcile the index. Unset: never."
+    ] = None
+    timeout: Annotated[Duration, Meta(gt=0), "The limit of one periodic run."] = 21600
 
     @property
     def is_live(self) -> bool:
         """False if the table only says how to treat exports."""
         return bool(self.query or self.function)
 
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def check(self) -> None:
         if (self.url is None) != (self.query is None):
             raise ValueError("`url` and `query` go together; set both or neither")
         if self.query and self.function:
@@ -47,4 +47,3 @@ class Source(Section):
             raise ValueError(
                 "`every` needs something to read; set `function`, or `url` and `query`"
             )
-        return self

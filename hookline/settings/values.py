@@ -1,16 +1,31 @@
-"""The kinds of value that settings are made of: durations, sizes, rates, names and secrets."""
+"""The kinds of value that settings are made of: numbers, sizes, durations, rates and names."""
 
 import math
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
+from enum import Enum
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from msgspec import Meta
 
 from hookline.settings.secret import Secret as Secret
-from hookline.settings.section import Section as Section
+from hookline.settings.secret import parse_secret
+from hookline.settings.shapes import Parser
 
+_TRUE = (True, "1", "true", "t", "yes", "y", "on")
+_FALSE = (False, "0", "false", "f", "no", "n", "off")
+_BYTES = {"b": 1, "bit": 1 / 8} | {
+    prefix + unit: base**power * share
+    for power, prefix in enumerate("kmgtpe", 1)
+    for unit, base, share in [
+        *[("", 1000, 1), ("b", 1000, 1), ("ib", 1024, 1)],
+        *[("bit", 1000, 1 / 8), ("ibit", 1024, 1 / 8)],
+    ]
+}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _WORDS = {
     "ms": "msec millisecond",
@@ -32,6 +47,62 @@ _SPANS = re.compile(rf"(?:{_SPAN.pattern})+")
 _LONGEST = 100 * 365 * 86400  # seconds; any longer, and dates and Redis's expiry overflow
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 NAME_RULE = "a name is up to 100 letters, digits and _ . -, and starts with a letter or digit"
+
+
+def _plain(value: Any) -> Any:
+    """Python code may give an enum's member for its value, and bytes for text."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, bytes | bytearray):
+        with suppress(UnicodeError):
+            return value.decode()
+    return value
+
+
+def parse_text(value: object) -> str:
+    if not isinstance(text := _plain(value), str) and not isinstance(value, Enum):
+        raise ValueError("should be text, in quotes")
+    return str(text)
+
+
+def parse_bool(value: object) -> bool:
+    word = text.lower() if isinstance(text := _plain(value), str) else text
+    if word not in _TRUE + _FALSE:
+        raise ValueError("should be true or false")
+    return word in _TRUE
+
+
+def parse_int(value: object) -> int:
+    """From any number without a fraction, or text such as "1_000" or "5.0"."""
+    number = _plain(value)
+    with suppress(TypeError, ValueError, ArithmeticError):
+        if isinstance(number, str):
+            if whole := re.fullmatch(r"([+-]?[0-9_]+)(\.0+)?", number.strip()):
+                return int(whole[1])
+        elif isinstance(number, int):
+            if not isinstance(number, bool):
+                return int(number)
+        elif abs(number) < 2**63 and number == int(number):
+            return int(number)
+    raise ValueError("should be a whole number")
+
+
+def parse_path(value: object) -> Path:
+    if not isinstance(value, str | Path):
+        raise ValueError("should be a path, in quotes")
+    return value if isinstance(value, Path) else Path(parse_text(value))
+
+
+def parse_size(value: object) -> int:
+    """Bytes, from a number or text such as "500kB" or "1.5 GiB". A unit's case means nothing."""
+    size = _plain(value)
+    with suppress(KeyError, ValueError, OverflowError):
+        if not (isinstance(size, str) and (found := re.match(r"\s*(\d*\.?\d+)\s*(\w*)", size))):
+            return parse_int(size)
+        with suppress(ValueError):
+            return int(size)
+        return int(float(found[1]) * _BYTES[found[2].lower() or "b"])
+    raise ValueError('should be a size, such as "500kB" or "25MiB"')
 
 
 def parse_duration(value: object) -> float:
@@ -57,6 +128,8 @@ def parse_duration(value: object) -> float:
 
 
 def _quoted(value: object) -> str:
+    if isinstance(value, bool):
+        value = str(value).lower()  # as TOML spells it
     # Longer text may be a secret or URL that was pasted on the wrong line.
     return repr(value) if len(repr(value)) <= 14 else "this"
 
@@ -99,9 +172,23 @@ def _check_name(name: str) -> str:
     return name
 
 
-Duration = Annotated[float, BeforeValidator(parse_duration)]
-Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_rate)]
-#: pydantic has such a type, but in a module that is slow to import.
-Network = Annotated[IPv4Network | IPv6Network, PlainValidator(parse_network)]
-Name = Annotated[str, AfterValidator(_check_name)]
-Status = Annotated[int, Field(ge=200, le=599)]
+def _check_rate(rate: float) -> float:
+    if not 0 < rate < math.inf:
+        raise ValueError("should be greater than 0, and finite")
+    return rate
+
+
+#: How a value of each type is read, unless its annotation has a `Parser`.
+PARSERS: dict[Any, Callable[[object], Any]] = {
+    str: parse_text,
+    bool: parse_bool,
+    int: parse_int,
+    Path: parse_path,
+    Secret: parse_secret,
+}
+Duration = Annotated[float, Parser(parse_duration)]
+Rate = Annotated[float, Parser(parse_rate), _check_rate]
+Size = Annotated[int, Parser(parse_size)]
+Network = Annotated[IPv4Network | IPv6Network, Parser(parse_network)]
+Name = Annotated[str, _check_name]
+Status = Annotated[int, Meta(ge=200, le=599)]

@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, get_origin
+from typing import Any
 
-from hookline.settings.shapes import LISTS, is_section, shape_at
+from hookline.settings.shapes import LISTS, is_section, kind_at
 
 PREFIX = "HOOKLINE_"
 CONFIG = "HOOKLINE_CONFIG"
@@ -23,7 +23,7 @@ def variable_keys(model: type, document: Mapping[str, Any]) -> dict[str, tuple[s
     """
     given = sorted(k for k, value in os.environ.items() if k.startswith(PREFIX) and value.strip())
     keys = {name: _key(name, model, document) for name in given if name != CONFIG}
-    if unknown := [name for name, key in keys.items() if shape_at(model, key) is None]:
+    if unknown := [name for name, key in keys.items() if kind_at(model, key) is None]:
         texts = "\n".join([*_texts(document), *(os.environ[name] for name in given)])
         referenced = re.findall(r"(?i)\benv:\s*(\w+)", texts)
         for name in unknown:
@@ -54,7 +54,7 @@ def _variable_values(model: type, document: Mapping[str, Any]) -> dict[str, Any]
             if not isinstance(table.get(part), dict):
                 table[part] = {}
             table = table[part]
-        table[key[-1]] = _decode(os.environ[name].strip(), shape_at(model, key))
+        table[key[-1]] = _decode(os.environ[name].strip(), kind_at(model, key))
     return values
 
 
@@ -63,7 +63,7 @@ def _key(name: str, model: type, document: Any) -> tuple[str, ...]:
     for written in name.removeprefix(PREFIX).split("__"):
         document = document if isinstance(document, Mapping) else {}
         part = written.lower()
-        if get_origin(shape_at(model, key)) is dict:
+        if kind_at(model, key) is dict:
             # A variable's name cannot hold the capitals, dots and hyphens that a table's can.
             if key[-1] == "headers":
                 part = part.replace("_", "-")
@@ -77,8 +77,8 @@ def _plain(name: str) -> str:
     return name.lower().replace("-", "_").replace(".", "_")
 
 
-def _decode(text: str, shape: Any) -> object:
-    if text.startswith(("[", "{")) and (is_section(shape) or get_origin(shape) in (dict, *LISTS)):
+def _decode(text: str, kind: Any) -> object:
+    if text.startswith(("[", "{")) and (is_section(kind) or kind in (dict, *LISTS)):
         with suppress(ValueError):
             return json.loads(text)
         return None  # Refused by the model. As text, it could pass for a list of one secret.

@@ -293,7 +293,7 @@ def _keys_of(it: StoredTenantDestination) -> dict[str, Any]:
 def _stored(
     keys: Mapping[str, Any], secret: str, retiring: dict[str, float]
 ) -> StoredTenantDestination:
-    fields = dict(checked(DestinationKeys, keys, InvalidDestination))
+    fields = checked(DestinationKeys, keys, InvalidDestination).as_dict()
     own = {key: fields.pop(key) for key in _OWN_KEYS}
     common = validated(fields, secret, retiring, TenantEndpoint)
     return StoredTenantDestination(**msgspec.structs.asdict(common), **own)

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from pydantic import Field, JsonValue
+from msgspec import Meta
 
 from hookline.destinations.stored import EVENT_TYPE
 from hookline.errors import AlreadyExists, InvalidTenant, NotFound
 from hookline.ledger import current_ledger
 from hookline.ledger.records import as_time
+from hookline.settings.shapes import Parser, fields_of
+from hookline.settings.values import parse_text
 from hookline.tenants.pages import Page, check_page
 from hookline.tenants.rules import Keys, Text, checked
 
 MAX_BYTES = 256 * 1024
+_MAX_DEPTH = 255
 
 
 class EventType(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,11 +36,32 @@ class EventType(msgspec.Struct, frozen=True, kw_only=True):
     v: int = 1
 
 
-class _Keys(Keys):
-    description: Text = Field("", max_length=10_000)
-    schemas: dict[str, JsonValue] | None = None
-    examples: tuple[JsonValue, ...] = Field((), max_length=20)
-    group: Text | None = Field(None, max_length=256)
+def _parse_json(value: object, depth: int = 0) -> object:
+    """A copy that is made only of the types that JSON has."""
+    if depth >= _MAX_DEPTH:
+        raise ValueError("is nested too deeply")
+    if isinstance(value, dict):
+        return {parse_text(key): _parse_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_parse_json(item, depth + 1) for item in value]
+    if isinstance(value, str):
+        return parse_text(value)
+    for kind in bool, int, float:
+        if isinstance(value, kind):
+            return kind(value)
+    if value is not None:
+        raise ValueError("should hold only text, numbers, booleans, None, lists and dicts")
+    return None
+
+
+_Json = Annotated[Any, Parser(_parse_json)]
+
+
+class _Keys(Keys, frozen=True, kw_only=True):
+    description: Annotated[Text, Meta(max_length=10_000)] = ""
+    schemas: dict[str, _Json] | None = None
+    examples: Annotated[tuple[_Json, ...], Meta(max_length=20)] = ()
+    group: Annotated[Text | None, Meta(max_length=256)] = None
     archived: bool = False
     deprecated: bool = False
 
@@ -65,7 +89,7 @@ def change(name: str, *, actor: str | None = None, **keys: Any) -> EventType:
 
     def merge(old: EventType | None) -> EventType:
         old = _existing(name, old)
-        return _entry(name, {key: getattr(old, key) for key in _Keys.model_fields} | keys, old)
+        return _entry(name, {key: getattr(old, key) for key in fields_of(_Keys)} | keys, old)
 
     return _existing(name, _update("change", name, merge, actor))
 
@@ -114,7 +138,7 @@ def _existing(name: str, entry: EventType | None) -> EventType:
 
 def _entry(name: str, keys: Mapping[str, Any], old: EventType | None) -> EventType:
     now = as_time(current_ledger().now())
-    values = dict(checked(_Keys, keys, InvalidTenant))
+    values = checked(_Keys, keys, InvalidTenant).as_dict()
     return EventType(name=name, created_at=old.created_at if old else now, updated_at=now, **values)
 
 

@@ -96,9 +96,7 @@ def _stamp(private: PrivateRedis) -> str:
 
 def _read(private: PrivateRedis) -> _Contents:
     # A deployment often gets a prefix of its own as it goes to a shared Redis.
-    for prefix in dict.fromkeys(
-        (settings.current().key_prefix, Settings.model_fields["key_prefix"].default)
-    ):
+    for prefix in dict.fromkeys((settings.current().key_prefix, Settings().key_prefix)):
         with ledger_at(private.url, prefix) as left:
             if left.server.has_moved():
                 return _Contents(has_moved=True)

@@ -4,6 +4,7 @@ from threading import Event, Thread
 
 import psutil
 import psycopg
+from msgspec.structs import replace
 
 from hookline.destinations.lookup import target_of
 from hookline.ledger import current_ledger
@@ -30,7 +31,7 @@ def test_nothing_is_confirmed_while_redis_is_down(shop, tmp_path):
 
 def test_a_full_backlog_holds_the_slot_until_there_is_room(shop, monkeypatch, caplog):
     shop.set_up()
-    small = target_of(lane_id(shop.lane)).model_copy(update={"max_backlog": 3})
+    small = replace(target_of(lane_id(shop.lane)), max_backlog=3)
     monkeypatch.setattr("hookline.search.internal_changes.target_of", lambda _: small)
     shop.sql("INSERT INTO products SELECT n, 1 FROM generate_series(1, 5) n")
     position, stop = shop.position(), Event()

@@ -64,7 +64,8 @@ def test_a_row_is_the_same_document_for_cdc_and_for_reconcile(shop):
 
     [change] = shop.queued()
     assert list(change.document.values()) == [1, 1, *expected]
-    [row] = SqlSource("source", Source(url=shop.url, query="SELECT * FROM products"), 30).rows()
+    source = Source.parse(url=shop.url, query="SELECT * FROM products")
+    [row] = SqlSource("source", source, 30).rows()
     assert content.digest(row) == content.digest(change.document)
 
 

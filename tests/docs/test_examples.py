@@ -49,7 +49,7 @@ def test_a_toml_block_loads_as_settings(text):
         if f"[indexes.{name}]" not in text:
             text += f'\n[indexes.{name}]\nurl = "http://search.invalid"\n'
     Path("hookline.toml").write_text(text, "utf-8")
-    assert settings.current().model_fields_set
+    assert settings.current().given
 
 
 @pytest.mark.parametrize("page", [page for page in RUN_HERE if any(examples(page))])

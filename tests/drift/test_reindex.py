@@ -15,6 +15,7 @@ from types import ModuleType
 
 import pytest
 import urllib3
+from msgspec.structs import replace
 
 from hookline.drift import reindex as reindexing
 from hookline.drift.index_watch import watch_indexes
@@ -156,7 +157,7 @@ def test_a_writer_that_sleeps_through_the_whole_rebuild_loses_nothing(bench):
         reindex("products", MAPPING)
         return type(write.__self__)("products", old).write(writes, stamped)
 
-    old = bench.index.model_copy(update={"name": f"{bench.name}-first"})
+    old = replace(bench.index, name=f"{bench.name}-first")
     late.engine.write = to_the_old_index
     assert reasons(late, update(2)) == ["applied"]
     assert name_of(bench.writer()) == "v2"

@@ -7,7 +7,6 @@ from base64 import b64encode
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import ValidationError
 
 from hookline.errors import SettingsError
 from hookline.inbound import receive
@@ -15,6 +14,7 @@ from hookline.inbound.schemes import Refused, Verifier
 from hookline.ledger import current_ledger
 from hookline.pipeline.sign import signing_key
 from hookline.settings import Sender
+from hookline.settings.section import InvalidValues
 from hookline.settings.signature import Hmac
 from tests.inbound.provider_requests import DISCORD_KEY, EDWARDS, SENDGRID_KEY, mac
 from tests.inbound.test_schemes import NEW, NOW, sign_standard
@@ -28,7 +28,7 @@ BEARER = {"Authorization": f"Bearer {SECRET}"}
 
 
 def verifier(scheme, *secrets, **keys):
-    return Verifier("shop", Sender(scheme=scheme, secrets=secrets, handler="a:b", **keys))
+    return Verifier("shop", Sender.parse(scheme=scheme, secrets=secrets, handler="a:b", **keys))
 
 
 def standard(signature):
@@ -113,7 +113,7 @@ def test_the_time_may_be_inside_the_signature_header(layout, table, between):
 )
 def test_whatever_a_table_signs_it_also_verifies(table, body):
     table = table | {"header": "x-sig"}
-    signature = Hmac(**table).described
+    signature = Hmac.parse(**table).described
     headers = signature.sign([signature.key("old"), signature.key("new")], body, now=NOW, id="a")
     for secret in "old", "new":
         verifier("hmac", secret, hmac=table).verify(headers, body, NOW)
@@ -204,5 +204,5 @@ def test_the_settings_name_a_type_and_a_challenge(configure):
     ],
 )
 def test_settings_that_cannot_work_say_why(keys, message):
-    with pytest.raises(ValidationError, match=message):
-        Sender(**{"scheme": "github", "secrets": ["s"], "handler": "a:b"} | keys)
+    with pytest.raises(InvalidValues, match=message):
+        Sender.parse(**{"scheme": "github", "secrets": ["s"], "handler": "a:b"} | keys)

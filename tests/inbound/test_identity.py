@@ -16,7 +16,7 @@ EVENT = {"id": 9007199254740993, "huge": 2**80, "city": "Київ 🎮 a+b&c=d"}
 
 
 def sender(scheme, **keys):
-    return Sender(scheme=scheme, secrets=["s"], handler="app:on_event", **keys)
+    return Sender.parse(scheme=scheme, secrets=["s"], handler="app:on_event", **keys)
 
 
 def identifier(scheme, **keys):

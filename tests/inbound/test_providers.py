@@ -173,7 +173,7 @@ def test_a_slash_command_gets_an_empty_200(configure):
 
 
 def verifier(scheme, secret=SECRET, **keys):
-    return Verifier("shop", Sender(scheme=scheme, secrets=[secret], handler="a:b", **keys))
+    return Verifier("shop", Sender.parse(scheme=scheme, secrets=[secret], handler="a:b", **keys))
 
 
 def test_gitlabs_signing_token_is_accepted_beside_a_secret_token_that_we_lack():
@@ -211,7 +211,7 @@ def test_twilios_json_is_bound_by_the_hash_in_the_url():
 
 @pytest.mark.parametrize("body", [urlencode(SMS), '{"a": 1}'])
 def test_twilios_library_accepts_our_samples(body):
-    sender = Sender(scheme="twilio", secrets=[SECRET], handler="a:b", url=TWILIO_URL)
+    sender = Sender.parse(scheme="twilio", secrets=[SECRET], handler="a:b", url=TWILIO_URL)
     url, headers = sign("sms", sender, {"content-type": FORM}, body.encode(), "http://h/x?a=1")
     fields = body if body[0] == "{" else dict(parse_qsl(body, keep_blank_values=True))
     public = f"{TWILIO_URL}?{urlsplit(url).query}"
@@ -227,7 +227,7 @@ def test_a_signature_made_by_paddles_library_is_accepted():
 def test_paddles_library_accepts_our_samples():
     # It is not in the dev extra, since it installs a package `tests` that hides this one.
     library = pytest.importorskip("paddle_billing.Notifications")
-    sender = Sender(scheme="paddle", secrets=[SECRET], handler="a:b")
+    sender = Sender.parse(scheme="paddle", secrets=[SECRET], handler="a:b")
     header = sign("paddle", sender, {}, b"{}", "")[1]["paddle-signature"]
     sample = SimpleNamespace(headers={"Paddle-Signature": header}, body=b"{}")
     assert library.Verifier(300).verify(sample, library.Secret(SECRET))
@@ -263,7 +263,7 @@ def test_a_shared_secret_never_loads_cryptography():
 import sys
 from hookline.inbound.schemes import Verifier
 from hookline.settings import Sender
-Verifier("a", Sender(scheme="standard", secrets=["whsec_aGk="], handler="a:b"))
+Verifier("a", Sender.parse(scheme="standard", secrets=["whsec_aGk="], handler="a:b"))
 print("cryptography" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

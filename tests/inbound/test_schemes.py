@@ -11,13 +11,13 @@ import stripe
 import svix.webhooks
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import ValidationError
 from shopify_app import ShopifyApp
 from slack_sdk.signature import SignatureVerifier
 
 from hookline.errors import SettingsError
 from hookline.inbound.schemes import Refused, Verifier
 from hookline.settings import Sender
+from hookline.settings.section import InvalidValues
 
 OLD, NEW = ("whsec_" + base64.b64encode(word * 8).decode() for word in (b"old!", b"new!"))
 BODY = '{"id": "evt_1", "city": "Київ 🎮"}'.encode()
@@ -25,7 +25,7 @@ NOW = 1_800_000_000
 
 
 def sender(scheme="github", secrets=(NEW,), **keys):
-    return Sender(**{"scheme": scheme, "secrets": secrets, "handler": "app:on_event", **keys})
+    return Sender.parse(**{"scheme": scheme, "secrets": secrets, "handler": "app:on_event", **keys})
 
 
 def verifier(scheme, secrets=(NEW,), **keys):
@@ -173,7 +173,7 @@ def test_a_configured_hmac_is_hex_of_the_body_in_either_case_by_default():
 
 @pytest.mark.parametrize("secret", ["", "  ", "v1,CANARY"])
 def test_an_empty_or_prefixed_secret_is_refused_by_its_key(secret, monkeypatch):
-    with pytest.raises(ValidationError, match=r"secrets\.1") as literal:
+    with pytest.raises(InvalidValues, match=r"secrets\[1\]") as literal:
         sender(secrets=[NEW, secret])
     monkeypatch.setenv("SHOP_SECRET", secret)
     with pytest.raises(SettingsError, match=r"senders\.shop\.secrets\[1\].*SHOP_SECRET") as named:
@@ -215,7 +215,7 @@ def test_a_standard_secret_that_gives_no_key_is_refused_by_its_key(secret):
     ],
 )
 def test_settings_that_cannot_work_say_why(keys, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(InvalidValues, match=message):
         sender(**keys)
 
 

@@ -204,7 +204,7 @@ def test_the_default_policy_pages_within_its_deadline_a_timeout_and_the_group_wa
 )
 def test_no_run_of_failures_outlasts_the_previewed_worst_case(policy, breaker, chance):
     destination = {"url": "https://a.example", "policy": "p", "breaker": breaker}
-    settings.use(Settings(policies={"p": policy}, destinations={"d": destination}))
+    settings.use(Settings.parse(policies={"p": policy}, destinations={"d": destination}))
     preview, elapsed = operations.preview_policy("d"), 0.0
     for attempt in range(1, 100):
         elapsed += preview.timeout * chance.random()

@@ -12,13 +12,13 @@ import pytest
 import sentry_sdk
 import trustme
 from msgspec.structs import replace
-from pydantic import ValidationError
 
 from hookline.paging import base
 from hookline.paging.page import Page
 from hookline.paging.pagers import PagerError, pagers_for
 from hookline.paging.storms import MAX_NAMES_LENGTH
 from hookline.settings.paging import Paging
+from hookline.settings.section import InvalidValues
 from hookline.testing import ScriptedReceiver
 from tests.support.pager_standins import (
     HANG,
@@ -79,7 +79,7 @@ def leave(page, action):
 
 
 def only_pager(**keys):
-    (pager,) = pagers_for(Paging(**keys), "anyone")
+    (pager,) = pagers_for(Paging.parse(**keys), "anyone")
     return pager
 
 
@@ -243,7 +243,7 @@ def test_pagers_use_the_proxy_and_ca_file_and_owners_inherit_them(key, tmp_path,
 
     def pager(url, **route):
         own = {key: url} | ({"pagerduty_key": "k"} if key == "pagerduty_url" else {})
-        return pagers_for(Paging(owners={"team": own}, **route), "team")[0]
+        return pagers_for(Paging.parse(owners={"team": own}, **route), "team")[0]
 
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
@@ -319,7 +319,7 @@ def test_with_no_pager_set_a_page_is_a_critical_log_record(caplog):
 
 
 def test_an_owners_pagers_replace_the_default_set_but_keep_the_region(pagerduty, sentry, slack):
-    paging = Paging(
+    paging = Paging.parse(
         sentry_dsn=sentry.service.dsn,
         slack_url=slack.service.url,
         pagerduty_url=pagerduty.service.url,
@@ -333,5 +333,5 @@ def test_an_owners_pagers_replace_the_default_set_but_keep_the_region(pagerduty,
 
 
 def test_an_owner_with_no_pager_is_a_settings_error():
-    with pytest.raises(ValidationError, match="this owner has no pager"):
-        Paging(owners={"search": {}})
+    with pytest.raises(InvalidValues, match="this owner has no pager"):
+        Paging.parse(owners={"search": {}})

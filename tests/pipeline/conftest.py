@@ -23,7 +23,7 @@ def receiver():
 def send():
     def send(url, body=b'{"n":1}', event_id="e1", extra=None, allow=None, to=None, **settings):
         return post(
-            to or Destination(url=url, **settings),
+            to or Destination.parse(url=url, **settings),
             url,
             event_id=event_id,
             body=body,

@@ -18,7 +18,7 @@ from hookline.settings import Sender
     ],
 )
 def test_advice_on_an_inbound_event_never_blames_a_receiver(goes_to, cause, reason, words):
-    sender = Sender(scheme="github", secrets=["s3cret"], **goes_to)
+    sender = Sender.parse(scheme="github", secrets=["s3cret"], **goes_to)
     advice = advise(cause, Outcome(StatusClass.SERVER, reason=reason), sender)
     assert words in advice.next_action
     assert "receiver" not in "".join(advice)

@@ -13,7 +13,7 @@ FAILED = Outcome(StatusClass.SERVER, 500)
 seeded = settings(derandomize=True, deadline=None)
 chances = st.floats(0, 1, exclude_max=True)
 policies = st.builds(
-    Policy,
+    Policy.parse,
     max_attempts=st.integers(1, 30),
     max_elapsed=st.integers(1, 99999),
     base_delay=st.integers(1, 100),
@@ -57,7 +57,8 @@ def test_the_delivery_rules(outcome, when, decision):
 def test_the_default_schedule_doubles_and_fits_its_deadline():
     assert schedule(DEFAULT) == [(120, 150), (240, 300), (480, 600), (960, 1200)]
     assert worst_case(DEFAULT, 15) == 2715
-    assert schedule(Policy(max_attempts=4, schedule=[5, 60], jitter=0)) == [(5, 5), *[(60, 60)] * 2]
+    policy = Policy.parse(max_attempts=4, schedule=[5, 60], jitter=0)
+    assert schedule(policy) == [(5, 5), *[(60, 60)] * 2]
 
 
 def test_only_throttling_holds_the_destination():

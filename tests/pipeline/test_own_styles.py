@@ -9,11 +9,11 @@ from urllib.parse import parse_qs
 import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
-from pydantic import ValidationError
 from standardwebhooks import Webhook
 
 from hookline.errors import SettingsError
 from hookline.settings import Destination
+from hookline.settings.section import InvalidValues
 from hookline.testing.receiver import Reply
 
 SECRET = "whsec_c2lnbmluZy1rZXktZm9yLXRoZS10ZXN0cw=="
@@ -110,8 +110,8 @@ def test_a_key_that_cannot_sign_is_never_a_passphrase(receiver, send, keys):
     ],
 )
 def test_settings_that_would_garble_the_request_are_refused(keys):
-    with pytest.raises(ValidationError):
-        Destination(**{"url": "https://a.test/", "secrets": ["s"]} | keys)
+    with pytest.raises(InvalidValues):
+        Destination.parse(**{"url": "https://a.test/", "secrets": ["s"]} | keys)
 
 
 OK, BUSY = {"success_if": "ok"}, {"retry_if_body": "returned 429"}

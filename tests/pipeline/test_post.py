@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pydantic import TypeAdapter
 from standardwebhooks import Webhook
 
 from hookline.errors import SettingsError
@@ -212,12 +211,7 @@ def test_an_event_id_cannot_add_a_header(receiver, send):
 def test_unusable_settings_raise(closed_port, send, settings):
     url = f"https://127.0.0.1:{closed_port}/"
     with pytest.raises(SettingsError):
-        send(url, to=Destination(url=url).model_copy(update=_unchecked(settings)))
-
-
-def _unchecked(settings):
-    fields = Destination.model_fields
-    return {k: TypeAdapter(fields[k].annotation).validate_python(v) for k, v in settings.items()}
+        send(url, to=Destination.parse(settings, url=url))
 
 
 def test_a_closed_kept_alive_connection_is_replaced_in_the_same_attempt(receiver, send):
@@ -239,7 +233,7 @@ def test_a_request_is_sent_again_only_once(receiver, send):
 
 def test_many_attempts_at_once_each_get_their_own_answer(receiver, send):
     url = receiver.script("/a", lambda got: Reply(int(got.event_id), delay=0.05))
-    to, statuses = Destination(url=url), [200, 404, 500] * 200
+    to, statuses = Destination.parse(url=url), [200, 404, 500] * 200
     with ThreadPoolExecutor(200) as threads:
         outcomes = list(threads.map(lambda n: send(url, event_id=str(n), to=to), statuses))
     assert [outcome.status for outcome in outcomes] == statuses

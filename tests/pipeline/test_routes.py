@@ -131,7 +131,7 @@ def test_plain_http_is_handed_to_the_proxy(receiver, send, dns):
 
 def test_a_proxy_is_told_the_checked_address_of_a_guarded_url(receiver, send, proxy, dns):
     dns["shop.test"] = ["127.0.0.1"]
-    url, to = f"http://shop.test:{receiver.port}/", Endpoint(proxy=proxy[0])
+    url, to = f"http://shop.test:{receiver.port}/", Endpoint.parse(proxy=proxy[0])
     assert send(url, to=to, allow=[]).reason == "address"
     assert send(url, to=to, allow=LOOPBACK).status == 200
     assert [head.split()[1] for head in proxy[1]] == [f"127.0.0.1:{receiver.port}"]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hookline import SettingsError, settings
 from hookline.pipeline.spelling import nearest
 from hookline.settings import Destination
+from hookline.settings.shapes import fields_of
 
 KNOWN = ["url", "timeout", "secrets", "redis_url", "max_delay", "max_attempts", "max_retry_after"]
 
@@ -31,12 +32,10 @@ def test_only_a_likely_name_is_suggested(name, meant):
     assert nearest(name, KNOWN) == meant
 
 
-@given(st.sampled_from(sorted(Destination.model_fields)), st.integers(0, 99))
+@given(st.sampled_from(sorted(fields_of(Destination))), st.integers(0, 99))
 def test_two_swapped_letters_lead_back_to_the_key(key, place):
     at = place % (len(key) - 1)
-    assert (
-        nearest(key[:at] + key[at + 1] + key[at] + key[at + 2 :], Destination.model_fields) == key
-    )
+    assert nearest(key[:at] + key[at + 1] + key[at] + key[at + 2 :], fields_of(Destination)) == key
 
 
 @pytest.mark.parametrize("key", ["description", "verb", "enabled", "comment", "max_retries"])

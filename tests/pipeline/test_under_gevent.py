@@ -12,7 +12,7 @@ from hookline.settings import Endpoint
 from hookline.testing import ScriptedReceiver
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-endpoint = Endpoint(concurrency=1000, timeout=60)
+endpoint = Endpoint.parse(concurrency=1000, timeout=60)
 
 def send(n):
     return post(endpoint, url, event_id=str(n), body=b"{}", content_type="a/b", headers={},

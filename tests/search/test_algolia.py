@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from algoliasearch.http.hosts import Host
+from msgspec.structs import replace
 
 from hookline.pipeline.outcome import StatusClass
 from hookline.search.change import Change
@@ -84,7 +85,7 @@ def test_a_throttled_delete_is_retried_and_holds_up_no_update(algolia):
 
 
 def test_the_fallback_hosts_are_tried_after_a_refusal(algolia, monkeypatch):
-    usual = algolia_client.hosts_of("products", algolia.index.model_copy(update={"url": None}))
+    usual = algolia_client.hosts_of("products", replace(algolia.index, url=None))
     assert [host.url.split(".", 1)[1] for host in usual] == ["algolia.net", *["algolianet.com"] * 3]
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

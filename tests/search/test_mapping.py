@@ -3,13 +3,13 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
-from pydantic import ValidationError
 
 from hookline.errors import SettingsError
 from hookline.search.change import Change, InvalidChange
 from hookline.search.content import encode
 from hookline.search.mapping import Mapping
 from hookline.settings import Index
+from hookline.settings.section import InvalidValues
 
 SHOP = {
     "id": "product.id",
@@ -20,7 +20,7 @@ SHOP = {
 
 
 def mapping(**keys):
-    return Mapping("products", Index(url="http://127.0.0.1:9200", **SHOP | keys))
+    return Mapping("products", Index.parse(url="http://127.0.0.1:9200", **SHOP | keys))
 
 
 @pytest.fixture
@@ -133,11 +133,11 @@ def test_a_version_outside_the_document_needs_a_setting_for_rows():
     ],
 )
 def test_incomplete_settings_are_refused(keys, words):
-    with pytest.raises(ValidationError, match=words):
-        Index(**keys)
+    with pytest.raises(InvalidValues, match=words):
+        Index.parse(**keys)
 
 
 @pytest.mark.parametrize("document", ["{key: issue.id}", "issue.{key: id}"])
 def test_a_stored_documents_id_is_found_under_the_key_that_it_was_given(document):
-    index = Index(url="http://127.0.0.1:1", id="issue.id", document=document)
+    index = Index.parse(url="http://127.0.0.1:1", id="issue.id", document=document)
     assert Mapping("issues", index).row_id.text == "key"

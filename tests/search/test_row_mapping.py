@@ -25,7 +25,7 @@ TITLED = {"key": 1, "version": 2, "title": "Ann"}
 
 
 def mapping(keys):
-    return Mapping("users", Index(url="http://127.0.0.1:9200", **keys))
+    return Mapping("users", Index.parse(url="http://127.0.0.1:9200", **keys))
 
 
 @pytest.mark.parametrize(

@@ -168,14 +168,15 @@ def test_loading_imports_nothing_heavy():
     load(BILLING + 'secrets = "env:UNSET"')
     code = "import sys, hookline.settings as s; s.current(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"requests", "urllib3", "sentry_sdk", "gevent", "rich", "jmespath"} & set(modules)
+    heavy = {"requests", "urllib3", "sentry_sdk", "gevent", "rich", "jmespath", "pydantic"}
+    assert not heavy & set(modules)
 
 
 def test_a_table_that_is_left_out_equals_an_empty_one():
-    unset = settings.Settings()
-    names = [name for name, value in unset if isinstance(value, Section)]
-    empty = settings.Settings.model_validate({name: {} for name in names})
-    assert len(names) >= 6 and dict(unset) == dict(empty)
+    unset = settings.Settings.parse().as_dict()
+    names = [name for name, value in unset.items() if isinstance(value, Section)]
+    empty = settings.Settings.parse({name: {} for name in [*names, "policies"]})
+    assert len(names) >= 6 and unset == empty.as_dict()
 
 
 def test_the_reference_page_is_current(pytestconfig):

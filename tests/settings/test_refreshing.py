@@ -137,7 +137,7 @@ def test_a_process_without_the_secrets_still_follows_the_file():
 
 
 def test_settings_given_in_code_are_left_alone(first):
-    own = settings.Settings(policies={"once": settings.Policy(max_attempts=1)})
+    own = settings.Settings.parse(policies={"once": {"max_attempts": 1}})
     settings.use(own)
     FILE.write_text("broken")
     assert not settings.refresh()

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
-from pydantic.alias_generators import to_camel
 
 from hookline.destinations.stored import EVENT_TYPE
 from hookline.tenants.rules import CHANNEL, MAX_CHANNELS, UID
@@ -38,7 +37,8 @@ class RequestBody(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_f
         values = self.stated(*fields).values()
         given = [value for value in values if value is not None]
         if any(value != given[0] for value in given):
-            first, second = map(to_camel, fields)
+            written = dict(zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True))
+            first, second = (written[field] for field in fields)
             raise invalid(f"{first} and {second} mean the same, but differ", "body", second)
         return {name: given[0] if given else None} if values else {}
 
