@@ -16,7 +16,9 @@ from hookline.telemetry.logs import log_as_json
 @click.command()
 @click.argument("index")
 @click.option("--setup", is_flag=True, help="Create the publication and the slot, and exit.")
-@click.option("--drop", is_flag=True, help="Drop the slot and the publication, and exit.")
+@click.option(
+    "--drop", is_flag=True, help="Drop a slot that has left the settings, or else the present one."
+)
 @click.option(
     "--forget", is_flag=True, help="Stop paging for a removed slot that cannot be reached."
 )
@@ -44,18 +46,32 @@ def command(index: str, setup: bool, drop: bool, forget: bool, wait: bool, yes: 
         say("From now on PostgreSQL keeps WAL until `hookline worker` or `hookline up` reads it.")
         say(f"To load earlier rows, run `hookline reconcile {index} --apply`.")
     elif drop:
-        removed = [] if index in settings.current().cdc else registry.abandoned_slots(index)
-        for found in [slot.source() for slot in removed] or [source.CdcSource(index)]:
+        try:
+            removed = registry.abandoned_slots(index)
+        except StoreUnavailable:  # this may be why the slot is filling the disk
+            if index not in settings.current().cdc:
+                raise
+            removed = []
+        for slot in removed:
+            confirm(f"Drop the old slot {slot.title}, and the changes that wait in it?", yes)
+            _report(slots.drop(slot.source()), "There was no slot to drop.")
+            registry.forget(slot)
+        if not removed:
+            found = source.CdcSource(index)
             confirm(f"Drop the slot {found.slot_name}, and the changes that wait in it?", yes)
             _report(slots.drop(found), "There was no slot to drop.")
             with suppress(StoreUnavailable):  # a worker will find that it has gone
-                registry.forget(found.slot_name)
+                registry.forget(
+                    registry.KnownSlot(found.slot_name, index, "", address=found.address())
+                )
     elif forget:
         if not (removed := registry.abandoned_slots(index)):
             raise NotFound(f"no slot of {index} has left the settings")
         for slot in removed:
-            confirm(f"Forget the slot {slot.name}? If it still exists, it keeps WAL for ever.", yes)
-            registry.forget(slot.name)
+            confirm(
+                f"Forget the slot {slot.title}? If it still exists, it keeps WAL for ever.", yes
+            )
+            registry.forget(slot)
             say(f"Forgot the slot {slot.name}.")
     else:
         source.CdcSource(index)  # a misspelt name is an error even with --wait

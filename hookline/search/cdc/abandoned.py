@@ -2,24 +2,14 @@
 
 import logging
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from hookline import settings
 from hookline.errors import HooklineError, StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.paging.conditions import Condition, open_conditions, set_condition
-from hookline.search.cdc.registry import (
-    KnownSlot,
-    abandoned_slots,
-    forget,
-    known_slots,
-    save,
-    wanted_slots,
-)
-
-if TYPE_CHECKING:
-    from hookline.search.cdc.source import SlotSource
+from hookline.search.cdc.registry import KnownSlot, forget, known_slots, remember, save
 
 logger = logging.getLogger("hookline.cdc")
 
@@ -37,10 +27,11 @@ ABANDONED = Condition(
 
 def keep_wanted_slots() -> None:
     """Every worker runs this, since during a rollout only some have a slot in their settings."""
-    wanted = wanted_slots()
-    for slot in known_slots().values() if wanted else ():
-        kept = KnownSlot(slot.name, slot.index, slot.url, was_deployed=True)
-        if slot.name in wanted and slot != kept:
+    for slot in known_slots() if settings.current().cdc else ():
+        kept = replace(
+            slot, was_deployed=True, unused_since=None, left_at=None, is_followed_elsewhere=False
+        )
+        if slot != kept and slot.is_wanted():
             save(kept)
 
 
@@ -48,9 +39,9 @@ def watch_slots() -> None:
     """Pages for each abandoned slot that it cannot drop."""
     keep_wanted_slots()
     troubles = {}
-    for slot in abandoned_slots():
-        if why := _drop_if_due(slot):
-            troubles[slot.index] = f"the slot {slot.name} was not dropped: {why}. {slot.advice}"
+    for slot in known_slots():
+        if not slot.is_wanted() and (why := _drop_if_due(slot)):
+            troubles[slot.index] = f"the slot {slot.title} was not dropped: {why}. {slot.advice}"
     for index, trouble in troubles.items():
         set_condition(ABANDONED, trouble, index=index)
     for incident in open_conditions(ABANDONED):
@@ -65,11 +56,15 @@ def _drop_if_due(slot: KnownSlot) -> str | None:
         save(slot := replace(slot, left_at=now, unused_since=now))
     is_due = now - (slot.unused_since or now) >= KEEP_FOR * 1000
     try:
+        if source := slot.renamed_source():
+            remember(source)
+            forget(slot)
+            return None
         source = slot.source()
         with source.session() as db:
             state = source.slot(db)
         if state is None:
-            forget(slot.name)
+            forget(slot)
         elif state.active:
             is_foreign = now - (slot.left_at or now) >= HANDOVER * 1000
             save(replace(slot, unused_since=now, is_followed_elsewhere=is_foreign))
@@ -81,7 +76,7 @@ def _drop_if_due(slot: KnownSlot) -> str | None:
         elif is_due and not slot.was_deployed:
             return f"it was set up, but no worker's settings have had [cdc.{slot.index}]"
         elif is_due:
-            _drop(source)
+            _drop(slot)
     except StoreUnavailable:
         raise
     except HooklineError as error:
@@ -89,11 +84,11 @@ def _drop_if_due(slot: KnownSlot) -> str | None:
     return None
 
 
-def _drop(source: "SlotSource") -> None:
+def _drop(slot: KnownSlot) -> None:
     from hookline.search.cdc.slots import drop
 
-    steps = drop(source)
-    logger.warning("cdc.%s has left the settings. %s", source.index, next(steps, ""))
-    forget(source.slot_name)
+    steps = drop(slot.source())
+    logger.warning("cdc.%s: %s has left the settings. %s", slot.index, slot.title, next(steps, ""))
+    forget(slot)
     with suppress(HooklineError):  # only its owner may drop the publication, which keeps no WAL
         list(steps)

@@ -45,6 +45,12 @@ class Slot(NamedTuple):
     could_fail_over: bool
 
 
+class Server(NamedTuple):
+    host: str
+    #: It tells one database of one running server from every other, even from a copy or a standby.
+    id: str
+
+
 class Fault(NamedTuple):
     cause: str
     fix: str
@@ -65,7 +71,19 @@ class SlotSource:
         self.index, self.slot_name, self._url = index, slot_name, url
 
     def url_without_password(self) -> str:
-        return self._url.written if self._url.is_reference else address_of(self._url.reveal())
+        return self._url.written if self._url.is_reference else self.address()
+
+    def address(self) -> str:
+        """Where the URL leads now, without its password. Raises SettingsError."""
+        try:
+            return address_of(self._url.reveal())
+        except psycopg.Error:
+            raise SettingsError(f"cdc.{self.index}.url is not a PostgreSQL URL") from None
+
+    def server(self) -> Server:
+        with self.session() as db:
+            [(id,)] = db.execute("SELECT pg_postmaster_start_time() || ' ' || current_database()")
+            return Server(f"{db.info.host}:{db.info.port}", id)
 
     def connect(self, **options: str) -> Connection:
         return connect(self._url.reveal(), f"cdc.{self.index}.url", **options)
