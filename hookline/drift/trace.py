@@ -99,7 +99,7 @@ class Trace(msgspec.Struct, kw_only=True):
 def trace(index: str, id: str, source: SourceArgument = None) -> Trace:
     """Traces one document. Anything that cannot be read is listed in the result's `gaps`."""
     writer = writer_for(index)
-    found = Trace(index=index, id=id, tombstone=writer.tombstones.get([id]).get(id))
+    found = Trace(index=index, id=id)
     found.events = sorted(_events(writer, id, found.gaps), key=lambda event: event.at)
     stored = None
     try:
@@ -109,6 +109,8 @@ def trace(index: str, id: str, source: SourceArgument = None) -> Trace:
     except HooklineError as error:
         what = "Other ids were not searched" if found.index_answered else "The index failed"
         found.gaps.append(f"{what}: {error}")
+    # Reading the index has copied the tombstones of its former names.
+    found.tombstone = writer.tombstones.get([id]).get(id)
     try:
         found.source = _in_source(writer, id, source, stored)
     except HooklineError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from hookline.ledger.database import Script
-from hookline.ledger.index_homes import IndexHomes
+from hookline.ledger.index_homes import IndexHomes, index_in
 from hookline.ledger.shards import Shards, Subject
 
 #: A version, as a counter for each writer.
@@ -46,11 +46,9 @@ class Indexes(Subject):
     def set_inherited(self, index: str, place: str, copied: str) -> None:
         self._set_drift_field(index, f"inherited at {place}", copied)
 
-    def sizes(self, index: str, tombstones: Sequence[str]) -> list[int]:
-        """How many documents have stamps, and how many have tombstones under each name."""
-        db = self._home(index)
-        keys = [db.key("stamps", index), *(db.key("tombstones", name) for name in tombstones)]
-        return [db.command("HLEN", key) for key in keys]
+    def revision(self, index: str) -> int:
+        """A count that rises with each new stamp, tombstone or captured version."""
+        return int(self._drift_field(index, "revision") or 0)
 
     # A reindex: its state, and the documents that have been written since it began.
 
@@ -89,7 +87,8 @@ class Indexes(Subject):
         # Lua compares the counters as text, because its numbers cannot hold 64 bits.
         padded = {id: {w: f"{n:019}" for w, n in its.items()} for id, its in deletes.items()}
         key = db.key("tombstones", index)
-        reply = db.call(_TOMBSTONES, key, _json(ids), _json(padded))
+        drift = (db.key("drift", index_in(index)),) if deletes else ()
+        reply = db.call(_TOMBSTONES, key, _json(ids), _json(padded), *drift)
         return {id: decode_counters(text) for id, text in msgspec.json.decode(reply).items()}
 
     def scan_tombstones(self, index: str) -> Iterator[tuple[str, Counters]]:
@@ -114,7 +113,7 @@ class Indexes(Subject):
     def add_stamps(self, index: str, stamps: Sequence[tuple[str, str, Sequence[str]]]) -> None:
         """Each is a document's id, its new stamp, and the stamps that it no longer needs."""
         db = self._home(index)
-        db.call(_STAMPS, db.key("stamps", index), _json(stamps))
+        db.call(_STAMPS, db.key("stamps", index), _json(stamps), db.key("drift", index))
 
     def stamps(self, index: str, ids: Sequence[str]) -> list[tuple[bytes, ...]]:
         db = self._home(index)

@@ -23,7 +23,7 @@ class CapturedVersions:
     """Each attribute maps ids to versions that only rise, so it is stored like tombstones."""
 
     def __init__(self, index: str) -> None:
-        now, (raised, deleted, latest) = settings.current(), self.names(index)
+        now, (raised, deleted, latest, epochs) = settings.current(), self.names(index)
         self._is_followed = index in now.cdc
         unit = now.indexes[index].version_unit if self._is_followed else None
         #: The documents whose version is above their row's.
@@ -32,11 +32,13 @@ class CapturedVersions:
         self.deleted = Tombstones(deleted, unit)
         #: The version at which each document was last read through a query.
         self.latest = Tombstones(latest, unit)
+        #: By each server's system identifier, a number that is highest for the last one followed.
+        self.epochs = Tombstones(epochs)
 
     @staticmethod
-    def names(index: str) -> tuple[str, str, str]:
+    def names(index: str) -> tuple[str, ...]:
         """The names that Redis files them under."""
-        return f"{CAPTURED}{index}:raised", CAPTURED + index, f"{CAPTURED}{index}:latest"
+        return tuple(CAPTURED + index + end for end in (":raised", "", ":latest", ":epochs"))
 
     def of_rows(self, rows: Iterator[tuple[int, Change | T]]) -> Iterator[tuple[int, Change | T]]:
         """Gives a source's numbered rows the versions that their documents have in the index."""

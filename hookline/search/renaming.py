@@ -15,7 +15,7 @@ from hookline.search.presence import Presence
 from hookline.settings import Index
 
 _PAGE = 1000
-#: By each former name, how many tombstones and stamps it had when they were last copied.
+#: By each former name, its revision when it was last copied.
 _Copied = dict[str, list[int]]
 
 
@@ -45,10 +45,10 @@ class FormerNames:
         for former in places.keys() - settings.current().indexes.keys():
             if places[former] != place:
                 continue
-            sizes = indexes.sizes(former, _tombstone_names(former))
-            if sizes != copied.get(former) and self._presence.is_known_to(former):
+            revision = [indexes.revision(former)]
+            if revision != copied.get(former) and self._presence.is_known_to(former):
                 self._copy(former)
-                copied[former] = sizes
+                copied[former] = revision
         if (text := msgspec.json.encode(copied)) != stored:
             indexes.set_inherited(self._name, place, text.decode())
 

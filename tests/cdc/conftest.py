@@ -36,8 +36,11 @@ class Shop:
         cursor = self.db.execute(statement, values or None)
         return cursor.fetchall() if cursor.description else None
 
-    def configure(self, cdc="", head="", index='[indexes.products]\nurl = "http://127.0.0.1:1"\n'):
-        self._configure(
+    def configure(self, *args, **settings):
+        self._configure(self.toml(*args, **settings))
+
+    def toml(self, cdc="", head="", index='[indexes.products]\nurl = "http://127.0.0.1:1"\n'):
+        return (
             f'{head}\n{index}\n[cdc.products]\nurl = "{self.url}"\ntable = "products"\n'
             f'slot = "{self.slot}"\n{cdc}\n'
         )
@@ -98,10 +101,10 @@ class Shop:
         return drained(self.lane)
 
     @contextmanager
-    def following_here(self):
+    def following_here(self, index="products"):
         """Follows in a thread, so that a test can shorten the follower's waits."""
         stop = Event()
-        thread = Thread(target=Follower("products", stop, wait=True).run)
+        thread = Thread(target=Follower(index, stop, wait=True).run)
         thread.start()
         try:
             yield

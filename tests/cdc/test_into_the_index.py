@@ -14,6 +14,7 @@ from hookline.search.engines.base import CONFLICT, Write
 from hookline.search.writer import writer_for
 from tests.support.inbound import drained, signed
 from tests.support.ledger import lane_state
+from tests.support.postgres_server import PostgresServer
 from tests.support.shop_events import delete, update
 from tests.support.waiting import eventually
 
@@ -258,3 +259,53 @@ def test_a_slow_worker_cannot_put_an_earlier_row_over_a_later_one(configure, cat
     assert writer.send([Write(second, seen)]) == [CONFLICT]
     assert writer.write([second])[0].reason == "stale"
     assert catalogue.documents() == {"a": {"price": 3}}
+
+
+def write_queued(shop, index, done):
+    """Writes the changes that a follower has queued, in place of a worker."""
+    shop.lane = f"sender:cdc:{index}"
+    with shop.following_here(index):
+        changes = [change for change in shop.queued() if change not in done]
+    writer_for(index).write(changes)
+    done += changes
+
+
+@pytest.mark.parametrize("is_rolled_out", [False, True])
+def test_a_renamed_index_goes_on_from_the_versions_that_were_captured(
+    shop, catalogue, configure, is_rolled_out
+):
+    def named(index):
+        text = shop.toml(index=shop.index(catalogue))
+        configure(
+            text.replace("indexes.products", f"indexes.{index}").replace(
+                "cdc.products", f"cdc.{index}"
+            )
+        )
+        return index
+
+    done = []
+    shop.set_up(index=shop.index(catalogue))
+    shop.sql("INSERT INTO products VALUES ('a', 5, 1); UPDATE products SET version = 2")
+    write_queued(shop, "products", done)
+    if is_rolled_out:  # a worker with the new name has started, and the old follower goes on
+        writer_for(named("goods")).former_names.inherit()
+        shop.sql("UPDATE products SET version = 9; UPDATE products SET version = 2")
+        write_queued(shop, named("products"), done)
+    shop.sql("UPDATE products SET version = 3, price = 2")
+    write_queued(shop, named("goods"), done)
+    assert catalogue.documents() == shop.rows()
+
+
+def test_the_last_commit_wins_on_a_server_whose_positions_are_lower(open_shop, catalogue):
+    done = []
+    with PostgresServer() as older, PostgresServer() as newer:
+        first, second = open_shop(newer), open_shop(older)
+        first.sql("SELECT pg_switch_wal()")
+        for price, shop in enumerate((first, second)):
+            shop.set_up(index=shop.index(catalogue, keys="versioned = false"))
+            shop.sql("INSERT INTO products VALUES ('a', 1, %s)", price)
+            write_queued(shop, "products", done)
+        assert catalogue.documents() == second.rows()
+        second.sql("UPDATE products SET price = 7")
+        write_queued(second, "products", done)
+        assert catalogue.documents() == second.rows()

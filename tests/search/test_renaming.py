@@ -37,3 +37,17 @@ def test_another_index_of_the_engine_starts_afresh(bench, make_bench, is_recreat
         bench.call("PUT")
     other = bench if is_recreated else make_bench("opensearch")
     assert reasons(other.writer(table="catalogue"), update(1, id="a")) == ["applied"]
+
+
+def test_a_later_delete_or_stamp_of_the_same_document_follows_too(any_bench):
+    reasons(writer := any_bench.writer(), update(1, id="gone"), update(1, id="kept"))
+    remove(writer, "gone", 2)
+    index_rows(any_bench.writer(table="catalogue"), row("b"))
+    reasons(writer := any_bench.writer(), update(5, id="kept"))
+    renamed = any_bench.writer(table="catalogue")
+    watch_indexes()
+    assert reasons(renamed, update(4, id="kept")) == ["stale"]
+    remove(any_bench.writer(), "gone", 4)
+    renamed = any_bench.writer(table="catalogue")
+    watch_indexes()
+    assert reasons(renamed, update(3, id="gone")) == ["stale"]

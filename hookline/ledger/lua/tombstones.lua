@@ -6,6 +6,7 @@
 --            to 19 digits and compared as text, because a Lua number cannot hold 64 bits.
 --   ARGV[2]  JSON [id, ...]: the ids to read.
 --   ARGV[3]  JSON {id: {writer: counter}}: the deletions to record.
+--   ARGV[4]  With deletions, the index's `drift` key. Its `revision` rises if a tombstone does.
 --
 -- Replies with JSON {id: tombstone as JSON text}, as they were before this call's deletions.
 local found = {}
@@ -14,11 +15,13 @@ if redis.call('EXISTS', ARGV[1]) == 1 then
     found[id] = redis.call('HGET', ARGV[1], id) or nil
   end
 end
+local has_risen = false
 for id, counters in pairs(cjson.decode(ARGV[3])) do
-  local known = redis.call('HGET', ARGV[1], id)
-  for writer, count in pairs(known and cjson.decode(known) or {}) do
-    if not counters[writer] or counters[writer] < count then counters[writer] = count end
+  local known = cjson.decode(redis.call('HGET', ARGV[1], id) or '{}')
+  for writer, count in pairs(counters) do
+    if not known[writer] or known[writer] < count then known[writer], has_risen = count, true end
   end
-  redis.call('HSET', ARGV[1], id, cjson.encode(counters))
+  redis.call('HSET', ARGV[1], id, cjson.encode(known))
 end
+if has_risen then redis.call('HINCRBY', ARGV[4], 'revision', 1) end
 return cjson.encode(found)

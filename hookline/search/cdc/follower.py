@@ -111,8 +111,10 @@ class Follower:
             if source.query:
                 reader = stack.enter_context(closing(source.query.connect()))
                 lookup = Lookup(source, reader, stream.keep_alive)
-            order = CommitOrder(self._index, writer_for(self._index).reader if lookup else None)
-            self._wait = True
+            writer, self._wait = writer_for(self._index), True
+            # Under an earlier name of the index, a follower may have had the slot until just now.
+            self._with_retries(writer.former_names.inherit, stream)
+            order = CommitOrder(self._index, writer.reader if lookup else None, stream.history)
             self._with_retries(lambda: registry.remember(source), stream)
             resync = self._with_retries(lambda: Resync(source, db, tables, stream), stream)
             stack.callback(resync.close)

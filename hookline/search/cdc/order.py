@@ -4,6 +4,9 @@ A version column can go back: `now()` is when a transaction began, and a counter
 an id is used again. Such a change is queued at the highest version that its document has had, where
 the later commit wins the tie, or just above a delete. The index's rules then need no exception, and
 a webhook with a higher version still wins.
+
+Ids sort by position in the WAL, which can go back too, on another server or a restored one. So they
+are given a prefix that rises whenever that may have happened.
 """
 
 from collections.abc import Sequence
@@ -13,6 +16,7 @@ from msgspec.structs import replace
 from hookline import settings
 from hookline.search.captured_versions import CapturedVersions
 from hookline.search.cdc.captured import Captured
+from hookline.search.cdc.stream import History
 from hookline.search.change import CAPTURED, Version
 from hookline.search.reader import Reader
 from hookline.search.tombstones import Tombstones
@@ -25,7 +29,7 @@ class CommitOrder:
     So after a crash a repeated change may get a higher version than before, but never a lower one.
     """
 
-    def __init__(self, index: str, reader: Reader | None) -> None:
+    def __init__(self, index: str, reader: Reader | None, history: History) -> None:
         """`reader` is for changes that were read through a query, which shows no earlier state."""
         self._versioned = settings.current().indexes[index].versioned
         self._reader = reader if self._versioned else None
@@ -36,6 +40,7 @@ class CommitOrder:
             versions.latest,
         )
         self._tombstones = Tombstones(index)
+        self._prefix = f"{_epoch(versions.epochs, history.system):08x}{history.timeline:04x}-"
 
     def apply(self, batch: Sequence[Captured]) -> list[Captured]:
         """Gives each change its version. Raises StoreUnavailable or EngineFailure."""
@@ -61,7 +66,11 @@ class CommitOrder:
                 if version != own:
                     raised[id] = version
             latest[id] = version
-            ordered.append(item._replace(change=replace(item.change, version=version)))
+            ordered.append(
+                item._replace(
+                    id=self._prefix + item.id, change=replace(item.change, version=version)
+                )
+            )
         if self._reader and latest:
             self._latest.exchange([], latest)
         saved = (self._raised, raised_before, raised), (self._deleted, deleted_before, deleted)
@@ -85,6 +94,15 @@ class CommitOrder:
             if id in gone or not by_webhook:
                 latest[id] = join(stored.version or 0, latest.get(id))
         return latest
+
+
+def _epoch(epochs: Tombstones, system: int) -> int:
+    """This is when the server was created, if it can be, so that it outlasts Redis's data."""
+    others = {name: counters(epoch)[""] for name, epoch in epochs.scan()}
+    own = others.pop(str(system), system % 2**64 >> 32)
+    epoch = max([own, *(other + 1 for other in others.values())])
+    epochs.exchange([], {str(system): epoch})
+    return epoch
 
 
 def _next(version: Version) -> Version:

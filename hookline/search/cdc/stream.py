@@ -3,6 +3,7 @@
 import select
 import struct
 import time
+from typing import NamedTuple
 
 import psycopg
 from psycopg import pq
@@ -21,6 +22,15 @@ END_OF_WAL = (
 )
 
 
+class History(NamedTuple):
+    """Positions in the WAL can be compared only within one of these."""
+
+    #: The server's system identifier, which its standbys and backups share.
+    system: int
+    #: It rises with each failover, and each recovery to a point in time.
+    timeline: int
+
+
 class Stream:
     """Holds the slot until its connection closes. Methods raise psycopg.Error."""
 
@@ -33,6 +43,8 @@ class Stream:
         self._confirmed = 0
         self._in_transaction = False
         self._reported_at = 0.0
+        [(system, timeline, *_)] = connection.execute("IDENTIFY_SYSTEM")
+        self.history = History(int(system), int(timeline))
         result = self._wire.exec_(
             f'START_REPLICATION SLOT "{slot}" LOGICAL 0/0 '
             f"(proto_version '1', publication_names '\"{slot}\"')".encode()
