@@ -77,13 +77,19 @@ class Erasures(Subject):
         self._first.run(REQUEST_ERASURE, args, replicas=for_revocations())
         self._shards.try_each(lambda db: db.run(REQUEST_ERASURE, args), self._shards.all[1:])
 
-    def for_outboxes(self, subjects: Collection[str]) -> dict[str, int]:
-        """Those of the subjects that have been erased, each with the latest time."""
+    def for_outboxes(self, subjects: Collection[str]) -> tuple[dict[str, int], int]:
+        """Those of the subjects that have been erased, each with the latest time.
+
+        The time of the latest erasure that has been forgotten follows, or -1.
+        """
         if not subjects:
-            return {}
-        digests = list(map(_digest, subjects))
-        times = self._shards.any(lambda db: db.command("ZMSCORE", db.key("erased_rows"), *digests))
-        return {each: int(float(at)) for each, at in zip(subjects, times, strict=True) if at}
+            return {}, -1
+        members = _FORGOTTEN, *map(_digest, subjects)
+        forgotten, *times = self._shards.any(
+            lambda db: db.command("ZMSCORE", db.key("erased_rows"), *members)
+        )
+        found = {each: int(float(at)) for each, at in zip(subjects, times, strict=True) if at}
+        return found, int(float(forgotten or -1))
 
     def progress(self) -> tuple[int, ...]:
         """It changes with each erasure, and as a deleted tenant's data is purged."""

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from hookline import settings
+from hookline import NotFound, operations, settings
 from hookline.ledger import current_ledger
 from hookline.sending.outbox import conditions
+from hookline.sending.outbox.relay import relay_new
 from hookline.sending.outbox.with_sqlalchemy import table_at
 from tests.outbox.application import Application
 from tests.support.redis_server import RedisServer
@@ -57,6 +58,22 @@ def test_a_kill_at_any_point_loses_no_committed_event_and_sends_no_other(
     eventually(lambda: app.count() == 0)
     assert sorted(arrivals(receiver, 3)) == sorted(AFTER_COMMIT)
     assert accepted() == 3
+
+
+def test_an_erasure_covers_the_earlier_rows_whatever_the_applications_clock_says(app):
+    def commit(hours, payload):
+        clock = (
+            f"import time; now = time.time_ns; time.time_ns = lambda: now() + {hours} * 36 * 10**11"
+        )
+        send = f"with transaction(): send('a', payload={payload!r})"
+        app.run("\n".join((clock, AFTER_COMMIT["committed"], send)), KILLED)
+
+    commit(+1, "erased")
+    with pytest.raises(NotFound):
+        operations.erase("a")
+    commit(-1, "later")
+    relay_new(app.table, app.table.new_rows(10))
+    assert operations.payload("billing|a") == b'"later"' and accepted() == 1
 
 
 def test_events_are_sent_at_once_and_a_rollback_takes_back_only_its_own(app):

@@ -14,7 +14,7 @@ from hookline import dlq, operations, send_webhook
 from hookline.cli import main
 from hookline.destinations.registry import registry
 from hookline.errors import StoreUnavailable
-from hookline.ledger import LaneId, current_ledger
+from hookline.ledger import LaneId, current_ledger, erasures
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.records import State
 from hookline.paging.conditions import set_condition
@@ -24,6 +24,7 @@ from hookline.sending.outbox.rows import NEW
 from hookline.worker.relaying import RelayParent
 from tests.outbox.application import create_table, with_driver
 from tests.support.ledger import database
+from tests.support.redis_clock import RedisClock
 from tests.support.redis_cluster import RedisCluster
 from tests.support.waiting import eventually
 
@@ -485,6 +486,49 @@ def test_rows_that_an_erasure_cannot_reach_are_never_sent(shop, monkeypatch, tmp
             find()
     shop.publish("later", hookline.tenant("acme"))
     assert hookline.tenants.get("acme").message("later")
+
+
+def erase_out_of_reach(monkeypatch, *ids):
+    with monkeypatch.context() as patch:
+        patch.setattr(erasing, "configured_tables", list)
+        for id in ids:
+            with pytest.raises(hookline.NotFound):
+                operations.erase(id)
+    erased_by = current_ledger().now()
+    eventually(lambda: current_ledger().now() > erased_by + 250)  # more than a slow round trip
+
+
+@pytest.mark.parametrize("minutes", [-60, 60])
+def test_an_erasure_covers_the_earlier_rows_whatever_redis_clock_says(shop, monkeypatch, minutes):
+    RedisClock(monkeypatch).move(minutes)
+    with shop.crashing():
+        shop.send("large", "a", "erased")
+        erase_out_of_reach(monkeypatch, "a")
+        shop.send("large", "a", "later")
+    shop.relay()
+    assert operations.payload("large|a") == b'"later"' and not letters()
+
+    current_ledger().deliveries.mark_dead(["large|a"], "flushed")
+    erase_out_of_reach(monkeypatch)
+    shop.send("large", "a", "later")
+    assert record("large", "a").state is State.PENDING
+
+
+def test_a_row_that_is_older_than_the_erasures_that_redis_knows_is_not_sent(shop, monkeypatch):
+    monkeypatch.setattr(erasures, "_KEPT_FOR_OUTBOXES", 2)
+    with shop.crashing():
+        for id in "forgotten", "known", "kept":
+            shop.send("large", id)
+        erase_out_of_reach(monkeypatch, "forgotten", "another", "known")
+        shop.send("large", "later")
+    shop.relay()
+    assert [id for id in ("forgotten", "known", "kept", "later") if record("large", id)] == [
+        "later"
+    ]
+    held = {letter.event_id.partition(".")[0]: letter for letter in letters()}
+    assert held.keys() == {"forgotten", "kept"}
+    relay_letter(current_ledger().deliveries.body(held["kept"]))
+    assert record("large", "kept")
 
 
 def test_erasing_an_event_erases_the_dead_letter_that_its_row_became(shop):

@@ -163,7 +163,7 @@ local function judge(event, record, lane, repeated)
     -- An outbox's row restarts only what had ended before the row was written. A later ending may
     -- be that of this very row, which is being relayed twice.
     if restarts and event.written_at then
-      restarts = record.ended_at < from_wall_time(event.written_at)
+      restarts = record.ended_at < event.written_at
     end
     if event.previous then
       if record.erased then return 'conflict' end

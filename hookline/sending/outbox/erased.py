@@ -3,7 +3,7 @@
 The ledger remembers such an erasure under a subject, which names the recipient and the event id.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hookline.isolation import is_isolated
 from hookline.ledger import current_ledger
@@ -20,14 +20,21 @@ def tenant_subject(name: str, message_id: str = "") -> str:
     return f"tenant:{name}|{message_id}"
 
 
-def are_erased(events: Sequence[Event | None]) -> list[bool]:
-    """An erasure covers the rows that were written before it."""
+def are_erased(events: Sequence[Event | None]) -> list[bool | None]:
+    """An erasure covers the rows that were written before it. None if one may be forgotten."""
     if is_isolated():
         return [False] * len(events)
     subjects = [_subjects_of(event) if event else () for event in events]
-    times = current_ledger().erasures.for_outboxes({each for own in subjects for each in own})
+    wanted = {each for own in subjects for each in own}
+    times, forgotten_until = current_ledger().erasures.for_outboxes(wanted)
+
+    def is_erased(written_at: int, own: Collection[str]) -> bool | None:
+        if any(times.get(each, -1) >= written_at for each in own):
+            return True
+        return None if forgotten_until >= written_at else False
+
     return [
-        bool(event and any(times.get(each, -1) >= (event.entry.written_at or 0) for each in own))
+        is_erased(event.entry.written_at or 0, own) if event else False
         for event, own in zip(events, subjects, strict=True)
     ]
 

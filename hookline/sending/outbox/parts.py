@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
 from pkgutil import resolve_name
 
 import msgspec
@@ -13,6 +12,7 @@ from hookline.destinations.lookup import target_of
 from hookline.errors import HooklineError, NotFound, StoreUnavailable
 from hookline.ledger import LaneId
 from hookline.ledger.lane_id import OUTBOX_LANE
+from hookline.sending.outbox.clocks import ledger_lead
 from hookline.sending.outbox.erased import are_erased
 from hookline.sending.outbox.rows import (
     FORMAT,
@@ -31,6 +31,11 @@ logger = logging.getLogger("hookline.outbox")
 
 #: No further row joins a batch that has this many parts, or this many bytes in them.
 _MAX_PARTS, _MAX_BYTES = 2000, 16 << 20
+_MAYBE_ERASED = (
+    "maybe_erased",
+    "more events were erased while this row waited than Redis remembers; replay it only if it is "
+    "not one of them",
+)
 
 #: The tenant's exact name with the message's record and deliveries, or else the error.
 TenantEvents = tuple[TenantName, list[EncodedEvent]] | HooklineError
@@ -66,22 +71,30 @@ class Part:
         )
 
 
-def parts_of(rows: Rows) -> tuple[list[int], list[Part]]:
+def parts_of(rows: Rows, clock_lead: int | None) -> tuple[list[int], list[Part]]:
     """The ids of the first rows, as many as make one batch, and their parts in order.
 
     It stops at a row that a newer Hookline wrote, which must be left for one that can read it.
+    `clock_lead` is their table's. It is None for a dead letter, which is dated by the ledger's
+    clock already, and which any erasure since has reached directly.
     """
     events: dict[int, Event | None] = {}
+    event: Event | None
     for id, row in rows.items():
         if row.format_version > FORMAT:
             break
         try:
-            events[id] = decode_event(row.event)
+            event = decode_event(row.event)
         except msgspec.DecodeError:
-            events[id] = None
+            event = None
+        if event and clock_lead is not None:
+            event.entry.written_at = row.written_at - clock_lead + ledger_lead()
+        events[id] = event
     # This comes first, since looking up a deleted tenant's name may create the tenant again.
-    erased = set(compress(events, are_erased(list(events.values()))))
-    of_tenants = _tenants_events(rows, {id: it for id, it in events.items() if id not in erased})
+    erased = dict(zip(events, are_erased(list(events.values())), strict=True))
+    in_doubt = {id for id in events if erased[id] is None and clock_lead is not None}
+    wanted = {id: it for id, it in events.items() if not erased[id] and id not in in_doubt}
+    of_tenants = _tenants_events(rows, wanted)
     ids: list[int] = []
     parts: list[Part] = []
     size = 0
@@ -89,7 +102,9 @@ def parts_of(rows: Rows) -> tuple[list[int], list[Part]]:
         if len(parts) >= _MAX_PARTS or size >= _MAX_BYTES:
             break
         ids.append(id)
-        for part in () if id in erased else _parts(id, rows[id], event, of_tenants.get(id)):
+        if id in in_doubt:
+            parts.append(Part(id, rows[id], event, [], _MAYBE_ERASED))
+        for part in _parts(id, rows[id], event, of_tenants.get(id)) if id in wanted else ():
             parts.append(part)
             size += len(part.entries[0][1]) if part.entries else 0
     # An erasure for one subscriber shows only now that the subscribers are known.

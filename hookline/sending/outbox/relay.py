@@ -46,7 +46,7 @@ def relay_new(
 
     `any_held` is whether the table had held rows when these were read, if that is known.
     """
-    ids, parts = run(partial(parts_of, rows))
+    ids, parts = run(partial(parts_of, rows, table.clock_lead))
     if any_held is None:
         any_held = table.first_held_after(NEW) is not None
     held = table.holding({part.held_for for part in parts}) if any_held else ()
@@ -61,7 +61,7 @@ def relay_new(
 def relay_held(table: Table, rows: Rows) -> int:
     """Relays as many of one lane's held rows as it has room for, and returns how many."""
     try:
-        ids, parts = parts_of(rows)
+        ids, parts = parts_of(rows, table.clock_lead)
         done = set(ids) - {part.id for part in _hand_over(parts, ())}
     except StoreUnavailable:
         current_ledger().now()  # this raises too, unless only a shard that this lane needs is down
@@ -72,7 +72,7 @@ def relay_held(table: Table, rows: Rows) -> int:
 
 def relay_letter(letter: bytes) -> Outcome:
     """The attempt that a replay of a dead letter of OUTBOX_LANE makes."""
-    ids, parts = parts_of({0: row_in(letter)})
+    ids, parts = parts_of({0: row_in(letter)}, None)
     waiting = _store_in_order(parts, ())
     if failure := next((part.failure for part in parts if part.failure), None):
         return outcome_of(failure)

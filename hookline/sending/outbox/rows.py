@@ -8,6 +8,7 @@ import msgspec
 
 from hookline.ledger import LaneId
 from hookline.ledger.records import Entry
+from hookline.sending.outbox.clocks import local_now
 
 TABLE = "hookline_outbox"
 FORMAT = 1
@@ -49,7 +50,7 @@ class Row(NamedTuple):
     held_for: str
     #: Set only on new rows, since a lane's held rows are always relayed in order.
     ordering_key: str | None
-    #: Milliseconds since the epoch, on the application's clock.
+    #: Milliseconds since the epoch, on the database's clock. See clocks.py.
     written_at: int
     #: An `Event`, as JSON.
     event: str
@@ -65,8 +66,8 @@ def encode_event(event: Event) -> str:
 
 
 def new_row(event: Event, payload: bytes) -> Row:
-    event.entry.written_at = now = time.time_ns() // 10**6
-    return Row(FORMAT, NEW, event.entry.ordering_key, now, encode_event(event), payload)
+    """On PostgreSQL, the INSERT replaces its `written_at`."""
+    return Row(FORMAT, NEW, event.entry.ordering_key, local_now(), encode_event(event), payload)
 
 
 def age_of(written_at: int) -> float:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from hookline.errors import HooklineError
+from hookline.sending.outbox.clocks import POSTGRESQL_NOW, lead_of, local_now
 from hookline.sending.outbox.rows import ADDRESSED, NEW, TABLE, Event, Row, decode_event
 
 #: The most rows, and about the most bytes of payloads, that are read at once.
@@ -53,6 +54,8 @@ class Table(ABC):
     #: How to create the table there.
     how_to_create: str
     is_postgresql: bool
+    #: Milliseconds by which its clock was ahead of this machine's when rows were last read.
+    clock_lead = 0
 
     @abstractmethod
     def run(self, sql: str, **values: Any) -> Result:
@@ -184,16 +187,21 @@ class Table(ABC):
     def _select(
         self, where: str, order: str, limit: int, more_columns: str = "", **values: Any
     ) -> Sequence[Any]:
-        return self.run(
-            f"SELECT id, LENGTH(payload), CASE WHEN LENGTH(payload) <= {_SMALL} THEN payload END, "
+        now, asked_at = POSTGRESQL_NOW if self.is_postgresql else "NULL", local_now()
+        found = self.run(
+            f"SELECT {now}, id, LENGTH(payload), "
+            f"CASE WHEN LENGTH(payload) <= {_SMALL} THEN payload END, "
             f"{_COLUMNS}{more_columns} FROM {TABLE} "
             f"WHERE {where} ORDER BY {order} LIMIT {limit:d}",
             **values,
         ).rows
+        if found and self.is_postgresql:
+            self.clock_lead = lead_of(found[0][0], asked_at)
+        return found
 
     def _with_payloads(self, found: Sequence[Any]) -> Rows:
         payloads, columns, total = {}, {}, 0
-        for id, size, payload, *rest in found:
+        for _, id, size, payload, *rest in found:
             payloads[id], columns[id] = payload, rest[: len(Row._fields) - 1]
             if (total := total + size) >= BATCH_BYTES:
                 break

@@ -10,10 +10,12 @@ from typing import Any
 
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, Error, connections, router, transaction
+from django.db.models.expressions import RawSQL
 
 from hookline.errors import HooklineError, SettingsError
 from hookline.internals import missing_internals
 from hookline.sending.outbox.after_commit import send_now
+from hookline.sending.outbox.clocks import POSTGRESQL_NOW
 from hookline.sending.outbox.rows import TABLE, Row
 from hookline.sending.outbox.table import Result, Table, is_missing_table
 
@@ -81,9 +83,12 @@ def add(row: Row, using: str | None, send: Callable[[], object]) -> None:
     if not _has_outbox():
         connection.on_commit(partial(hooks.send_without_outbox, send))
         return
+    values = row._asdict()
+    if connection.vendor == "postgresql":
+        values["written_at"] = RawSQL(POSTGRESQL_NOW, ())
     try:
         # Unlike `save`, this sends no signal, whose receivers might send an event in turn.
-        [saved] = _model().objects.using(alias).bulk_create([_model()(**row._asdict())])
+        [saved] = _model().objects.using(alias).bulk_create([_model()(**values)])
     except Error as error:
         if not is_missing_table(error):
             raise

@@ -12,6 +12,7 @@ from sqlalchemy.util import await_only
 from hookline.errors import InvalidEvent, SettingsError
 from hookline.isolation import is_isolated
 from hookline.sending.outbox.after_commit import send_now
+from hookline.sending.outbox.clocks import POSTGRESQL_NOW
 from hookline.sending.outbox.relay import directly
 from hookline.sending.outbox.rows import KEY_LENGTH, TABLE, Row
 from hookline.sending.outbox.table import Result, Table
@@ -27,7 +28,7 @@ def add_outbox_table(metadata: sa.MetaData) -> sa.Table:
         sa.Column("format_version", sa.SmallInteger, nullable=False),
         sa.Column("held_for", sa.String(KEY_LENGTH), nullable=False),
         sa.Column("ordering_key", sa.String(KEY_LENGTH)),
-        sa.Column("written_at", sa.BigInteger, nullable=False),
+        sa.Column("written_at", sa.BigInteger, nullable=False, default=sa.text(POSTGRESQL_NOW)),
         sa.Column("event", sa.Text, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
         sa.Index("hookline_outbox_held_for", "held_for", "id"),
@@ -131,8 +132,11 @@ def add(row: Row, using: Any) -> None:
         )
     if "hookline" not in session.info:
         session.info["hookline"] = _Hooks(session)
-    session.add(mapped := OutboxRow(**row._asdict()))
-    session.info["hookline"].added.append((mapped, row.ordering_key))
+    hooks, values = session.info["hookline"], row._asdict()
+    if hooks.is_postgresql:
+        del values["written_at"]
+    session.add(mapped := OutboxRow(**values))
+    hooks.added.append((mapped, row.ordering_key))
 
 
 class _Hooks:
@@ -140,12 +144,13 @@ class _Hooks:
 
     def __init__(self, session: orm.Session) -> None:
         try:
-            session.get_bind(sa.inspect(OutboxRow))
+            bind = session.get_bind(sa.inspect(OutboxRow))
         except sa.exc.UnboundExecutionError:
             raise SettingsError(
                 "this session does not know which database has the outbox; "
                 "add hookline.sqlalchemy.OutboxRow to its `binds`"
             ) from None
+        self.is_postgresql = bind.dialect.name == "postgresql"
         self.added: list[tuple[OutboxRow, str | None]] = []
         self._has_committed = False
         sa.event.listen(session, "after_commit", self._note_commit)
