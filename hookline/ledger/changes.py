@@ -21,12 +21,14 @@ from hookline.ledger.lane_id import LaneId
 from hookline.ledger.marks import delivered_mark
 from hookline.ledger.records import Record, State, decode_record, ref_of
 from hookline.ledger.replicas import for_revocations
+from hookline.ledger.scanning import scan
 from hookline.ledger.set_aside import UNREADABLE
 from hookline.ledger.shards import Shards, Subject
 
 _CONFIRM, _CONFIRM_ERASURES = Script("confirm"), Script("confirm_erasures")
 _CONFIRM_DELIVERED = Script("confirm_delivered")
 _LIST, _READ = Script("list_changes"), Script("read_changes")
+_BIND, _LIST_LIVE = Script("bind"), Script("list_live")
 REQUEST_ERASURE = Script("request_erasure")
 #: How many erasures Redis remembers for a restore.
 ERASURES_KEPT = 100_000
@@ -35,8 +37,9 @@ _COPIES_PER_CALL, _READS_PER_CALL = 200, 320
 _CALM_BATCH = 4000
 #: The most calls at once.
 _CONNECTIONS = 16
-#: The sorted sets that list changed records. A record may be in both.
-_SETS = ("changed", "ended")
+#: The sorted sets that say what there is to copy. A record may be in both of the first two.
+_SETS = ("changed", "ended", "unlisted")
+_EVENT = b"event:"
 
 _is_digest = re.compile("[0-9a-f]{32}").fullmatch
 _decode_refs = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
@@ -86,11 +89,9 @@ class Changes(Subject):
 
     def bind(self, archive: str, *, replace: bool = False) -> str:
         """Makes this the deployment's archive, unless it has another. Returns the one it has."""
-        key = self._first.key("archive")
-        command = ("SET", key, archive) if replace else ("SET", key, archive, "NX")
-        bound = str(self._first.transaction(command, ("GET", key))[1].decode())
+        bound = _bind(self._first, archive, replace=replace)
         # Scripts read their own shard's copy. One that is down now gets it from the next `read`.
-        self._shards.try_each(lambda db: _copy_binding(db, bound), self._shards.all[1:])
+        self._shards.try_each(lambda db: _bind(db, bound, replace=True), self._shards.all[1:])
         return bound
 
     def unbind(self) -> None:
@@ -130,7 +131,8 @@ class Changes(Subject):
                 [("GET", db.key("archive")), ("EXISTS", *map(db.key, _SETS))]
             )
             if archive and bound != archive.encode() and db is not self._first:
-                _copy_binding(db, archive)
+                _bind(db, archive, replace=True)
+                return db
             return db if has_changes else None
 
         found = list(filter(None, self._shards.each_up(if_changed)))
@@ -209,7 +211,7 @@ class Changes(Subject):
 
     def _backlog_of(self, db: Database) -> Backlog:
         keys = [db.key(name) for name in _SETS]
-        *rows, changed, ended, (missed, missed_at) = db.pipeline(
+        *rows, changed, ended, unlisted, (missed, missed_at) = db.pipeline(
             [
                 *(("ZRANGE", key, 0, 0, "WITHSCORES") for key in keys),
                 *(("ZCARD", key) for key in keys),
@@ -218,7 +220,7 @@ class Changes(Subject):
         )
         oldest_at = min((int(float(row[1])) for row in rows if row), default=None)
         # Most ended records are in both sets, so the larger is nearer the truth than the sum.
-        count = max(changed, ended)
+        count = max(changed, ended, unlisted)
         return Backlog(count, oldest_at, int(missed or 0), int(missed_at) if missed_at else None)
 
     def request_erasure(self, event_id: str, destination: str | None = None) -> None:
@@ -243,9 +245,20 @@ def read_erasures(db: Database, key: str, *options: str | int) -> list[Erasure]:
 
 def _oldest_records(db: Database, count: int, min_age: int) -> Iterator[bytes]:
     """Through a script, since redis-py's pipeline costs more for each than storing it does."""
-    refs = _decode_refs(db.run(_LIST, {"count": count, "min_age": min_age}))
+    while isinstance(reply := db.run(_LIST, {"count": count, "min_age": min_age}), int):
+        _list_live_records(db, since=reply)
+    refs = _decode_refs(reply)
     found = _in_parts(lambda some: db.run(_READ, {"refs": some}), refs, _READS_PER_CALL)
     return filter(None, chain.from_iterable(found))
+
+
+def _list_live_records(db: Database, since: int) -> None:
+    """For a new archive. If it is cut short, the next read starts it again."""
+    for _, names in scan([db]):
+        ids = [name.removeprefix(_EVENT).decode() for name in names if name.startswith(_EVENT)]
+        while ids:
+            del ids[: db.run(_LIST_LIVE, {"event_ids": ids, "since": since})]
+    db.transaction(("ZREMRANGEBYSCORE", db.key("unlisted"), 0, since))
 
 
 def _confirm_delivered(db: Database, archive: str, changes: list[Change]) -> list[Change]:
@@ -301,8 +314,8 @@ def _binding_of(db: Database) -> str | None:
     return bound.decode() if bound else None
 
 
-def _copy_binding(db: Database, archive: str) -> None:
-    db.transaction(("SET", db.key("archive"), archive))
+def _bind(db: Database, archive: str, *, replace: bool) -> str:
+    return str(db.run(_BIND, {"archive": archive, "replace": replace}).decode())
 
 
 def _is_in(archive: str | None, record: Record) -> bool:

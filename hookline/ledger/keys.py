@@ -7,6 +7,7 @@ KEYS = {
     "body_shares": "hash: payload -> how many further deliveries use it",
     "staged": "string per call: a large payload on its way in; expires",
     "changed": "sorted set: refs whose record has changed since the archive copied it, by time",
+    "unlisted": "sorted set: new archives for which `changed` may lack live records, by time",
     "ended": "sorted set: ended records that the archive has not copied, by when they ended",
     "expiring": "sorted set: ended records that need no copying, by when they are shrunk",
     "archive": "string: the id of the deployment's archive",

@@ -34,7 +34,9 @@ _IN_THE_FIRST = """
     former_tenants event_type_names refused trail stats minute webhooks
     erased index_places _kombu
 """
-_IN_EVERY_ONE = "archive outcome_routes clock seen erased_rows deployment generations tokens"
+_IN_EVERY_ONE = """
+    archive unlisted outcome_routes clock seen erased_rows deployment generations tokens
+"""
 #: Notes on work in progress, which no longer mean anything.
 _LEFT_OUT = """
     staged last_lease grace mark_sweep memory_samples migration slot_guard wake destinations_changed
@@ -263,7 +265,7 @@ class Splitter:
             for shard, entry in own.items():
                 yield shard, Part(b"lanes", b"hash", -1, [(name, entry)])
                 lane = _fields(entry)
-                for state in _STATES if "queue" in lane else ():
+                for state in State if "queue" in lane else ():
                     self._totals[shard][f"{lane['queue']}:{state}".encode()] += lane.get(state, 0)
                 self._totals[shard][b"archived"] += lane.get("archived", 0)
                 if name == _PAGES and "oldest" in lane:

@@ -22,7 +22,9 @@ from hookline.ledger import LaneId, current_ledger
 from hookline.ledger.changes import Change
 from hookline.ledger.records import Record, State, pack
 from hookline.operations import LogFilter, archives
+from tests.archive.conftest import DESTINATIONS
 from tests.support.archive import archive_now, deliver_all, fail_all
+from tests.support.ledger import also_on_cluster
 from tests.support.waiting import eventually
 
 send = hookline.send_webhook.delay
@@ -315,6 +317,31 @@ def test_another_archive_is_refused_until_it_is_adopted(archive, configure, arch
     configure(f'key_prefix = "other-{archive.id}:"\n[archive]\nurl = "{archive_url}"')
     with pytest.raises(ArchiveUnavailable, match="Give each deployment its own"):
         current_archive()
+
+
+@also_on_cluster
+def test_a_new_archive_starts_with_the_pending_events_and_dead_letters(configure, set_up):
+    def copied():
+        rows = operations.log(limit=1000).deliveries
+        return {row.event_id: row.state for row in rows}
+
+    configure(DESTINATIONS)
+    send("crm", "lost", event_id="dead")
+    fail_all()
+    hookline.send_many({"destination": "billing", "payload": n, "event_id": n} for n in range(700))
+    expected = {"dead": "dead"} | {str(n): "pending" for n in range(700)}
+    assert current_ledger().changes.backlog().count == 0  # nothing is listed for no archive
+
+    set_up()
+    assert current_ledger().changes.backlog().count > 0
+    archive_now()
+    assert copied() == expected
+    assert current_ledger().changes.backlog().count == 0
+
+    configure(f'[archive]\nurl = "sqlite:///other.sqlite"\n{DESTINATIONS}')
+    archives.adopt()
+    assert count(archive_now(), tables.payloads) == 701
+    assert copied() == expected
 
 
 def test_an_archive_of_a_newer_release_is_left_alone(archive, archive_url):

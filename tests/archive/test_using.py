@@ -256,6 +256,7 @@ def test_enqueueing_never_imports_the_archive(sqlite):
 
 
 def test_while_a_backlog_drains_the_ended_are_copied_first_and_the_rest_after(sqlite):
+    current_archive()
     changes = current_ledger().changes
     operations.pause("crm")
     hookline.send_many({"destination": "crm", "payload": n} for n in range(40))

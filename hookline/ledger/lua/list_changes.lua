@@ -6,7 +6,12 @@
 --
 -- Replies with a packed list of refs. A busy Redis writes one long string at once, but a long
 -- list only 64 KB at a time, with every other client's turn in between.
+--
+-- If a new archive must first have the live records listed, it replies with the time since when.
 --include base
+
+local unlisted_since = call('ZRANGE', key('unlisted'), '-1', '-1', 'WITHSCORES')[2]
+if unlisted_since then return tonumber(unlisted_since) end
 
 -- A pending change that is this many milliseconds late is part of a backlog.
 local BACKLOG_AGE = 1000

@@ -40,19 +40,20 @@ local function revision_score(record) return record.ended_at - (record.turn % 10
 local score, score_text = now, now_text
 
 -- Saves the record as a new revision, which invalidates any lease on the previous one. It also
--- lists the record for the archive: in `ended` if it has ended, and otherwise in `changed`.
+-- lists the record: in `ended` if it has ended, and otherwise in `changed` if there is an archive.
 -- A caller that has the record's `ref` may pass it.
 local function save_record(record, ref)
   record.turn = record.turn + 1
   local packed = pack(record)
   call('HSET', EVENT_KEY .. record.event_id, record.destination, packed)
-  if not is_notice(record) then
-    local state, own = record.state, record.ended_at or now
+  local state = record.state
+  local set = (state == 'pending' or state == 'dead') and 'changed' or 'ended'
+  if (archive or set == 'ended') and not is_notice(record) then
+    local own = record.ended_at or now
     if archive and state == 'delivered' and not record.ended_in_flight then
       own = revision_score(record)
     end
     if own ~= score then score, score_text = own, string.format('%.17g', own) end
-    local set = (state == 'pending' or state == 'dead') and 'changed' or 'ended'
     local command = deferred[set]
     ref = ref or ref_of(record)
     if command then
