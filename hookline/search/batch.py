@@ -19,6 +19,7 @@ from hookline.search.engines.base import (
     Stored,
     Write,
 )
+from hookline.search.family import Link
 from hookline.search.mapping import Mapping
 from hookline.search.mirror import Mirror, Swapped
 from hookline.search.plan import REPEAT, Merge, Plan, Ties
@@ -38,7 +39,9 @@ MOVED = Outcome(
 class WritePath(Protocol):
     """What a batch uses of its `Writer`."""
 
+    name: str
     engine: Engine
+    links: list[Link]
     former_names: FormerNames
     mapping: Mapping
     mirror: Mirror
@@ -84,6 +87,12 @@ class Batch:
         self._outcomes = [CONFLICT] * len(changes)
 
     def run(self) -> list[Outcome]:
+        outcomes = self._write_and_mirror()
+        for link in self._writer.links:
+            link.follow(self._writer.name, self._changes, outcomes)
+        return outcomes
+
+    def _write_and_mirror(self) -> list[Outcome]:
         mirror, changes = self._writer.mirror, self._changes
         try:
             self._writer.former_names.inherit_once()
@@ -101,7 +110,7 @@ class Batch:
             if ended and (failures := mirror.follow(list(ended), live)):
                 return [failures.get(change.id, outcome) for change, outcome in pairs]
         except Swapped:
-            again = Batch(self._writer, changes, self._ties, self._revisions).run()
+            again = Batch(self._writer, changes, self._ties, self._revisions)._write_and_mirror()
             return [
                 first if second is REPEAT and first.status_class is StatusClass.SUCCESS else second
                 for first, second in zip(outcomes, again, strict=True)

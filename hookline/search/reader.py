@@ -52,7 +52,7 @@ class Reader:
             fields = None
         elif version and version.path:
             fields = version.path[:1]
-        pages = self._scan(fields)
+        pages = self._unless_absent(self._engine.scan(fields))
         # A thread fetches the next pages while the caller processes this one.
         with ThreadPoolExecutor(1) as ahead:
             coming = deque(ahead.submit(next, pages, None) for _ in range(2))
@@ -66,17 +66,23 @@ class Reader:
         where = self._mapping.row_id
         if where is None or not where.path:
             raise SettingsError("set the index's `row_id` to the field that holds a document's id")
-        others = [
+        return [
             stored
-            for stored in self._engine.find(where.path, id)
+            for page in self.find(where.path, [id])
+            for stored in page
             if stored.id != id and str(where(stored.document)) == id
         ]
-        self._find_versions(others, check_redis_stamps=True)
-        return others
 
-    def _scan(self, fields: Sequence[str] | None) -> Iterator[list[Stored]]:
+    def find(self, path: Sequence[str], values: Sequence[str]) -> Iterator[list[Stored]]:
+        """Yields the documents that may have one of `values` at `path`. The caller checks each."""
+        self._former_names.inherit_once()
+        for page in self._unless_absent(self._engine.find(path, values)):
+            self._find_versions(page, check_redis_stamps=True)
+            yield page
+
+    def _unless_absent(self, pages: Iterator[list[Stored]]) -> Iterator[list[Stored]]:
         try:
-            yield from self._engine.scan(fields)
+            yield from pages
         except IndexMissing:
             self._presence.note_absence()
 

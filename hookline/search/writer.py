@@ -25,6 +25,7 @@ from hookline.search.engines.base import (
     refused,
 )
 from hookline.search.engines.opensearch import OpenSearch
+from hookline.search.family import links_of
 from hookline.search.mapping import MAX_ID_BYTES, Mapping, is_usable_id
 from hookline.search.mirror import Mirror
 from hookline.search.plan import STALE, TIE, Merge, Ties
@@ -64,6 +65,7 @@ class Writer:
         )
         rebuild = RebuildStore(name, self.presence.place)
         self.mirror = Mirror(rebuild, index, self.reader, self.tombstones)
+        self.links = links_of(name, writer_for)
         self._ties = Ties.LAST if index.ties == "last" else Ties.REVIEW
         #: True if it settles ties by when changes were first received.
         self.needs_times = self._ties is Ties.LAST

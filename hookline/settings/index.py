@@ -77,6 +77,12 @@ class Index(Section, frozen=True, kw_only=True):
     merge: Annotated[
         FunctionName | None, '"module:name", from two concurrent documents to the one to store.'
     ] = None
+    parent: Annotated[
+        str | None, "Another index. Deleting a document there deletes its children in this one."
+    ] = None
+    parent_id: Annotated[
+        Expression | None, "The field of a document that holds the id of its parent."
+    ] = None
 
     source: Source | None = None
     recovery_time: Annotated[
@@ -102,6 +108,8 @@ class Index(Section, frozen=True, kw_only=True):
     def check(self) -> None:
         self._check_refetch()
         self._check_access()
+        if (self.parent is None) != (self.parent_id is None):
+            raise ValueError("`parent` and `parent_id` go together; set both or neither")
 
     def _check_refetch(self) -> None:
         if self.refetch and not (self.fetch or (self.source and self.source.is_live)):

@@ -110,6 +110,13 @@ class Settings(Section, frozen=True, kw_only=True):
                 _must_exist(f"{table}.index", route.index, self.indexes, "indexes")
             if to := route.destination:
                 _must_exist(f"{table}.destination", to, self.destinations, "destinations")
+        for name, index in self.indexes.items():
+            if (parent := index.parent) is not None:
+                _must_exist(f"indexes.{name}.parent", parent, self.indexes, "indexes")
+                if self.indexes[parent].parent:
+                    raise ValueError(
+                        f"indexes.{name}.parent: {parent} has a parent itself; name the topmost"
+                    )
         slots: dict[tuple[Secret, str], str] = {}
         for name, cdc in self.cdc.items():
             _must_exist(f"cdc.{name}", name, self.indexes, "indexes")

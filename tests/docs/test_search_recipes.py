@@ -126,8 +126,8 @@ def github_history(chance):
             emit("issue_comment", action, issue, comment=comment)
         comments |= {} if is_pull_request else {comment["id"]: comment for comment in own}
         if number % 5 == 0:
-            while own:  # GitHub would say nothing of those that are left
-                emit("issue_comment", "deleted", issue, comment=comments.pop(own.pop()["id"]))
+            for comment in own:  # GitHub says nothing of these
+                del comments[comment["id"]]
             emit("issues", chance.choice(["deleted", "transferred"]), issues.pop(issue["id"]))
     ping = {"zen": "Keep it simple.", "hook_id": 1}
     requests.append((None, *signed(ping, "ping", X_GitHub_Event="ping")))
@@ -154,11 +154,14 @@ def test_github_issues_and_comments(run, seed):
         | {"labels": [label["name"] for label in issue["labels"]]}
         for id, issue in source.issues.items()
     }
-    assert documents("comments") == {
-        str(id): expected(comment, "issue_url") for id, comment in source.comments.items()
+    issue_ids = {issue["url"]: id for id, issue in source.issues.items()}
+    comments = {
+        str(id): expected(comment, "issue_url") | {"issue_id": issue_ids[comment["issue_url"]]}
+        for id, comment in source.comments.items()
     }
+    assert documents("comments") == comments
     assert in_sync("issues", source.issues.values())
-    assert in_sync("comments", source.comments.values())
+    assert in_sync("comments", comments.values())
 
 
 def test_the_readme_keeps_an_issue_whose_comment_is_deleted(run):

@@ -46,10 +46,13 @@ class Bench:
 
     def writer(self, table="products", **keys):
         """The index's writer, under these further settings."""
-        keys = self._access | {"name": self.name} | keys
-        lines = [f"{key} = {encode(value).decode()}" for key, value in keys.items() if value]
-        self.index = self._configure("\n".join([f"[indexes.{table}]", *lines])).indexes[table]
+        self.index = self._configure(self.toml(table, **keys)).indexes[table]
         return writer_for(table)
+
+    def toml(self, table, **keys):
+        keys = self._access | {"name": self.name} | keys
+        lines = [f"{key} = {encode(value).decode()}\n" for key, value in keys.items() if value]
+        return "".join([f"[indexes.{table}]\n", *lines])
 
     def call(self, method, path="", body=None):
         """A request to an OpenSearch index that goes around the write path."""

@@ -125,17 +125,19 @@ class Algolia:
         wanted = ["*"] if fields is None else [STAMP, _WRITES, _RANK, *fields]
         yield from self._browse({"attributesToRetrieve": wanted})
 
-    def find(self, path: Sequence[str], value: str) -> list[Stored]:
+    def find(self, path: Sequence[str], values: Sequence[str]) -> Iterator[list[Stored]]:
         # Only attributes that were declared beforehand can be filtered on, so this reads them all.
-        ids = []
+        wanted = set(values)
         for page in self.scan(path[:1]):
+            ids = []
             for stored in page:
                 found: Any = stored.document
                 for key in path:
                     found = found.get(key) if isinstance(found, dict) else None
-                if str(found) == value:
+                if str(found) in wanted:
                     ids.append(stored.id)
-        return list(self.get(ids).values())
+            if ids:
+                yield list(self.get(ids).values())
 
     def _browse(self, query: dict[str, Any]) -> Iterator[list[Stored]]:
         query, started = query | {"hitsPerPage": _PAGE, "distinct": False}, False

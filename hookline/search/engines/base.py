@@ -135,7 +135,7 @@ def unreadable_reply() -> EngineFailure:
 class Engine(Protocol):
     """Safe to share between threads and greenlets. Methods raise EngineFailure.
 
-    `get` and `scan` raise IndexMissing if there is no index.
+    `get`, `scan` and `find` raise IndexMissing if there is no index.
     """
 
     #: The index's vector fields, as of the latest read or write.
@@ -164,8 +164,8 @@ class Engine(Protocol):
     def scan(self, fields: Sequence[str] | None) -> Iterator[list[Stored]]:
         """Yields every document in pages, with at least its stamp and `fields` (None for all)."""
 
-    def find(self, path: Sequence[str], value: str) -> list[Stored]:
-        """Documents that may have `value` at `path`. The caller checks each."""
+    def find(self, path: Sequence[str], values: Sequence[str]) -> Iterator[list[Stored]]:
+        """Yields the documents that may have one of `values` at `path`. The caller checks each."""
 
     def storable(self, document: Document) -> Document:
         """Returns the document without the fields that this engine does not store."""

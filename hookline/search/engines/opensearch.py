@@ -176,8 +176,8 @@ class OpenSearch:
         self._learn_vectors()
         return opensearch_hits.scan(self._client, fields)
 
-    def find(self, path: Sequence[str], value: str) -> list[Stored]:
-        return opensearch_hits.find(self._client, path, value)
+    def find(self, path: Sequence[str], values: Sequence[str]) -> Iterator[list[Stored]]:
+        return opensearch_hits.find(self._client, path, values)
 
     def _learn_vectors(self) -> None:
         if time.monotonic() < self._vectors_expire:

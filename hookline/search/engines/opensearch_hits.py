@@ -22,6 +22,8 @@ from hookline.search.engines.opensearch_client import OpenSearchClient
 SCAN_PAGE = 2000
 #: About how many bytes a page of whole documents has. Three are in memory at once, decoded.
 _PAGE_BYTES, _SAMPLE = 2 * 2**20, 50
+#: The most values in a query of `find`, and the most documents in a page of its results.
+_FIND = 200
 #: How the engine names its `max_result_window`, which we may lack the right to read.
 _WINDOW = re.compile(r"must be less than or equal to: \[(\d+)\]")
 _REVISION = {"version": True, "seq_no_primary_term": True}
@@ -84,15 +86,19 @@ class _Reply(msgspec.Struct, rename={"shards": "_shards", "cursor": "_scroll_id"
 _decode = msgspec.json.Decoder(_Reply, float_hook=exact_number).decode
 
 
-def scan(client: OpenSearchClient, fields: Sequence[str] | None) -> Iterator[list[Stored]]:
+def _refresh(client: OpenSearchClient) -> None:
     try:
         client.call("POST", f"{client.path}/_refresh")
     except EngineFailure as error:
         if error.outcome.reason == "no index":
             raise IndexMissing from None
-        # Without permission to refresh, the scan goes ahead and may miss the latest writes.
+        # Without permission to refresh, the search goes ahead and may miss the latest writes.
         if error.outcome.status != 403:
             raise
+
+
+def scan(client: OpenSearchClient, fields: Sequence[str] | None) -> Iterator[list[Stored]]:
+    _refresh(client)
     size, source = (_whole_page(client), True) if fields is None else (SCAN_PAGE, [STAMP, *fields])
     yield from _scroll(client, {"size": size, "_source": source}, whole=fields is None)
 
@@ -159,10 +165,14 @@ def _whole_page(client: OpenSearchClient) -> int:
     return min(SCAN_PAGE, max(10, _PAGE_BYTES * sample // max(1, len(body))))
 
 
-def find(client: OpenSearchClient, path: Sequence[str], value: str) -> list[Stored]:
-    match = {"query": value, "fields": [".".join(path)], "type": "phrase", "lenient": True}
-    query = {"size": 200, "query": {"multi_match": match}} | _REVISION
-    return _parse(_search(client, "?ignore_unavailable=true", query)[0]).documents()
+def find(
+    client: OpenSearchClient, path: Sequence[str], values: Sequence[str]
+) -> Iterator[list[Stored]]:
+    _refresh(client)
+    match = {"fields": [".".join(path)], "type": "phrase", "lenient": True}
+    for start in range(0, len(values), _FIND):
+        any_of = [{"multi_match": match | {"query": it}} for it in values[start : start + _FIND]]
+        yield from _scroll(client, {"size": _FIND, "query": {"bool": {"should": any_of}}}, True)
 
 
 def _search(
