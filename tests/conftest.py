@@ -113,6 +113,7 @@ def _clean_surroundings(tmp_path, monkeypatch):
 
     before = variables()  # fixtures of a wider scope may have set some
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setattr(sys, "path", [*sys.path])  # loading a user's function adds its folder
     settings.use(None)
     yield

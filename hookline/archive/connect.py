@@ -53,6 +53,9 @@ def open_archive(*, adopt: bool) -> "Archive":
     archive = Archive(url)
     try:
         archive.open(now.key_prefix, adopt=adopt)
+        # Ask Redis again, since another process may have just bound the archive and copied to it.
+        if not (bound or adopt or archive.log.is_empty() or ledger.changes.archive()):
+            ledger.identity.note_used_archive()
         if bound != archive.id and ledger.changes.bind(archive.id, replace=adopt) != archive.id:
             raise ArchiveUnavailable(
                 f"{archive.name} is not the archive that this deployment has been using. Correct "

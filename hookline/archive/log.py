@@ -44,6 +44,10 @@ class Log:
     def __init__(self, db: Database) -> None:
         self._db = db
 
+    def is_empty(self) -> bool:
+        with self._db.reading() as connection:
+            return connection.scalar(sa.select(sa.func.max(c.id))) is None
+
     def of_events(self, event_ids: Collection[str], tenant: str = OPERATOR) -> list[Row]:
         """Oldest first."""
         return sorted(self._rows(_of(tenant, _ROWS.where(c.event_id.in_(event_ids)))))

@@ -9,12 +9,14 @@ from hookline.destinations.deployment import objection_to_redis_url, objection_t
 from hookline.destinations.registry import registry
 from hookline.doctor.finding import Finding
 from hookline.ledger import current_ledger
+from hookline.paging.other_data import objection_to_other_data
 from hookline.paging.wording import abbreviated
 from hookline.settings.outline import section_digests
 
 
 def findings() -> Iterator[Finding]:
-    for objection in filter(None, (objection_to_redis_url(), objection_to_worker())):
+    objections = objection_to_redis_url(), objection_to_other_data(), objection_to_worker()
+    for objection in filter(None, objections):
         yield Finding.from_error("settings", objection)
     yield from _differing_workers()
     yield from _missing_policies()

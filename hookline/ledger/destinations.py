@@ -36,7 +36,9 @@ class Destinations(Subject):
         """Replaces `old` with `new`. False if someone else changed it first."""
         keys = self._hash, self._log, self._first.key("generations")
         change = lane.name, lane.generation, old or "", new or ""
-        if not self._first.call(_SWAP, *keys, *change, replicas=for_revocations()):
+        if not self._first.call(
+            _SWAP, *keys, *change, replicas=for_revocations(), check_first=True
+        ):
             return False
         if others := self._shards.all[1:]:
             [[(version, _)]] = self._first.transaction(

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hookline.ledger.erasures import Erasures
     from hookline.ledger.event_types import EventTypes
     from hookline.ledger.idempotency import Idempotency
+    from hookline.ledger.identity import Identity
     from hookline.ledger.incidents import Incidents
     from hookline.ledger.indexes import Indexes
     from hookline.ledger.leases import Leases
@@ -67,6 +68,7 @@ class Ledger:
     stats: "Stats" = _on_first_use("stats")
     audit: "Audit" = _on_first_use("audit")
     deployment: "Deployment" = _on_first_use("deployment")
+    identity: "Identity" = _on_first_use("identity")
     destinations: "Destinations" = _on_first_use("destinations")
     tenants: "Tenants" = _on_first_use("tenants")
     event_types: "EventTypes" = _on_first_use("event_types")

@@ -18,7 +18,7 @@ from hookline.ledger.splitting import Placed, Splitter
 
 _STEP = Script("move")
 #: What a command such as `hookline doctor` leaves in a Redis that is otherwise unused.
-_TRACES = OF_PROCESSES - {"workers"} | {"format", "clock", "_kombu"}
+_TRACES = OF_PROCESSES - {"workers"} | {"format", "clock", "_kombu", "identity", "archive"}
 
 
 class _State(NamedTuple):

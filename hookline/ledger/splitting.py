@@ -32,7 +32,7 @@ _IN_THE_FIRST = """
     erasures relay unknown audit destinations destinations_version recent_incidents
     token token_use portal_tokens idempotency tenants tenant tenant_uids event_types
     former_tenants event_type_names refused trail stats minute webhooks
-    erased index_places _kombu
+    erased identity index_places _kombu
 """
 _IN_EVERY_ONE = """
     archive unlisted outcome_routes clock seen erased_rows deployment generations tokens

@@ -20,5 +20,6 @@ def detach(*, actor: str | None = None) -> None:
             "the settings still give this deployment an archive: it has none only with a "
             "redis_url and no [archive] url"
         )
+    current_ledger().identity.adopt()  # so that it can take up the same archive again
     current_ledger().changes.unbind()
     audit.record("detach archive", {}, actor)

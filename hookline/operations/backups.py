@@ -163,6 +163,7 @@ def restore(
             close_archive()
             if current_ledger().migration.run():
                 raise HooklineError("a worker of an older Hookline has started")
+            current_ledger().identity.adopt()
             kept = Kept(later_changes.delete_former_tenants(actor))
             later_changes.erase_again(checked.taken_at, has_restored_archive=bool(archive))
             later_changes.keep_tombstones()

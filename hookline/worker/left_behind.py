@@ -13,7 +13,7 @@ from hookline import settings
 from hookline.errors import SettingsError, StoreUnavailable
 from hookline.ledger import current_ledger
 from hookline.ledger.connect import is_ready, ledger_at, redis_url
-from hookline.ledger.records import EVENT_QUEUES
+from hookline.paging.other_data import objection_to_other_data, work_in
 from hookline.settings import Settings
 from hookline.settings.paths import private_folder
 from hookline.worker.private_redis import PrivateRedis
@@ -33,8 +33,8 @@ class _Contents(msgspec.Struct):
 
 
 def check_nothing_is_left_behind() -> None:
-    """Raises SettingsError if `redis_url` leads away from a private Redis that holds work."""
-    if objection := objection_to_leaving():
+    """Raises SettingsError if `redis_url` leads away from a Redis that holds work."""
+    if objection := objection_to_leaving() or objection_to_other_data():
         raise SettingsError(objection)
 
 
@@ -101,19 +101,12 @@ def _read(private: PrivateRedis) -> _Contents:
             if left.server.has_moved():
                 return _Contents(has_moved=True)
             left.migration.run()  # an older Hookline may have left it
-            totals = left.stats.totals()
-            counts = {
-                "pending events": sum(totals[queue]["pending"] for queue in EVENT_QUEUES),
-                "dead letters": sum(totals[queue]["dead"] for queue in EVENT_QUEUES),
-                "run-time destinations": len(left.destinations.changes_since(None).records),
-                "tenants": left.tenants.count(),
-            }
-            if not any(counts.values()):
+            if not (work := work_in(left, len(left.destinations.changes_since(None).records))):
                 continue
             with suppress(StoreUnavailable):  # redis_url may name the private Redis itself
                 if left.deployment.is_same_as(current_ledger().deployment):
                     break
-            return _Contents(", ".join(f"{what}: {n:,}" for what, n in counts.items()), prefix)
+            return _Contents(work, prefix)
     return _Contents()
 
 

@@ -25,7 +25,7 @@ from hookline.ledger import LaneId, ScriptFailed, current_ledger, transitions
 from hookline.ledger.dead_letters import Group
 from hookline.ledger.deliveries import BATCH
 from hookline.ledger.lanes import WAITING_SETS
-from hookline.paging import alarms, script_faults
+from hookline.paging import alarms, other_data, script_faults
 from hookline.pipeline.decide import OUT_OF_BUDGET
 from hookline.search.cdc import alerts as cdc_alerts
 from hookline.search.cdc.abandoned import keep_wanted_slots, watch_slots
@@ -73,7 +73,9 @@ class Maintenance:
         # This comes before the first lease. A shard that is down gets its limits once it is back.
         with suppress(*[StoreUnavailable] if is_sharded else []):
             self._publish()
-        archiving, relay = ArchiverParent(), RelayParent()
+        archiving, relay, ledger_watch = ArchiverParent(), RelayParent(), other_data.Watch()
+        with suppress(StoreUnavailable):  # at once, since this worker may be stopped soon
+            ledger_watch.watch_ledger()
         # It takes a second to start, and has to catch up with all that is delivered meanwhile.
         with suppress(StoreUnavailable, OSError):  # its job tries again
             archiving.keep_archiver()
@@ -81,6 +83,7 @@ class Maintenance:
             Job(self.follow_settings, 1, shared=False),
             Job(end_removed, 1, shared=False),
             Job(watch_redis, 1, shared=False),
+            Job(ledger_watch.watch_ledger, 1, shared=False),
             Job(reclaim_leases, 1, shared=False),
             Job(celery_messages.import_waiting, 0.5, shared=False),
             Job(archiving.keep_archiver, 0.5, shared=False),

@@ -8,6 +8,7 @@ from hookline.destinations.lookup import sections_for, target_of
 from hookline.destinations.whole_file import wait_for_whole_file
 from hookline.ledger import Closed, LaneId, current_ledger
 from hookline.ledger.records import Queue
+from hookline.paging.other_data import objection_to_other_data
 from hookline.worker.left_behind import objection_to_leaving
 
 
@@ -18,7 +19,7 @@ def problems(queues: Collection[str]) -> list[str]:
         return [Closed.MOVED.reason]
     if ledger.snapshots.is_restoring():
         return [Closed.RESTORING.reason]
-    if objection := objection_to_leaving():
+    if objection := objection_to_leaving() or objection_to_other_data():
         return [objection]
     if objection := ledger.deployment.objection_to(settings.current().environment):
         return [objection]
