@@ -1,5 +1,10 @@
 """Whatever leaves the index stale pages, and resolves by itself once it is mended."""
 
+import signal
+from uuid import uuid4
+
+import pytest
+
 from hookline.paging.conditions import open_conditions
 from hookline.search.cdc import alerts, follower
 from tests.support.waiting import eventually
@@ -74,3 +79,20 @@ def test_a_slot_that_no_follower_starts_on_pages(shop, monkeypatch):
     assert "no follower" in detail_of(alerts.UNFOLLOWED)
     with shop.following_here():
         eventually(lambda: watch() or not open_conditions(alerts.UNFOLLOWED))
+
+
+@pytest.mark.parametrize("is_foreign", [False, True])
+def test_standing_by_pages_only_for_another_deployments_follower(
+    shop, monkeypatch, caplog, is_foreign
+):
+    caplog.set_level("INFO", "hookline.cdc")
+    monkeypatch.setattr(alerts, "PAGE_AFTER", 0)
+    holder = shop.set_up().follow()
+    shop.sql("INSERT INTO products VALUES ('a', 1)")
+    shop.catch_up()
+    holder.signal(signal.SIGSTOP)  # so that it does not see the settings change
+    if is_foreign:
+        shop.configure(head=f'key_prefix = "other-{uuid4().hex}:"')
+    with shop.following_here():
+        eventually(lambda: "standing by" in caplog.text)
+    assert ("another deployment" in detail_of(alerts.STOPPED)) is is_foreign

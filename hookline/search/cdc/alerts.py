@@ -39,18 +39,27 @@ class Alerts:
         self._standing_by_since: float | None = None
         #: What this follower last stored for each condition.
         self._stored: dict[str, str | None] = {}
-        self._next_heartbeat = 0.0
+        #: When each of its locks is next renewed.
+        self._next_heartbeat: dict[str, float] = {}
 
-    def send_heartbeat(self) -> None:
-        """Tells the workers that this index has a follower, which will page for itself."""
-        if time.monotonic() < self._next_heartbeat:
+    def send_heartbeat(self, has_slot: bool = False) -> None:
+        """Tells the workers that this index has a follower, which will page for itself.
+
+        With `has_slot`, it also tells the other followers whom they are standing by for.
+        """
+        self._renew(_follower_lock(self._index))
+        if has_slot:
+            self._renew(_holder_lock(self._index))
+
+    def _renew(self, name: str) -> None:
+        if time.monotonic() < self._next_heartbeat.get(name, 0):
             return
         locks = current_ledger().indexes
-        lock = _follower_lock(self._index), "running", round(_HEARTBEAT_TTL * 1000)
+        lock = name, "running", round(_HEARTBEAT_TTL * 1000)
         with suppress(StoreUnavailable):
             if not locks.try_lock_run(*lock):
                 locks.renew_run_lock(*lock)
-            self._next_heartbeat = time.monotonic() + 10
+            self._next_heartbeat[name] = time.monotonic() + 10
 
     def failed(self, why: str, needs_a_person: bool) -> None:
         now, self._standing_by_since = time.monotonic(), None
@@ -65,6 +74,11 @@ class Alerts:
 
     def stood_by(self) -> None:
         """Resolves the page only after a long standby, since failing followers swap the slot."""
+        with suppress(StoreUnavailable):
+            if not current_ledger().indexes.is_run_locked(_holder_lock(self._index)):
+                why = "another deployment or program takes the slot's changes; set another `slot`"
+                self.failed(why, needs_a_person=False)
+                return
         self._standing_by_since = self._standing_by_since or time.monotonic()
         if time.monotonic() - self._standing_by_since >= PAGE_AFTER:
             self.progressed()
@@ -99,6 +113,10 @@ class FollowerWatch:
 
 def _follower_lock(index: str) -> str:
     return f"{index}:follower"
+
+
+def _holder_lock(index: str) -> str:
+    return f"{index}:holder"
 
 
 def resolve_unfollowed() -> None:

@@ -171,7 +171,7 @@ class Follower:
     def _store(
         self, batch: Sequence[Captured | Unusable], order: CommitOrder, stream: Stream
     ) -> None:
-        self._alerts.send_heartbeat()
+        self._alerts.send_heartbeat(has_slot=True)
         if not batch:
             return
         captured = [item for item in batch if isinstance(item, Captured)]
