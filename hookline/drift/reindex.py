@@ -222,6 +222,10 @@ class _Job:
                 "the index was deleted, and the one that has its name now may lack documents; "
                 f"pass --from-source, or first run `hookline reconcile {self._writer.name} --apply`"
             )
+        if self._admin.count(self._admin.name, having="_routing"):
+            raise ReindexError(
+                "the live index has documents with custom routing, which their copies would lose"
+            )
         if _hides_fields(old.mappings):
             raise ReindexError(
                 "the live index keeps fields out of `_source`, so they cannot be copied; fill a "

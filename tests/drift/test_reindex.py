@@ -438,6 +438,14 @@ def test_what_the_engine_says_of_an_index_serves_as_a_mapping(bench):
         assert reindex("products", bench.call("GET")).documents == 1
 
 
+def test_an_index_with_custom_routing_is_refused(bench, indexes):
+    behind_an_alias(bench)
+    bench.call("PUT", "/_doc/a?routing=acme", {"name": "v1"})
+    with pytest.raises(ReindexError, match="custom routing"):
+        reindex("products", MAPPING)
+    assert indexes() == {f"{bench.name}-first"}
+
+
 def test_algolia_is_refused_by_name(make_bench):
     make_bench("algolia stand-in")
     with pytest.raises(SettingsError, match="Algolia"):

@@ -47,9 +47,10 @@ class Admin:
         except msgspec.ValidationError:
             raise unreadable_reply() from None
 
-    def count(self, name: str) -> int:
+    def count(self, name: str, having: str | None = None) -> int:
         self._refresh(name)
-        return int(self._call("GET", name, "/_count")["count"])
+        body = {"query": {"exists": {"field": having}}} if having else None
+        return int(self._call("POST", name, "/_count", body)["count"])
 
     def checkpoints(self) -> dict[int, int]:
         """For each shard, a `_seq_no` up to which every write is final and seen by searches."""
