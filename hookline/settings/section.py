@@ -116,9 +116,9 @@ def _problems(error: ValueError) -> Problems:
 
 
 def _read_section(section: type[_Section], table: Any) -> _Section:
-    if not isinstance(table, dict):
+    if not isinstance(table, Mapping):
         raise ValueError(NOT_A_TABLE)
-    table, fields, values = section.prepare(table), fields_of(section), {}
+    table, fields, values = section.prepare(dict(table)), fields_of(section), {}
     problems: Problems = [((key,), "is required") for key in _required(section) if key not in table]
     for name, value in table.items():
         if (shape := fields.get(name)) is None:
