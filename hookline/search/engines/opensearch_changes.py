@@ -14,7 +14,7 @@ from hookline.search.engines.opensearch_client import OpenSearchClient
 from hookline.settings import Index
 
 #: How many ranges of `_seq_no` one request counts.
-_RANGES = 1000
+_RANGES = 100
 #: Rows in one statement. An older SQLite takes only 999 values.
 _ROWS = 499
 
