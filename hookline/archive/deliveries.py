@@ -30,6 +30,8 @@ _OVERHEAD = 350
 #: Stands for "no envelope" in an update, where NULL keeps the one that is stored. Here and below,
 #: a bytearray is used because sqlite3 takes four times as long to bind bytes.
 _NO_ENVELOPE = bytearray()
+#: The destination of a row of `erasures` that stands for a deleted tenant. See tenants.py.
+WHOLE_TENANT = "#tenant"
 
 c = deliveries.c
 #: How many of the table's first columns never change.
@@ -141,7 +143,8 @@ class Deliveries:
 
 
 def _erasures_since(connection: sa.Connection, since: int) -> list[Erasure]:
-    rows = connection.execute(sa.select(erasures).where(erasures.c.at >= since))
+    is_wanted = erasures.c.at >= since, erasures.c.destination != WHOLE_TENANT
+    rows = connection.execute(sa.select(erasures).where(*is_wanted))
     return [Erasure(event_id, destination or None, at) for at, event_id, destination in rows]
 
 

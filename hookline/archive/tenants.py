@@ -3,9 +3,10 @@
 import sqlalchemy as sa
 
 from hookline.archive.database import Database
-from hookline.archive.deliveries import Deliveries
+from hookline.archive.deliveries import WHOLE_TENANT, Deliveries
 from hookline.archive.query import HOUR, MINUTE
 from hookline.archive.tables import activity, deliveries, erasures, series
+from hookline.ledger.tenants import digest_of_scope
 
 _PERIODS_PER_QUERY = 2000
 
@@ -28,6 +29,22 @@ class Tenants:
             for step in (MINUTE, HOUR):
                 _purge_activity(connection, scope, step)
             return True
+
+    def note_deleted(self, scope: str, at: int) -> None:
+        """So that no restore revives it, even after Redis has lost its data."""
+        row = {"at": at, "event_id": digest_of_scope(scope), "destination": WHOLE_TENANT}
+        with self._db.writing() as connection:
+            connection.execute(self._db.insert(erasures).on_conflict_do_nothing(), row)
+
+    def deleted_since(self, at: int) -> list[str]:
+        """The digests of their scopes."""
+        is_wanted = erasures.c.at >= at, erasures.c.destination == WHOLE_TENANT
+        with self._db.reading() as connection:
+            return list(connection.scalars(sa.select(erasures.c.event_id).where(*is_wanted)))
+
+    def forget_deleted(self) -> None:
+        with self._db.writing() as connection:
+            connection.execute(erasures.delete().where(erasures.c.destination == WHOLE_TENANT))
 
 
 def _purge_activity(connection: sa.Connection, scope: str, step: int) -> None:

@@ -11,6 +11,7 @@ from hookline.ledger.replicas import for_revocations
 from hookline.ledger.scanning import scan
 from hookline.ledger.server import time_of
 from hookline.ledger.shards import Subject
+from hookline.ledger.tenants import all_scopes
 
 #: How many are remembered for outboxes. Every shard has a copy.
 _KEPT_FOR_OUTBOXES = 50_000
@@ -54,10 +55,7 @@ class Erasures(Subject):
         hidden: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for each in filter(_is_hidden, self._listed(at)):
             hidden[(each.destination or "").removeprefix(_HIDDEN)][each.event_id] = each.at
-        db = self._first
-        names = db.members(db.key("tenants"), 0, -1) if hidden else []
-        found = db.pipeline(("HGET", db.key("tenant", name), "scope") for name in names)
-        scopes = [it.decode() for it in found if it and _digest(it.decode()) in hidden]
+        scopes = [it for it in all_scopes(self._first) if _digest(it) in hidden] if hidden else []
         wanted = {digest for scope in scopes for digest in hidden[_digest(scope)]}
         live = [id for id in self._live_ids() if _digest(id) in wanted] if scopes else []
         for scope in scopes:

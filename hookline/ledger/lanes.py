@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 from hookline.ledger.database import Database, Script
 from hookline.ledger.lane_id import PAGES_LANE, LaneId, LaneKind
 from hookline.ledger.records import Lane, Limits, Queue, decode_lane
+from hookline.ledger.replicas import for_revocations
 from hookline.ledger.set_aside import UNREADABLE
 from hookline.ledger.shards import Subject
 
@@ -100,7 +101,7 @@ class Lanes(Subject):
         """With `by`, resuming leaves alone a lane that was paused after that time."""
         args = {"lane": lane, "queue": queue, "paused": paused, "by": by}
         db = self._shards.of(lane)
-        state = decode_lane(lane, db.run(_PAUSE, args))
+        state = decode_lane(lane, _switch(db, _PAUSE, args))
         if lane.kind is LaneKind.ORIGIN and not state.paused:
             for which in WAITING_SETS:
                 page = {"lane": lane, "set": which, "cursor": "0"}
@@ -111,7 +112,7 @@ class Lanes(Subject):
     def set_disabled(self, lane: LaneId, disabled: bool) -> Lane:
         """A disabled lane takes no events, and those that wait in it become dead letters."""
         args = {"lane": lane, "disabled": disabled}
-        return decode_lane(lane, self._shards.of(lane).run(_DISABLE, args))
+        return decode_lane(lane, _switch(self._shards.of(lane), _DISABLE, args))
 
     def set_limits(self, limits: Mapping[LaneId, Limits], default: Limits | None = None) -> None:
         """`default` is for every lane that has no limits of its own."""
@@ -162,6 +163,11 @@ def _decode(db: Database, lane: LaneId, packed: bytes) -> Lane:
 
 def _ordering_queue(db: Database, lane: LaneId, ordering_key: str) -> str:
     return db.key("ordering_queue", f"{lane.text}|{ordering_key}")
+
+
+def _switch(db: Database, script: Script, args: dict[str, Any]) -> Any:
+    """It takes effect even while the replica is silent, but then raises, as it may be undone."""
+    return db.run(script, args, replicas=for_revocations(), even_unconfirmed=True)
 
 
 def _run_in_parts(

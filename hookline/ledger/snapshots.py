@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from hashlib import sha1
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -25,7 +24,7 @@ from hookline.ledger.scanning import (
     scan,
 )
 from hookline.ledger.shards import Subject
-from hookline.ledger.tenants import TenantHash, as_tenant_hash
+from hookline.ledger.tenants import TenantHash, all_scopes, as_tenant_hash, digest_of_scope
 
 #: Seconds. Redis may take long to fork, or to load one large key.
 _TIMEOUT = 120
@@ -216,13 +215,14 @@ class Snapshots(Subject):
                 db.command("DEL", *(db.prefix.encode() + name for name in aside))
         self.shards[0].command("DEL", self.shards[0].key("before_restore"))
 
-    def former_tenants(self) -> list[str]:
-        """The scopes of the tenants that exist, although they were once deleted in this Redis."""
+    def former_tenants(self, also: Iterable[str]) -> list[str]:
+        """The scopes of the tenants that exist, although they were once deleted.
+
+        `also` has the digests of any that this Redis may not know to be deleted.
+        """
         db = self._first
-        former = set(db.members(db.key("former_tenants"), 0, -1))
-        ids = db.members(db.key("tenants"), 0, -1) if former else []
-        scopes = filter(None, db.pipeline(("HGET", db.key("tenant", id), "scope") for id in ids))
-        return [s.decode() for s in scopes if sha1(s, usedforsecurity=False).hexdigest() in former]
+        former = {*db.members(db.key("former_tenants"), 0, -1), *also}
+        return [it for it in all_scopes(db) if digest_of_scope(it) in former] if former else []
 
 
 @contextmanager

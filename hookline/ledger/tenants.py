@@ -1,6 +1,7 @@
 """Tenants: one hash for each, with its destinations, so that no read or change involves another."""
 
 from collections.abc import Collection, Mapping, Sequence
+from hashlib import sha1
 from typing import Literal, NamedTuple
 
 from hookline.ledger.database import Database, Script
@@ -126,6 +127,17 @@ class Tenants(Subject):
             self._shards.of(lanes[0]).run(_PURGE, {"lanes": lanes[start : start + _LANES_PER_CALL]})
             for start in starts
         )
+
+
+def all_scopes(db: Database) -> list[str]:
+    """Those of the tenants that exist. `db` is the first shard."""
+    reads = (("HGET", db.key("tenant", id), "scope") for id in db.members(db.key("tenants"), 0, -1))
+    return [scope.decode() for scope in db.pipeline(reads) if scope]
+
+
+def digest_of_scope(scope: str) -> str:
+    """What is kept of a deleted tenant. lua/swap_tenant.lua makes the same."""
+    return sha1(scope.encode(), usedforsecurity=False).hexdigest()
 
 
 def _listing(db: Database, member: str, at: int) -> tuple[str | int, ...]:

@@ -164,7 +164,9 @@ def restore(
             if current_ledger().migration.run():
                 raise HooklineError("a worker of an older Hookline has started")
             current_ledger().identity.adopt()
-            kept = Kept(later_changes.delete_former_tenants(actor))
+            if undelete_tenants:
+                later_changes.forget_former_tenants()
+            kept = Kept(later_changes.delete_former_tenants(checked.taken_at, actor))
             later_changes.erase_again(checked.taken_at, has_restored_archive=bool(archive))
             later_changes.keep_tombstones()
             if not revert_destinations:

@@ -32,16 +32,26 @@ _CLOCK_SKEW = 86_400_000
 _Stored = TypeVar("_Stored", bound=StoredDestination)
 
 
-def delete_former_tenants(actor: str | None) -> list[str]:
+def delete_former_tenants(taken_at: datetime | None, actor: str | None) -> list[str]:
     """Returns their ids. Workers then purge their data from both stores, as after any deletion."""
     tenants, deleted = current_ledger().tenants, []
-    for scope in current_ledger().snapshots.former_tenants():
+    archived: list[str] = []
+    with suppress(ArchiveUnavailable, SettingsError):  # Redis remembers too
+        if archive := find_archive():
+            archived = archive.tenants.deleted_since(_earliest(taken_at))
+    for scope in current_ledger().snapshots.former_tenants(archived):
         id = LaneId.messages(scope).tenant or ""
         [found] = tenants.read({id: ""})
         if isinstance(found, TenantHash) and tenants.swap(scope, found.version, "") == "done":
             audit.record("tenants delete", {"tenant": id}, actor)
             deleted.append(id)
     return deleted
+
+
+def forget_former_tenants() -> None:
+    """Otherwise the next restore would delete those that this one has brought back."""
+    if archive := find_archive():
+        archive.tenants.forget_deleted()
 
 
 def check_erasures_are_known(taken_at: datetime | None, *, undelete_tenants: bool) -> None:

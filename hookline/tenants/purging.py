@@ -65,5 +65,6 @@ def _purge_archive(scope: str) -> bool:
     while not archive.tenants.purge(scope, _ROWS):
         if time.monotonic() > give_up:
             return False
+    archive.tenants.note_deleted(scope, current_ledger().now())
     archive.space.overwrite_dropped()
     return True

@@ -118,6 +118,17 @@ def test_a_restore_revives_no_deleted_tenant(archive, client):
     assert archived() == {"gone", "stays"}
 
 
+def test_a_deleted_tenant_stays_deleted_after_redis_has_lost_its_disk(archive, client):
+    for id in "gone", "stays":
+        tenants.create(id)
+    backups.back_up(file := io.BytesIO())
+    tenants.get("gone").delete()
+    lose_redis(client)
+    assert restore(file.getvalue()).deleted_tenants == ["gone"]
+    for options in {"undelete_tenants": True}, {}:
+        assert restore(file.getvalue(), **options).deleted_tenants == []
+
+
 def lose_redis(client):
     client.delete(*client.keys(f"{settings.current().key_prefix}*"))
 

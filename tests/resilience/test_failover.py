@@ -71,6 +71,8 @@ def test_an_event_that_the_replica_lacks_is_not_accepted(deploy, pair):
         lambda: operations.erase("first"),
         lambda: operations.erase("still-in-an-outbox"),
         lambda: tokens.revoke("service"),
+        lambda: operations.pause("shop"),
+        lambda: operations.disable("shop"),
     ],
 )
 def test_no_revocation_succeeds_that_a_failover_would_undo(deploy, pair, monkeypatch, revoke):
