@@ -18,7 +18,7 @@ from hookline.pipeline.headers import check_content_type, check_headers
 from hookline.pipeline.outcome import Outcome, StatusClass
 from hookline.sending.enqueue import refusal_of, store
 from hookline.sending.forwarded_id import forwarded_id
-from hookline.sending.prepare import EncodedEvent, address, check_event_id, fill, shaped
+from hookline.sending.prepare import EncodedEvent, Options, address, check_event_id, fill, shaped
 from hookline.sending.publish import TYPE_HEADER
 from hookline.settings import Sender
 
@@ -62,13 +62,12 @@ def forwarded(record: Record, route: Sender, body: bytes) -> EncodedEvent:
     with suppress(InvalidEvent):
         content_type = check_content_type(record.content_type)
     entry, destination = address(route.destination or "", check_event_id(forwarded_id(record)))
-    fill(
-        entry,
-        body,
+    options = Options(
         headers=_sendable({**record.headers, **ours}),
         content_type=content_type,
         ordering_key=record.ordering_key,
     )
+    fill(entry, body, options)
     entry.event_type = type
     if not route.keep_payloads:
         entry.envelope = entry.envelope or Envelope()

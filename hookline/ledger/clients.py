@@ -75,7 +75,7 @@ def _guarded_class(base: Any) -> Any:
 
         def send_packed_command(self, command: Any, check_health: bool = True) -> None:
             refuse_if_isolated("Redis")
-            super().send_packed_command(command, check_health)
+            base.send_packed_command(self, command, check_health)
 
     return Guarded
 

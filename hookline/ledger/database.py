@@ -362,7 +362,7 @@ class Database:
                 connection.connect()
                 is_connected = True
             packed: list[bytes] = list(map(pack_command, commands))  # type: ignore[arg-type]
-            connection.send_packed_command(packed, check_health=False)
+            connection.send_packed_command(packed, False)
             if meanwhile:
                 meanwhile()
             replies = [connection.read_response() for _ in commands]

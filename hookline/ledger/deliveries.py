@@ -59,19 +59,21 @@ class Deliveries(Subject):
     def accept(
         self, events: Sequence[tuple[Entry, bytes]], *, each_shard: bool = False, **options: Any
     ) -> Accepted:
-        """Stores and queues up to a few hundred events. `options` are those of `_accept_in`.
+        """Stores and queues up to a few hundred events.
+
+        `options` are `stop_at_refusal` and `token` of lua/accept.lua, and those of `Database.call`.
 
         It goes through the events in order, with a call for each run of them that shares a shard.
         With `each_shard`, all shards work at once instead. Each then stops only at a refusal of
         its own, and it raises only if none of them answers.
         """
         if len(shards := self._shards.all) == 1:
-            return self._accept_in(shards[0], events, **options)
+            return self._accept_in(shards[0], events, options)
         if each_shard:
             return self._accept_at_once(events, **options)
         results, unattended = list[AcceptResult](), False
         for db, run in groupby(events, lambda event: self._shards.of(event[0].lane)):
-            own = self._accept_in(db, list(run), **options)
+            own = self._accept_in(db, list(run), options)
             results, unattended = results + own.results, unattended or own.unattended
             if options.get("stop_at_refusal") and results[-1] in _REFUSALS:
                 break
@@ -81,7 +83,7 @@ class Deliveries(Subject):
         parts = self._shards.split(range(len(events)), lambda n: self._shards.of(events[n][0].lane))
         meanwhile = options.pop("meanwhile", None) if len(parts) > 1 else None
         replies = self._shards.try_each(
-            lambda db: self._accept_in(db, [events[n] for n in parts[db]], **options),
+            lambda db: self._accept_in(db, [events[n] for n in parts[db]], options),
             parts,
             meanwhile,
         )
@@ -99,16 +101,11 @@ class Deliveries(Subject):
         return Accepted(results, any(reply.unattended for reply in answered))
 
     def _accept_in(
-        self,
-        db: Database,
-        events: Sequence[tuple[Entry, bytes]],
-        *,
-        stop_at_refusal: bool = False,
-        token: str | None = None,
-        **options: Any,
+        self, db: Database, events: Sequence[tuple[Entry, bytes]], given: dict[str, Any]
     ) -> Accepted:
-        """`options` are those of `Database.call`."""
-        token = token or new_token()
+        options = given.copy()
+        stop_at_refusal = options.pop("stop_at_refusal", False)
+        token = options.pop("token", None) or new_token()
         staging: list[Command] = []
         entries, bodies, last_body, last_id = [], [], None, ""
         for entry, body in events:
@@ -151,10 +148,7 @@ class Deliveries(Subject):
             results.append(_RESULTS[answer])
         if len(results) < len(events) and not (stop_at_refusal and results[-1] in _REFUSALS):
             rest = events[len(results) :]  # the script stopped early, to keep Redis responsive
-            options.pop("before", None)
-            more = self._accept_in(
-                db, rest, stop_at_refusal=stop_at_refusal, token=f"{token}+", **options
-            )
+            more = self._accept_in(db, rest, given | {"token": f"{token}+"})
             return Accepted(results + more.results, unattended or more.unattended)
         return Accepted(results, unattended)
 

@@ -17,6 +17,7 @@ _JSON_LINES = re.compile(r".*(ndjson|jsonl|json-?lines)")
 #: A receiver of these types cannot read JSON, and there is no one way to write a dict as them.
 _NEVER_JSON = re.compile(r"multipart/.*|.*[/+](xml|csv|html|tab-separated-values)")
 
+_BYTES = (bytes, bytearray, memoryview)
 _write = msgspec.json.Encoder().encode
 _read = msgspec.json.Decoder().decode
 
@@ -28,7 +29,7 @@ def encode(payload: object, content_type: str | None, max_bytes: int) -> tuple[b
     follows the rules of `json_rules`, and becomes a form, JSON lines or compact UTF-8 JSON.
     """
     content_type = JSON if content_type is None else check_content_type(content_type)
-    if isinstance(payload, bytes | bytearray | memoryview):
+    if isinstance(payload, _BYTES):
         body = bytes(payload)
     elif content_type == JSON or is_json(content_type):
         body = _write_if_plain(payload) or _write(to_plain(payload))

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from hookline.errors import InvalidEvent
 from hookline.pipeline.spelling import nearest
 from hookline.sending.enqueue import enqueue
-from hookline.sending.prepare import EncodedEvent, Options, postpone, prepare
+from hookline.sending.prepare import Options, postpone, prepare, prepare_with
 from hookline.sending.result import Sent
 
 NEEDS_REGISTER = (
@@ -79,15 +79,10 @@ def _with_options(kwargs: Mapping[str, Any], options: Mapping[str, Any]) -> dict
     return merged
 
 
-def _send(event: EncodedEvent) -> Sent:
-    enqueue(event)
-    return Sent.of(event[0])
-
-
 class Calls:
     def delay(self, destination: str, payload: object, **options: Unpack[Options]) -> Sent:
         """Stores and queues an event. Once this returns, the event cannot be lost."""
-        return _send(prepare(destination, payload, **options))
+        return enqueue(prepare_with(destination, payload, options))
 
     async def adelay(self, destination: str, payload: object, **options: Unpack[Options]) -> Sent:
         """`delay`, without blocking the event loop. Calls made together share a round trip."""
@@ -110,7 +105,7 @@ class Calls:
         given.setdefault("event_id", task_id)
         event = prepare(*args or (), **given)
         postpone(event[0], countdown, eta)
-        return _send(event)
+        return enqueue(event)
 
     def delay_on_commit(
         self,

@@ -20,6 +20,7 @@ from hookline.ledger.records import AcceptResult, Entry
 from hookline.paging import alarms
 from hookline.sending.prepare import EncodedEvent, Options, prepare
 from hookline.sending.provenance import is_from_outcome
+from hookline.sending.result import Sent
 
 #: The limits of one script call. They keep it to a few milliseconds of Redis's time.
 BATCH_EVENTS, BATCH_BYTES = 250, 1 << 20
@@ -61,14 +62,15 @@ def store(events: Sequence[tuple[Entry, bytes]], **options: Any) -> list[AcceptR
     return results
 
 
-def enqueue(event: EncodedEvent, *, token: str | None = None) -> str:
+def enqueue(event: EncodedEvent, *, token: str | None = None) -> Sent:
+    entry = event[0]
     try:
         [result] = store([event], token=token)
     except StoreUnavailable as error:
-        raise error.about(event[0].event_id) from None
-    if refusal := refusal_of(event[0], result):
+        raise error.about(entry.event_id) from None
+    if refusal := refusal_of(entry, result):
         raise refusal
-    return event[0].event_id
+    return Sent.of(entry)
 
 
 def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -29,8 +29,8 @@ from hookline.telemetry.tracing import current_trace
 MAX_NAME_LENGTH = 200
 LONGEST_COUNTDOWN = timedelta(days=3650)
 
-_EVENT_ID = re.compile(rf"[!-~]{{1,{MAX_NAME_LENGTH}}}")
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+_WEBHOOKS = Queue.WEBHOOKS  # An enum's members are slow to look up.
 
 #: An event that has been checked, with the bytes of its payload.
 EncodedEvent = tuple[Entry, bytes]
@@ -47,11 +47,14 @@ class Options(TypedDict, total=False):
     ordering_key: str | int | UUID | None
 
 
-def prepare(
-    destination: str, payload: object, *, event_id: object = None, **options: Any
-) -> EncodedEvent:
-    entry, target = address(destination, check_event_id(event_id))
-    event = fill(entry, payload, **options)
+def prepare(destination: str, payload: object, **options: Any) -> EncodedEvent:
+    return prepare_with(destination, payload, options)
+
+
+def prepare_with(destination: str, payload: object, options: Any) -> EncodedEvent:
+    """`prepare` for a dict of options, which it may change. Passing keywords on is slow."""
+    entry, target = address(destination, check_event_id(options.pop("event_id", None)))
+    event = fill(entry, payload, options)
     return shaped(event, target) if target and target.reads_payloads else event
 
 
@@ -60,7 +63,7 @@ def prepare_named(
 ) -> EncodedEvent:
     """Like `prepare`, without looking the destination up. `look_up` finishes the job."""
     entry = Entry(name, check_event_id(event_id), LaneId.destination(name), Queue.WEBHOOKS, 0)
-    return fill(entry, payload, **options)
+    return fill(entry, payload, options)
 
 
 def look_up(event: EncodedEvent) -> EncodedEvent:
@@ -76,9 +79,20 @@ def shaped(event: EncodedEvent, destination: Destination) -> EncodedEvent:
     return event[0], shape(event[0], Payload.of(*event), destination)
 
 
-def fill(
+def fill(entry: Entry, payload: object, options: Mapping[str, Any]) -> EncodedEvent:
+    """Completes an entry that has its address and id."""
+    content_type = _apply_options(entry, **options) if options else None
+    entry.from_outcome = is_from_outcome()
+    if trace := current_trace():
+        entry.envelope = entry.envelope or Envelope()
+        entry.envelope.trace = trace
+    body, entry.content_type = encode(payload, content_type, settings.current().max_payload)
+    return entry, body
+
+
+def _apply_options(
     entry: Entry,
-    payload: object,
+    /,
     *,
     source_job: object = None,
     headers: Mapping[str, str] | None = None,
@@ -86,8 +100,8 @@ def fill(
     policy: str | None = None,
     ordering_key: object = None,
     **unknown: object,
-) -> EncodedEvent:
-    """Completes an entry that has its address and id."""
+) -> str | None:
+    """Returns the content type, which `encode` checks."""
     if unknown:
         name = min(unknown)
         raise TypeError(f"there is no option {name!r}{_nearest(name, Options.__annotations__)}")
@@ -100,12 +114,7 @@ def fill(
     if headers is not None:
         entry.envelope = entry.envelope or Envelope()
         entry.envelope.headers = check_headers(headers) or None
-    entry.from_outcome = is_from_outcome()
-    if trace := current_trace():
-        entry.envelope = entry.envelope or Envelope()
-        entry.envelope.trace = trace
-    body, entry.content_type = encode(payload, content_type, settings.current().max_payload)
-    return entry, body
+    return content_type
 
 
 def postpone(entry: Entry, countdown: float | timedelta | None, eta: datetime | None) -> None:
@@ -149,7 +158,7 @@ def address(destination: str, event_id: str) -> tuple[Entry, Destination | None]
             + fix
         )
     lane, target = found
-    return Entry(lane.text, event_id, lane, Queue.WEBHOOKS, target.max_backlog), target
+    return Entry(lane.text, event_id, lane, _WEBHOOKS, target.max_backlog), target
 
 
 def _text(what: str, value: object) -> str:
@@ -170,13 +179,19 @@ def new_event_id() -> str:
 
 
 def is_event_id(value: object) -> bool:
-    return isinstance(value, str) and bool(_EVENT_ID.fullmatch(value))
+    return (
+        isinstance(value, str)
+        and 0 < len(value) <= MAX_NAME_LENGTH
+        and value.isascii()
+        and value.isprintable()
+        and " " not in value
+    )
 
 
 def check_event_id(value: object) -> str:
     if value is None:
         return new_event_id()
-    if not _EVENT_ID.fullmatch(text := _text("event_id", value)):
+    if not is_event_id(text := value if type(value) is str else _text("event_id", value)):
         raise InvalidEvent(
             f"event_id goes into a header, so it must be 1 to {MAX_NAME_LENGTH} ASCII letters, "
             f"digits or punctuation, with no spaces: {text[:40]!r} is not"

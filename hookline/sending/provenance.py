@@ -1,14 +1,11 @@
 """Marks the events that an outcome handler sends, so that they raise no further outcome events."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 _is_handling = ContextVar("is_handling_outcome", default=False)
-
-
-def is_from_outcome() -> bool:
-    return _is_handling.get()
+is_from_outcome: Callable[[], bool] = _is_handling.get
 
 
 @contextmanager

@@ -133,7 +133,7 @@ def prepare_typed(
             'the event type must be like "invoice.paid": up to 200 of A-Z a-z 0-9 _ . : / -'
         )
     entry, body = fill(
-        Entry("", check_event_id(event_id), _UNADDRESSED, Queue.WEBHOOKS, 0), payload, **options
+        Entry("", check_event_id(event_id), _UNADDRESSED, Queue.WEBHOOKS, 0), payload, options
     )
     envelope = entry.envelope = entry.envelope or Envelope()
     headers: Mapping[str, str] = envelope.headers or {}

@@ -83,8 +83,7 @@ class Settings(Section, frozen=True, kw_only=True):
         """By identity: even with the same text, a secret or certificate may have changed."""
         return self is other
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:

@@ -14,8 +14,8 @@ logger = logging.getLogger("hookline.tracing")
 
 def current_trace() -> dict[str, str] | None:
     """W3C `traceparent` and `tracestate`. Baggage is left behind, as it may be private."""
-    trace = sys.modules.get("opentelemetry.trace")
-    if trace is None or trace.get_current_span() is trace.INVALID_SPAN:
+    context = sys.modules.get("opentelemetry.context")
+    if context is None or not context.get_current():
         return None
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
