@@ -229,7 +229,7 @@ class Shards:
         homes = list(map(home, items))
         parts = self.split(range(len(items)), homes.__getitem__)
         found: dict[int, Reply] = {}
-        lacking, errors = set(range(len(items))), dict[int, tuple[Database, StoreUnavailable]]()
+        lacking, errors = set(range(len(items))), dict[Database, StoreUnavailable]()
 
         def ask_one(db: Database) -> list[Reply]:
             return list(work(db, [items[place] for place in parts[db]]))
@@ -237,7 +237,7 @@ class Shards:
         with closing(self._as_they_come(ask_one, list(parts))) as answers:
             for db, replies in answers:
                 if isinstance(replies, StoreUnavailable):
-                    errors |= dict.fromkeys(parts[db], (db, replies))
+                    errors[db] = replies
                     continue
                 for place, reply in zip(parts[db], replies, strict=True):
                     if place in lacking:
@@ -246,9 +246,9 @@ class Shards:
                             lacking.remove(place)
                 if not lacking:
                     break
-        for place in lacking & errors.keys():
-            if not (may_skip and self._note_gap(*errors[place])):
-                raise errors[place][1]
+        for db, error in errors.items():
+            if lacking.intersection(parts[db]) and not (may_skip and self._note_gap(db, error)):
+                raise error
         return [found[place] for place in sorted(found)]
 
     def counters(self, name: str, *parts: str) -> Counter[str]:

@@ -76,7 +76,7 @@ runpy.run_module("hookline")
 """
 
 
-@pytest.mark.parametrize("server", ["console", "receive"])
+@pytest.mark.parametrize("server", ["console", "receive", "api"])
 def test_a_server_obeys_a_sigterm_that_comes_before_uvicorn_listens_for_it(configure, server):
     configure("""
         [senders.shop]

@@ -96,6 +96,8 @@ def test_a_scrape_has_no_counter_that_would_look_like_a_reset(cluster, node):
 
 @each_kind_of_node
 def test_the_console_shows_what_answers(cluster, node, tmp_path):
+    kill(SHOPS[node], ["first"])
+    [incident] = operations.list_incidents()
     lose(cluster, node)
     with Console(tmp_path / "console.log") as console:
         console.wait_until_ready()
@@ -107,6 +109,8 @@ def test_the_console_shows_what_answers(cluster, node, tmp_path):
             assert LIVE in page.text or path not in paths
         for name in (SHOPS[node], f"sender:{SENDERS[node]}"):
             assert console.get(f"/destination?name={name}").status_code == 503
+        page = console.get(f"/dead-letters?incident={incident.id}")
+        assert page.status_code == 503 and "leaves out 4 of 12 shards" in page.text
 
 
 def elsewhere(code):

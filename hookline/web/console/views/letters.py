@@ -5,7 +5,7 @@ from urllib.parse import quote
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from hookline import dlq
+from hookline import dlq, operations
 from hookline.dlq.listing import count_within
 from hookline.dlq.selection import CLASSES
 from hookline.errors import InvalidDestination, NotFound
@@ -43,7 +43,8 @@ def letters(request: ConsoleRequest) -> Response:
     cursor, mistake = request.number("cursor"), None
     try:
         where = _filter(request)
-        found = dlq.list_letters(where, limit=PAGE, cursor=cursor, scan_limit=SCAN_LIMIT)
+        with operations.partial_view():  # an incident in a shard that is down is no mistake
+            found = dlq.list_letters(where, limit=PAGE, cursor=cursor, scan_limit=SCAN_LIMIT)
         if found.total is None:
             is_asked = "count" in request.fields
             found.total = dlq.count(where) if is_asked else count_within(where, COUNT_SCAN_LIMIT)
