@@ -257,7 +257,8 @@ class Deliveries(Subject):
     ) -> Changed:
         """Skips refs that are gone, or are in no state for the action."""
 
-        replicas = for_revocations() if action == "erase" else 0
+        # A failover may undo these two, since the delivery then goes on as it was.
+        replicas = 0 if action in ("mark_dead", "retry_now") else for_revocations()
 
         def change_in(db: Database, own: list[str]) -> list[tuple[bool, Record] | None]:
             """For each ref that was not skipped: whether it is done, and its record."""

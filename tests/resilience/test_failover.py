@@ -71,8 +71,10 @@ def test_an_event_that_the_replica_lacks_is_not_accepted(deploy, pair):
         lambda: operations.erase("first"),
         lambda: operations.erase("still-in-an-outbox"),
         lambda: tokens.revoke("service"),
+        lambda: current_ledger().deliveries.discard(["shop|first"], even_pending=True),
         lambda: operations.pause("shop"),
         lambda: operations.disable("shop"),
+        lambda: current_ledger().deliveries.replay(["shop|first"]),
     ],
 )
 def test_no_revocation_succeeds_that_a_failover_would_undo(deploy, pair, monkeypatch, revoke):
