@@ -128,9 +128,10 @@ def _find(lane: LaneId) -> Target | None:
     if lane.tenant:
         tenant = tenant_cache.recent(lane.tenant)
         return it.destination() if tenant and (it := tenant.destination_of(lane)) else None
+    # Only a destination's lane has a plain name for its text.
+    if (in_file := settings.current().destinations.get(lane.text)) is not None:
+        return in_file
     if lane.kind is LaneKind.DESTINATION:
-        if (in_file := settings.current().destinations.get(lane.text)) is not None:
-            return in_file
         added = registry.recent().get(lane.name)
         return added.destination() if added and added.generation == lane.generation else None
     if lane.kind is LaneKind.SENDER:

@@ -19,7 +19,7 @@ from hookline.http.response import Failure, RawResponse
 from hookline.pipeline.classify import classify, status_outcome, successes
 from hookline.pipeline.excerpt import SOURCE_BYTES, acknowledgement, excerpt
 from hookline.pipeline.headers import check_headers, header_lines
-from hookline.pipeline.outcome import Outcome, StatusClass
+from hookline.pipeline.outcome import SUCCESS, Outcome, StatusClass
 from hookline.pipeline.signed_content import Refused
 from hookline.pipeline.signer import Signer
 from hookline.pipeline.urls import Url, parse_url
@@ -214,11 +214,7 @@ class _Attempt:
             if raw := response.raw_body():
                 said = acknowledgement(raw) or self._excerpt(response, authorization)
             return Outcome(
-                StatusClass.SUCCESS,
-                status,
-                excerpt=said,
-                duration_ms=duration_ms,
-                note=response.note,
+                SUCCESS, status, excerpt=said, duration_ms=duration_ms, note=response.note
             )
         outcome = status_outcome(
             status, response.headers, time.time(), duration_ms, client.classify

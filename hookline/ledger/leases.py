@@ -101,7 +101,7 @@ class Lease(msgspec.Struct, gc=False):
             self.record.digest,
             outcome,
             None if wait is None else math.ceil(wait * 1000),
-            math.ceil(hold * 1000) or None,
+            math.ceil(hold * 1000) if hold else None,
             cause,
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from hookline.pipeline.outcome import SHORTAGE, Outcome, StatusClass
+from hookline.pipeline.outcome import SHORTAGE, SUCCESS, Outcome, StatusClass
 
 OUT_OF_BUDGET = "budget"
 
@@ -61,7 +61,7 @@ def decide(
 
     `elapsed` is the seconds from when the delivery's trouble began to the end of this attempt.
     """
-    if outcome.status_class is StatusClass.SUCCESS:
+    if outcome.status_class is SUCCESS:
         return _DELIVERED
     if not outcome.status_class.transient:
         return Dead(_cause(outcome))

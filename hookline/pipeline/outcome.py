@@ -24,6 +24,8 @@ class StatusClass(StrEnum):
         return self in _TRANSIENT
 
 
+#: For the path of every delivery, since an enum's members are slow to look up.
+SUCCESS = StatusClass.SUCCESS
 _TRANSIENT = frozenset(
     {StatusClass.TRANSPORT, StatusClass.THROTTLED, StatusClass.SERVER, StatusClass.UNKNOWN}
 )

@@ -37,7 +37,8 @@ def _enqueue_each(calls: list[Callable[[], EncodedEvent]]) -> list[Sent | Except
     try:
         for batch in batches(events.values()):
             for (entry, _), answer in zip(batch, store(batch, each_shard=True), strict=True):
-                replies[next(places)] = refusal_of(entry, answer) or Sent.of(entry)
+                sent = Sent(entry.event_id, entry.destination)
+                replies[next(places)] = refusal_of(entry, answer) or sent
     except StoreUnavailable as error:
         replies |= {place: error.about(events[place][0].event_id) for place in places}
     return [replies[place] for place in range(len(calls))]

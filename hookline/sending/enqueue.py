@@ -70,7 +70,7 @@ def enqueue(event: EncodedEvent, *, token: str | None = None) -> Sent:
         raise error.about(entry.event_id) from None
     if refusal := refusal_of(entry, result):
         raise refusal
-    return Sent.of(entry)
+    return Sent(entry.event_id, entry.destination)
 
 
 def send_many(events: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -10,7 +10,7 @@ from hookline.destinations.stored import EVENT_TYPE, StoredDestination
 from hookline.destinations.subscriptions import subscribers
 from hookline.errors import HooklineError, InvalidEvent, StoreUnavailable
 from hookline.ledger import LaneId
-from hookline.ledger.records import AcceptResult, Entry, Envelope, Queue, Record, ref_of
+from hookline.ledger.records import AcceptResult, Entry, Envelope, Queue, Record
 from hookline.paging import alarms
 from hookline.sending.enqueue import BATCH_EVENTS, refusal_of, store
 from hookline.sending.prepare import EncodedEvent, Options, check_event_id, fill
@@ -32,7 +32,7 @@ class Published:
     def get(self, timeout: float | None = None, *, propagate: bool = True) -> dict[str, Record]:
         """Waits for every delivery to end. Raises DeliveryFailed unless all were delivered."""
         began, records = time.monotonic(), {}
-        deliveries = {lane.name: Sent(self.id, ref_of(lane.text, self.id)) for lane in self._lanes}
+        deliveries = {lane.name: Sent(self.id, lane.text) for lane in self._lanes}
         for name, sent in deliveries.items():
             left = None if timeout is None else max(timeout - (time.monotonic() - began), 0)
             records[name] = sent.get(left, propagate=False)

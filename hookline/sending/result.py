@@ -7,7 +7,7 @@ import msgspec
 
 from hookline.errors import DeliveryFailed, HooklineError, NotFound
 from hookline.ledger import current_ledger
-from hookline.ledger.records import Entry, Record, State
+from hookline.ledger.records import Record, State, ref_of
 
 #: Seconds that `get` waits before it tries an unreadable archive again.
 _ARCHIVE_RETRY = 60
@@ -17,11 +17,11 @@ _archive_failed_at = -math.inf
 class Sent(msgspec.Struct, frozen=True, gc=False):
     #: The event id.
     id: str
-    _ref: str
+    _destination: str
 
-    @classmethod
-    def of(cls, entry: Entry) -> "Sent":
-        return cls(entry.event_id, entry.ref)
+    @property
+    def _ref(self) -> str:
+        return ref_of(self._destination, self.id)
 
     def record(self) -> Record:
         if (record := current_ledger().deliveries.get(self._ref)) is None:

@@ -23,7 +23,7 @@ from hookline.settings import Destination, Endpoint
 from hookline.tasks.attempt import LedgerTask, Unfinished, attempt, ledger_task
 from hookline.tasks.step import signature_of
 
-_EMPTY = Envelope()
+_EMPTY, _SYSTEM = Envelope(), LaneKind.SYSTEM
 
 
 class WebhookTask(Calls, LedgerTask):
@@ -41,7 +41,7 @@ def _run(self: WebhookTask, *shown: object, **_: object) -> str | Unfinished:
 
 def _post(lease: Lease, endpoint: Endpoint, body: bytes) -> Outcome:
     record = lease.record
-    if record.lane.kind is LaneKind.SYSTEM:  # a replay of what could not be queued
+    if record.lane.kind is _SYSTEM:  # a replay of what could not be queued
         if record.lane == OUTBOX_LANE:
             return relay_letter(body)
         return celery_messages.import_message(body)

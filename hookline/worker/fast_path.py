@@ -153,7 +153,7 @@ class FastPath:
         before, is_submitted = fast_request.set(request), False
         try:
             try:
-                ending = step(*reply)
+                ending = step(*reply) if reply else step()  # a plain call is much quicker
             except Exception as error:
                 ending = _safe_to_show(error, request)
             if type(ending) is Unfinished:
