@@ -228,7 +228,7 @@ def test_an_index_write_needs_only_the_shard_of_the_indexs_first_sender(
 
     with RedisCluster(tmp_path / "cluster") as cluster:
         configure(f"""
-            redis_url = "{cluster.url}"
+            redis_url = "{cluster.nodes[2].url}"
             {sender_toml(feeder, f'index = "{index}"')}
             {sender_toml(other, f'index = "{index}"')}
             [indexes.{index}]
@@ -238,10 +238,12 @@ def test_an_index_write_needs_only_the_shard_of_the_indexs_first_sender(
             deleted = "gone"
         """)
         requests.put(f"{opensearch.url}/{index}", timeout=60).raise_for_status()
-        start_worker()
+        worker = start_worker()
         assert outcome_of(send(feeder, "a", version=1)) == "applied"
         with killed(cluster.nodes[0]):
             assert outcome_of(send(feeder, "b", version=3, gone=True)) == "applied"
+            worker.stop()
+            start_worker()
             assert outcome_of(send(other, "c", version=2)) == "stale"
         trails = current_ledger().trails
         once_it_is_back(lambda: sum(len(batch.items) for _, batch in trails.read()) == 3)
