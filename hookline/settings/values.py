@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 from enum import Enum
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,8 +43,9 @@ _UNITS = _SECONDS | {
     for plural in ("", "s")
 }
 _NUMBER = r"(?:\d{1,12}(?:\.\d+)?|\.\d+)"
-_SPAN = re.compile(rf"({_NUMBER})\s*([A-Za-z]+)\s*")
-_SPANS = re.compile(rf"(?:{_SPAN.pattern})+")
+#: A number and its unit.
+_AMOUNT = re.compile(rf"({_NUMBER})\s*([A-Za-z]+)\s*")
+_SPANS = re.compile(rf"(?:{_AMOUNT.pattern})+")
 _LONGEST = 100 * 365 * 86400  # seconds; any longer, and dates and Redis's expiry overflow
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 NAME_RULE = "a name is up to 100 letters, digits and _ . -, and starts with a letter or digit"
@@ -97,12 +99,10 @@ def parse_size(value: object) -> int:
     """Bytes, from a number or text such as "500kB" or "1.5 GiB". A unit's case means nothing."""
     size = _plain(value)
     with suppress(KeyError, ValueError, OverflowError):
-        if not (isinstance(size, str) and (found := re.match(r"\s*(\d*\.?\d+)\s*(\w*)", size))):
-            return parse_int(size)
-        with suppress(ValueError):
-            return int(size)
-        return int(float(found[1]) * _BYTES[found[2].lower() or "b"])
-    raise ValueError('should be a size, such as "500kB" or "25MiB"')
+        if isinstance(size, str) and (found := _AMOUNT.fullmatch(size.strip())):
+            return int(float(found[1]) * _BYTES[found[2].lower()])
+        return parse_int(size)
+    raise ValueError('should be a size: one number and its unit, as in "500kB", "1.5MB" or "25MiB"')
 
 
 def parse_duration(value: object) -> float:
@@ -115,10 +115,16 @@ def parse_duration(value: object) -> float:
     elif isinstance(value, str) and re.fullmatch(_NUMBER, value.strip()):
         seconds = float(value)
     elif isinstance(value, str) and _SPANS.fullmatch(value.strip()):
-        spans = _SPAN.findall(value)
+        spans = _AMOUNT.findall(value)
         if any(unit == "M" for _, unit in spans):
             raise ValueError('"M" could be minutes or months; write "m" for minutes, or use days')
-        seconds = sum(float(count) * _UNITS.get(unit.lower(), math.nan) for count, unit in spans)
+        units = [_UNITS.get(unit.lower(), math.nan) for _, unit in spans]
+        if any(first <= second for first, second in pairwise(units)):
+            raise ValueError(
+                'a duration has its largest unit first, as in "1h30m"; '
+                'for several durations, write a list, such as ["5s", "5m"]'
+            )
+        seconds = sum(float(count) * unit for (count, _), unit in zip(spans, units, strict=True))
     if not 0 <= seconds <= _LONGEST:
         raise ValueError(
             f"{_quoted(value)} is not a duration from 0 to 100 years; "

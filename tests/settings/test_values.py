@@ -24,6 +24,18 @@ def test_an_unclear_duration_is_refused(written):
         parse_duration(written)
 
 
+@pytest.mark.parametrize("written", ["5s 5m 30m", "1m 1m", "1h 5s 30m"])
+def test_a_row_of_waits_is_not_added_up_to_one(written):
+    with pytest.raises(ValueError, match="write a list"):
+        parse_duration(written)
+
+
+@pytest.mark.parametrize("written", ["1,5/s", "1 000/s", "10/1,5s", "5/", "5/s/s", "5/M"])
+def test_an_unclear_rate_is_refused(written):
+    with pytest.raises(ValueError, match="is not a rate"):
+        parse_rate(written)
+
+
 @pytest.mark.parametrize(("written", "rate"), [(5, 5), ("600 / min", 10), ("150/5m", 0.5)])
 def test_rates_are_per_second(written, rate):
     assert parse_rate(written) == rate
@@ -70,6 +82,7 @@ def test_sizes_are_bytes(written, size):
         ("wait_for_replicas", [True, 1.5, "1.5", "1e3", "1__0", [1]], "should be a whole number"),
         ("wait_for_replicas", [-1], "should be greater than or equal to 0"),
         ("max_payload", [1.5, "kB", "2Ki", "9" * 400 + "kB"], "should be a size"),
+        ("max_payload", ["1,5MB", "25,000", "1.000.000", "1MB 5kB", "1.5"], "should be a size"),
         ("environment", [1, None], "should be text"),
         ("environment", [""], "should not be empty"),
         ("environment", ["caf\udce9"], "should be valid UTF-8"),
