@@ -33,7 +33,8 @@ def explain(found: Problems, document: Mapping[str, Any]) -> Problems:
         if key[:1] == ("policies",) and key[1:2] != ("default",) and key[2:] in in_default:
             continue  # inherited
         if cause == NOT_A_TABLE:
-            cause += ", under a heading in single brackets"
+            is_variable = any(key[: len(own)] == own for own in variables)
+            cause += ", written as JSON" if is_variable else ", under a heading in single brackets"
         elif cause == UNKNOWN_KEY:
             if own := next((own for own in variables if own[: len(key)] == key), None):
                 key, cause = own, _unknown_variable(own)

@@ -81,7 +81,8 @@ def _decode(text: str, kind: Any) -> object:
     if text.startswith(("[", "{")) and (is_section(kind) or kind in (dict, *LISTS)):
         with suppress(ValueError):
             return json.loads(text)
-        return None  # Refused by the model. As text, it could pass for a list of one secret.
+        # No key takes this. Text could pass for a list of one secret, and None for no table.
+        return object()
     return text
 
 

@@ -138,6 +138,8 @@ def test_variables_override_the_file_key_by_key(monkeypatch):
         ("DESTINATION__BILLING__URL", "CANARY", "mean HOOKLINE_DESTINATIONS__BILLING__URL?"),
         ("DESTINATIONS__BILLING__URL", "CANARY", "must start with https://"),
         ("DESTINATIONS__BILLING__SECRETS", "[CANARY]", "should be a list"),
+        ("DESTINATIONS__BILLING__OAUTH2", "{'client_id': 'CANARY'}", "a table, written as JSON"),
+        ("DESTINATIONS__BILLING__HMAC", "CANARY", "a table, written as JSON"),
         ("RETENTION", "soon", "not a duration"),
     ],
 )
