@@ -154,7 +154,7 @@ class _Job:
         if request == self._finished_request:
             return self._result(0)
         old_name, old = self._live_index()
-        self._check_request(definition, old, from_source)
+        self._check_request(definition, old_name, old, from_source)
         self._prepare(definition, old_name, old, request, from_source)
         if from_source and self._index.source:
             # A replica must first have what was written before the mirroring began.
@@ -210,7 +210,9 @@ class _Job:
             raise ReindexError(f"{name} stands for {len(found)} indexes; point it at one")
         return next(iter(found.items()))
 
-    def _check_request(self, definition: Definition, old: Description, from_source: bool) -> None:
+    def _check_request(
+        self, definition: Definition, old_name: str, old: Description, from_source: bool
+    ) -> None:
         if from_source and not self._writer.source:
             name = self._writer.name
             raise SettingsError(
@@ -222,7 +224,7 @@ class _Job:
                 "the index was deleted, and the one that has its name now may lack documents; "
                 f"pass --from-source, or first run `hookline reconcile {self._writer.name} --apply`"
             )
-        if self._admin.count(self._admin.name, having="_routing"):
+        if self._admin.count(old_name, having="_routing"):
             raise ReindexError(
                 "the live index has documents with custom routing, which their copies would lose"
             )

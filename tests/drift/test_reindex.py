@@ -438,8 +438,9 @@ def test_what_the_engine_says_of_an_index_serves_as_a_mapping(bench):
         assert reindex("products", bench.call("GET")).documents == 1
 
 
-def test_an_index_with_custom_routing_is_refused(bench, indexes):
-    behind_an_alias(bench)
+@pytest.mark.parametrize("alias", [{}, {"filter": {"term": {"name": "v2"}}}])
+def test_an_index_with_custom_routing_is_refused(bench, indexes, alias):
+    behind_an_alias(bench, aliases={bench.name: alias})
     bench.call("PUT", "/_doc/a?routing=acme", {"name": "v1"})
     with pytest.raises(ReindexError, match="custom routing"):
         reindex("products", MAPPING)
