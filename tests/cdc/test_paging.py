@@ -81,9 +81,11 @@ def test_a_slot_that_no_follower_starts_on_pages(shop, monkeypatch):
         eventually(lambda: watch() or not open_conditions(alerts.UNFOLLOWED))
 
 
-@pytest.mark.parametrize("is_foreign", [False, True])
+@pytest.mark.parametrize(
+    ("is_foreign", "index"), [(False, "products"), (False, "goods"), (True, "products")]
+)
 def test_standing_by_pages_only_for_another_deployments_follower(
-    shop, monkeypatch, caplog, is_foreign
+    shop, configure, monkeypatch, caplog, is_foreign, index
 ):
     caplog.set_level("INFO", "hookline.cdc")
     monkeypatch.setattr(alerts, "PAGE_AFTER", 0)
@@ -91,8 +93,8 @@ def test_standing_by_pages_only_for_another_deployments_follower(
     shop.sql("INSERT INTO products VALUES ('a', 1)")
     shop.catch_up()
     holder.signal(signal.SIGSTOP)  # so that it does not see the settings change
-    if is_foreign:
-        shop.configure(head=f'key_prefix = "other-{uuid4().hex}:"')
-    with shop.following_here():
+    head = f'key_prefix = "other-{uuid4().hex}:"' if is_foreign else ""
+    configure(shop.toml(head=head).replace(".products]", f".{index}]"))
+    with shop.following_here(index):
         eventually(lambda: "standing by" in caplog.text)
     assert ("another deployment" in detail_of(alerts.STOPPED)) is is_foreign

@@ -42,14 +42,14 @@ class Alerts:
         #: When each of its locks is next renewed.
         self._next_heartbeat: dict[str, float] = {}
 
-    def send_heartbeat(self, has_slot: bool = False) -> None:
+    def send_heartbeat(self, slot: str | None = None) -> None:
         """Tells the workers that this index has a follower, which will page for itself.
 
-        With `has_slot`, it also tells the other followers whom they are standing by for.
+        With the `slot` that it holds, it also tells other followers whom they are standing by for.
         """
         self._renew(_follower_lock(self._index))
-        if has_slot:
-            self._renew(_holder_lock(self._index))
+        if slot:
+            self._renew(_holder_lock(slot))
 
     def _renew(self, name: str) -> None:
         if time.monotonic() < self._next_heartbeat.get(name, 0):
@@ -72,10 +72,10 @@ class Alerts:
         self._failing_since = None
         self._set(STOPPED, None)
 
-    def stood_by(self) -> None:
+    def stood_by(self, slot: str) -> None:
         """Resolves the page only after a long standby, since failing followers swap the slot."""
         with suppress(StoreUnavailable):
-            if not current_ledger().indexes.is_run_locked(_holder_lock(self._index)):
+            if not current_ledger().indexes.is_run_locked(_holder_lock(slot)):
                 why = "another deployment or program takes the slot's changes; set another `slot`"
                 self.failed(why, needs_a_person=False)
                 return
@@ -115,8 +115,9 @@ def _follower_lock(index: str) -> str:
     return f"{index}:follower"
 
 
-def _holder_lock(index: str) -> str:
-    return f"{index}:holder"
+def _holder_lock(slot: str) -> str:
+    """Named for the slot, since its followers differ on the index's name while that is renamed."""
+    return f"{slot}:holder"
 
 
 def resolve_unfollowed() -> None:

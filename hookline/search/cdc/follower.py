@@ -64,12 +64,12 @@ class Follower:
         while not self._stop.is_set() and self._is_wanted():
             self._alerts.send_heartbeat()
             try:
-                self._follow(CdcSource(self._index))
+                self._follow(source := CdcSource(self._index))
                 continue
             except psycopg.errors.ObjectInUse:
                 self._wait = True
                 self._log(logging.INFO, "standing by: another follower has the slot")
-                self._alerts.stood_by()
+                self._alerts.stood_by(source.slot_name)
             except (psycopg.Error, HooklineError) as error:
                 why = explain(error) if isinstance(error, psycopg.Error) else str(error)
                 if not self._wait:
@@ -171,7 +171,7 @@ class Follower:
     def _store(
         self, batch: Sequence[Captured | Unusable], order: CommitOrder, stream: Stream
     ) -> None:
-        self._alerts.send_heartbeat(has_slot=True)
+        self._alerts.send_heartbeat(stream.slot)
         if not batch:
             return
         captured = [item for item in batch if isinstance(item, Captured)]

@@ -40,6 +40,7 @@ class Stream:
         self.encoding = connection.info.encoding.replace("ascii", "utf-8")
         #: Everything before this position has been read, and belongs to no open transaction.
         self.complete = 0
+        self.slot = slot
         self._confirmed = 0
         self._in_transaction = False
         self._reported_at = 0.0
