@@ -66,8 +66,12 @@ def encode_event(event: Event) -> str:
 
 
 def new_row(event: Event, payload: bytes) -> Row:
-    """On PostgreSQL, the INSERT replaces its `written_at`."""
-    return Row(FORMAT, NEW, event.entry.ordering_key, local_now(), encode_event(event), payload)
+    """On PostgreSQL, the INSERT replaces the row's `written_at`.
+
+    The entry's is for a relay of an earlier version, which reads only that one.
+    """
+    event.entry.written_at = now = local_now()
+    return Row(FORMAT, NEW, event.entry.ordering_key, now, encode_event(event), payload)
 
 
 def age_of(written_at: int) -> float:
