@@ -89,6 +89,11 @@ class Erasures(Subject):
         found = {each: int(float(at)) for each, at in zip(subjects, times, strict=True) if at}
         return found, int(float(forgotten or -1))
 
+    @staticmethod
+    def guard(subjects: Iterable[str], since: int) -> tuple[int, list[str]]:
+        """Has lua/accept.lua check these subjects, in the same step that stores an entry."""
+        return since, list(map(_digest, subjects))
+
     def progress(self) -> tuple[int, ...]:
         """It changes with each erasure, and as a deleted tenant's data is purged."""
         db = self._first

@@ -89,6 +89,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     once: bool = False
     #: When its row in an outbox was written. It restarts no delivery that has ended since.
     written_at: int | None = None
+    #: From `Erasures.guard`. If such an erasure has been made, it is dropped as a duplicate.
+    unless_erased: tuple[int, list[str]] | None = None
     initial_failure: InitialFailure | None = None
     event_type: str | None = None
     #: For a resend: the archive's copy of the record. The delivery then starts again even

@@ -18,9 +18,10 @@ from hookline.ledger import LaneId, current_ledger, erasures
 from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.records import State
 from hookline.paging.conditions import set_condition
-from hookline.sending.outbox import conditions, erasing, polling, with_sqlalchemy
+from hookline.sending.enqueue import store
+from hookline.sending.outbox import conditions, erasing, polling, relay, with_sqlalchemy
 from hookline.sending.outbox.relay import relay_letter, relay_new
-from hookline.sending.outbox.rows import NEW
+from hookline.sending.outbox.rows import NEW, decode_event
 from hookline.worker.relaying import RelayParent
 from tests.outbox.application import create_table, with_driver
 from tests.support.ledger import database
@@ -486,6 +487,39 @@ def test_rows_that_an_erasure_cannot_reach_are_never_sent(shop, monkeypatch, tmp
             find()
     shop.publish("later", hookline.tenant("acme"))
     assert hookline.tenants.get("acme").message("later")
+
+
+@pytest.mark.parametrize("kind", ["sent", "published", "refused", "a tenant's"])
+def test_a_row_that_is_erased_while_a_relay_holds_it_is_not_stored(shop, monkeypatch, kind):
+    acme = hookline.tenants.create("acme")
+    current_ledger().lanes.set_disabled(LaneId.destination("large"), kind == "refused")
+    with shop.crashing():
+        if kind in ("sent", "refused"):
+            shop.send("large", "erased")
+        else:
+            shop.publish("erased", hookline if kind == "published" else acme)
+        shop.send("small", "kept")
+    unerased = ["erased"]
+
+    def store_after_erasing(events, **options):
+        while unerased:
+            (acme if kind == "a tenant's" else operations).erase(unerased.pop())
+        return store(events, **options)
+
+    monkeypatch.setattr(relay, "store", store_after_erasing)
+    shop.relay()
+    assert record("small", "kept") and shop.lanes() == []
+    assert not (record("large", "erased") or record("small", "erased") or letters())
+    with pytest.raises(hookline.NotFound):
+        acme.message("erased")
+
+
+def test_a_row_has_the_date_that_an_earlier_version_relays_it_by(shop):
+    """Without it, that relay would drop the row for an erasure of any age."""
+    with shop.crashing():
+        shop.send("large", "a")
+    [row] = shop.table.new_rows(shop.table.last_id()).values()
+    assert decode_event(row.event).entry.written_at == pytest.approx(row.written_at, abs=60_000)
 
 
 def erase_out_of_reach(monkeypatch, *ids):

@@ -283,6 +283,13 @@ local function accept_message(first, last, reply)
   return answer
 end
 
+-- Whether an outbox's row has been erased since it was written. See `guard` in ledger/erasures.py.
+local function is_row_erased(written_at, subjects)
+  for _, at in ipairs(call('ZMSCORE', key('erased_rows'), unpack(subjects))) do
+    if at and tonumber(at) >= written_at then return true end
+  end
+end
+
 -- When no worker is left, only a process that enqueues can notice. Returns true if the queue has
 -- had no worker for too long. A one-minute lock tells only one caller a minute.
 local function should_report_stall(queue)
@@ -297,13 +304,17 @@ end
 --lazy new_lane read_waiting count_outcome earliest_due set_aside load_ref revision_score
 --lazy release_body forget_job_if_empty set_job append_attempt ordering_id dequeue
 --lazy block_behind_head try_become_head promote_next_head owner_if_live delete_mark measure_memory
---lazy without_empties define_endings endings accept_message rebuild_lane shares
+--lazy without_empties define_endings endings accept_message rebuild_lane shares is_row_erased
 
 local reply, first = {0, false}, 1
 while events[first] do
   local event, answer = events[first], nil
   local last = first + (event.deliveries or event.together or 0)
-  if event.deliveries then
+  if event.unless_erased and is_row_erased(unpack(event.unless_erased)) then
+    answer = 'duplicate'
+    for i = first, last do reply[i + 1] = answer end
+    if event.deliveries then reply[first + 1] = {answer, now} end
+  elseif event.deliveries then
     answer = accept_message(first, last, reply)
   else
     answer = accept(first, last)

@@ -1,13 +1,17 @@
-"""Rows that were erased while their table was out of reach, and that no relay may send.
+"""Erased rows that no relay may send: those that were out of reach, or that it had already read.
 
 The ledger remembers such an erasure under a subject, which names the recipient and the event id.
 """
 
 from collections.abc import Collection, Sequence
 
+from msgspec.structs import replace
+
 from hookline.isolation import is_isolated
 from hookline.ledger import current_ledger
+from hookline.ledger.erasures import Erasures
 from hookline.sending.outbox.rows import Event, TenantName
+from hookline.sending.prepare import EncodedEvent
 
 
 def event_subject(event_id: str, destination: str = "") -> str:
@@ -37,6 +41,15 @@ def are_erased(events: Sequence[Event | None]) -> list[bool | None]:
         is_erased(event.entry.written_at or 0, own) if event else False
         for event, own in zip(events, subjects, strict=True)
     ]
+
+
+def unless_erased(event: Event | None, entries: Sequence[EncodedEvent]) -> Sequence[EncodedEvent]:
+    """The entries that stand for a row, such that Redis drops them if it is erased meanwhile."""
+    if event is None:
+        return entries
+    (first, body), *rest = entries
+    guard = Erasures.guard(_subjects_of(event), event.entry.written_at or 0)
+    return [(replace(first, unless_erased=guard), body), *rest]
 
 
 def _subjects_of(event: Event) -> set[str]:

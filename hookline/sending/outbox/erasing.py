@@ -57,7 +57,9 @@ class WaitingRows(NamedTuple):
             return 0
         ledger = current_ledger()
         count = _in_each_table(lambda table: table.erase(self._json_fragment(), self.is_meant))
-        if count.missed or not count.reached:
+        # A relay may have read the rows that were just deleted. After this it cannot store them,
+        # and the caller goes on to erase whatever it has stored already.
+        if count.rows or count.missed or not count.reached:
             ledger.erasures.add_for_outboxes(self.subjects())
         letters = ledger.deliveries.erase([letter.ref for letter in self._letters()])
         for letter in letters:

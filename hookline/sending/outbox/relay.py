@@ -25,6 +25,7 @@ from hookline.sending.enqueue import (
     refusal_of,
     store,
 )
+from hookline.sending.outbox.erased import unless_erased
 from hookline.sending.outbox.letters import letter_of, outcome_of, row_in
 from hookline.sending.outbox.parts import Part, parts_of
 from hookline.sending.outbox.rows import NEW
@@ -86,7 +87,11 @@ def _hand_over(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
     """Stores each part, or a dead letter for it. Returns those that must wait, in order."""
     waiting = _store_in_order(parts, held)
     failed = [part for part in parts if part.failure]
-    letters = batches(letter_of(part, part.failure) for part in failed if part.failure)
+    letters = batches(
+        unless_erased(part.event, [letter_of(part, part.failure)])[0]
+        for part in failed
+        if part.failure
+    )
     results = [result for batch in letters for result in _offer(batch)]
     waiting += [
         part for part, result in zip(failed, results, strict=True) if result not in IN_LEDGER
@@ -128,7 +133,7 @@ def _store_in_order(parts: Sequence[Part], held: Collection[str]) -> list[Part]:
                 batch.append(part)
                 count, size = count + len(part.entries), size + len(part.entries[0][1])
         # It must stop at a refusal, or a small event could pass a large one that did not fit.
-        events = [event for part in batch for event in part.entries]
+        events = [event for part in batch for event in unless_erased(part.event, part.entries)]
         results = _offer(events, stop_at_refusal=True) if events else []
         place, untried = 0, []
         for part in batch:
