@@ -19,7 +19,7 @@ from hookline.ledger.lane_id import OUTBOX_LANE
 from hookline.ledger.records import State
 from hookline.paging.conditions import set_condition
 from hookline.sending.enqueue import store
-from hookline.sending.outbox import conditions, erasing, polling, relay, with_sqlalchemy
+from hookline.sending.outbox import conditions, erasing, polling, with_sqlalchemy
 from hookline.sending.outbox.relay import relay_letter, relay_new
 from hookline.sending.outbox.rows import NEW, decode_event
 from hookline.worker.relaying import RelayParent
@@ -506,7 +506,7 @@ def test_a_row_that_is_erased_while_a_relay_holds_it_is_not_stored(shop, monkeyp
             (acme if kind == "a tenant's" else operations).erase(unerased.pop())
         return store(events, **options)
 
-    monkeypatch.setattr(relay, "store", store_after_erasing)
+    monkeypatch.setattr("hookline.sending.outbox.relay.store", store_after_erasing)
     shop.relay()
     assert record("small", "kept") and shop.lanes() == []
     assert not (record("large", "erased") or record("small", "erased") or letters())
