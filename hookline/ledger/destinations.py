@@ -40,20 +40,26 @@ class Destinations(Subject):
             _SWAP, *keys, *change, replicas=for_revocations(), check_first=True
         ):
             return False
-        if others := self._shards.all[1:]:
-            [[(version, _)]] = self._first.transaction(
-                ("XREVRANGE", self._log, "+", "-", "COUNT", 1)
-            )
-            rank = _rank_of(version.decode())
-
-            def announce_in(db: Database) -> None:
-                db.transaction(
-                    ("ZADD", db.key("destinations_changed"), "GT", rank, "latest"),
-                    ("HSET", db.key("generations"), lane.name, lane.generation),
-                )
-
-            self._shards.try_each(announce_in, others)
+        self.announce(lane)
         return True
+
+    def announce(self, changed: LaneId | None = None) -> None:
+        """Tells the other shards the latest version, and the generation of one that has changed."""
+        if not (others := self._shards.all[1:]):
+            return
+        [latest] = self._first.transaction(("XREVRANGE", self._log, "+", "-", "COUNT", 1))
+
+        def announce_in(db: Database) -> None:
+            rank = _rank_of(latest[0][0].decode())
+            news: list[tuple[str | int, ...]] = [
+                ("ZADD", db.key("destinations_changed"), "GT", rank, "latest")
+            ]
+            if changed:
+                news.append(("HSET", db.key("generations"), changed.name, changed.generation))
+            db.transaction(*news)
+
+        if latest:
+            self._shards.try_each(announce_in, others)
 
     def is_latest(self, version: str | None) -> bool:
         """For when the first shard is down: whether the others know of no later change."""

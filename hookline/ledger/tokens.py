@@ -201,6 +201,15 @@ class Tokens(Subject):
         self._tell_others("HDEL", "tokens", token.name)
         self._audit.add("revoke token", {"token": token.name}, actor)
 
+    def copy_names(self) -> None:
+        """Gives the other shards those that they lack. A copy that they have may be the newer."""
+        names = self._first.command("HGETALL", self._first.key("tokens"))
+        pairs = [(name.decode(), digest.decode()) for name, digest in names.items()]
+        self._shards.try_each(
+            lambda db: db.transaction(*(("HSETNX", db.key("tokens"), *pair) for pair in pairs)),
+            self._shards.all[1:] if pairs else (),
+        )
+
     def _tell_others(self, command: str, key: str, *arguments: str) -> None:
         self._shards.try_each(
             lambda db: db.transaction((command, db.key(key), *arguments)), self._shards.all[1:]

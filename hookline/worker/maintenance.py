@@ -239,7 +239,18 @@ def pass_on_revocations() -> None:
     current_ledger().tokens.finish_revoking()
 
 
-_BETWEEN_SHARDS = Job(pass_on_outcomes, 0.5), Job(pass_on_trails, 1), Job(pass_on_revocations, 1)
+def renew_copies() -> None:
+    """A shard misses a copy if it is down at the time, or if an earlier version made none."""
+    current_ledger().destinations.announce()
+    current_ledger().tokens.copy_names()
+
+
+_BETWEEN_SHARDS = (
+    Job(pass_on_outcomes, 0.5),
+    Job(pass_on_trails, 1),
+    Job(pass_on_revocations, 1),
+    Job(renew_copies, 30),
+)
 
 
 def expire() -> bool:

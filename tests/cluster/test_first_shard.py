@@ -137,6 +137,21 @@ def test_a_new_process_publishes_only_if_it_knows_every_subscriber(world, has_ad
         tokens.revoke("moved")
 
 
+def test_a_worker_gives_the_other_shards_the_copies_that_they_lack(world, receiver, start_worker):
+    """They were down at the time, or an earlier version made no copy."""
+    hookline.destinations.add(ADDED, receiver.url("/added"), events=["*"])
+    tokens.add("leaked")
+    others, names = current_ledger().shards.all[1:], ("destinations_changed", "tokens")
+    for db in others:
+        db.command("DEL", *map(db.key, names))
+    worker = start_worker()
+    eventually(lambda: all(db.command("EXISTS", *map(db.key, names)) == 2 for db in others))
+    worker.stop()
+    with killed(world.first):
+        assert "StoreUnavailable" in python("-c", "import hookline; hookline.publish('paid', 1)")
+        tokens.revoke("leaked")
+
+
 def test_events_that_cannot_be_looked_up_are_put_off_for_longer_and_longer(monkeypatch):
     monkeypatch.setattr(unknown, "_failed_at", -1000.0)
     monkeypatch.setattr(unknown, "_failing_since", -1000.0)
