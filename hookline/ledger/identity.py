@@ -1,6 +1,7 @@
 """What tells this ledger from another. It goes along in a failover, a move and a backup."""
 
 from hookline.ledger.records import new_token
+from hookline.ledger.server import time_of
 from hookline.ledger.shards import Subject
 
 
@@ -16,10 +17,10 @@ class Identity(Subject):
 
     def adopt(self) -> None:
         """Records that an operator has chosen this ledger, whichever one came before it."""
-        self._first.transaction(("HSET", self._hash, "is_adopted", 1))
+        self._first.transaction(("HSET", self._hash, "adopted_at", time_of(self._first)))
 
-    def is_adopted(self) -> bool:
-        return bool(self._first.command("HEXISTS", self._hash, "is_adopted"))
+    def is_adopted(self, since: int = 0) -> bool:
+        return int(self._first.command("HGET", self._hash, "adopted_at") or -1) >= since
 
     def note_used_archive(self) -> None:
         """Records that the archive already held deliveries when this ledger first met it."""

@@ -62,7 +62,7 @@ KEYS = {
     "move": "hash: the ids of the latest move from or to this Redis",
     "before_restore": "string while a restore runs; also each replaced key that it will merge",
     "migration": "string: how far the migration has got",
-    "identity": "hash: the ledger's id, and whether it was adopted or met an archive in use",
+    "identity": "hash: the ledger's id, when it was adopted, and if it met an archive in use",
     "deployment": "hash: its environment, the keys that its settings set, and each policy",
     "unknown": "hash: lane -> since when no worker has had its settings",
     "clock": "string: Redis's latest time, and the ledger's lead if that clock has stepped back",

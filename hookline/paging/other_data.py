@@ -41,6 +41,8 @@ class _Note(msgspec.Struct):
     #: Without the login.
     address: str
     work: str
+    #: When workers here began to use it. Only a later adoption of another means to leave it.
+    since: int
 
     def __str__(self) -> str:
         return f"{self.address} ({self.work or 'no work'} when last seen)"
@@ -67,7 +69,7 @@ def objection_to_other_data() -> str | None:
         return None
     with suppress(StoreUnavailable):  # a worker that starts meanwhile pages later
         identity = current_ledger().identity
-        if last.id != identity.id() and not identity.is_adopted():
+        if last.id != identity.id() and not identity.is_adopted(last.since):
             return (
                 f"the settings lead to other data than workers here last used, which is at {last}; "
                 "put the earlier redis_url and key_prefix back and take it along with "
@@ -85,15 +87,18 @@ class Watch:
         if time.monotonic() - self._watched_at < _WATCH_EVERY:
             return
         self._watched_at = time.monotonic()
-        ledger, last, detail = current_ledger(), self._last, None
-        seen = _Note(ledger.identity.id(), _address(), work_in(ledger, len(registry.latest())))
+        ledger, last = current_ledger(), self._last
+        identity, id = ledger.identity, ledger.identity.id()
+        since = last.since if last and last.id == id else ledger.now()
+        seen = _Note(id, _address(), work_in(ledger, len(registry.latest())), since)
         # Jobs may have sent more to another address after its workers had stopped.
         if last and last.id != seen.id and (last.work or last.address != seen.address):
-            detail = f"workers used other data before, at {last}"
-        elif ledger.identity.has_used_archive() and not open_conditions(OTHER_DATA):
-            detail = "the archive holds deliveries that this Redis never had"
-        if detail and not ledger.identity.is_adopted():
-            set_condition(OTHER_DATA, detail)
+            if not identity.is_adopted(last.since):
+                set_condition(OTHER_DATA, f"workers used other data before, at {last}")
+        elif identity.has_used_archive() and not (
+            identity.is_adopted() or open_conditions(OTHER_DATA)
+        ):
+            set_condition(OTHER_DATA, "the archive holds deliveries that this Redis never had")
         if seen != last:
             _write_note(seen)
         self._last = seen

@@ -130,6 +130,18 @@ def test_the_same_data_or_a_deliberate_fresh_start_is_let_in(old, deploy, own_re
     assert not paged()
 
 
+def test_an_adoption_does_not_cover_a_redis_that_was_used_after_it(old, deploy, own_redis):
+    adopt()
+    deploy(own_redis().url)
+    adopt()
+    send_webhook.apply_async(("shop", 2), countdown=3600)
+    assert not paged()
+    deploy(old.url)  # the settings are rolled back
+    assert "pending events: 1," in other_data.objection_to_other_data()
+    adopt()
+    assert other_data.objection_to_other_data() is None and not paged()
+
+
 def test_a_machine_that_can_keep_no_note_works_as_usual(deploy, monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(Path("file").absolute()))
