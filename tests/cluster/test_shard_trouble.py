@@ -192,6 +192,8 @@ def test_an_outbox_row_waits_only_for_the_shards_that_it_needs(world, node, monk
     create_table(url := f"sqlite:///{tmp_path}/db")
     table, down = with_sqlalchemy.table_at(url), (FIRST, SECOND, THIRD)[node]
     monkeypatch.setattr(with_sqlalchemy, "send_now", lambda *_: None)
+    # From now on, only the first shard can say who the subscribers are.
+    hookline.destinations.add(ADDED, "https://hooks.example.com/in")
     with Session(create_engine(url)) as session, session.begin():
         for _ in range(BATCH_ROWS):
             send_webhook.delay_on_commit(down, 1, using=session)
