@@ -25,8 +25,8 @@ LEASE_TIME = 10_000
 #: The leases that a lane is offered in one round when many wait. Reading and writing the lane costs
 #: Redis as much as one delivery does.
 ROUND_SIZE = 16
-#: The payloads that come with a batch of leases. A larger batch is worth a second round trip.
-_REPLY_BYTES = 4096
+#: A payload up to this size comes with its lease. A larger one is worth a second round trip.
+_REPLY_BYTES = 2048
 
 _LEASE = Script("lease")
 _RENEW = Script("renew")

@@ -16,7 +16,7 @@
 --   args.per_lane      The most records to lease from one lane.
 --   args.round_size    A lane is offered at least this many in a round, where limits allow.
 --   args.bytes         Leasing stops once the payloads add up to this size.
---   args.inline_bytes  The reply holds payloads up to this size in all. The worker fetches the rest.
+--   args.inline_bytes  The reply holds each payload up to this size. The worker fetches the rest.
 --   args.lease_time    How long a lease lasts unless it is renewed.
 --
 -- Replies with a flat list: the time, the wait until more is due (-1 if nothing is scheduled), and
@@ -44,7 +44,7 @@ end
 
 local function add_to_reply(lease, lane, record, packed)
   local n, size, since = 2 + 6 * leased, record.size or 0, deadline_start(record, lane) or now
-  local body = record.has_body and bytes + size <= inline_bytes and call('GET', body_key(record))
+  local body = record.has_body and size <= inline_bytes and call('GET', body_key(record))
   reply[n + 1], reply[n + 2], reply[n + 3], reply[n + 4], reply[n + 5], reply[n + 6] =
     lease, lane.queue, standing, since, packed, body or false
   leased, bytes = leased + 1, bytes + size
