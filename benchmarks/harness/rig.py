@@ -48,6 +48,7 @@ class Rig(ExitStack):
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("HOOKLINE_")}
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or start-up would be mostly compiling
         self.env |= {"PYTHONPATH": str(ROOT), "BENCH_REDIS": self.redis.url}
+        self.env["XDG_STATE_HOME"] = str(self.dir / "state")
         self.configure("")
 
     def scaled(self, count: float) -> int:
