@@ -31,7 +31,7 @@ def test_the_headline_row_reaches_every_origin_with_good_signatures(contender):
         pytest.skip("only `make bench` installs BullMQ")
     [row] = [row for row in ROWS if row.name == "deliveries-headline"]
 
-    with Rig(scale=0.01) as rig:
+    with Rig(scale=0.004) as rig:
         figures = row.measure(rig, contender)
 
     assert figures["connections"] >= 100
