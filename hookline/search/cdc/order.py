@@ -5,8 +5,8 @@ an id is used again. Such a change is queued at the highest version that its doc
 the later commit wins the tie, or just above a delete. The index's rules then need no exception, and
 a webhook with a higher version still wins.
 
-Ids sort by position in the WAL, which can go back too, on another server or a restored one. So they
-are given a prefix that rises whenever that may have happened.
+Ids sort by position in the WAL, which can go back too, on another server or a new timeline. So they
+are given a prefix that rises whenever either of those changes.
 """
 
 from collections.abc import Sequence
