@@ -129,16 +129,16 @@ def _find(lane: LaneId) -> Target | None:
         tenant = tenant_cache.recent(lane.tenant)
         return it.destination() if tenant and (it := tenant.destination_of(lane)) else None
     # Only a destination's lane has a plain name for its text.
-    if (in_file := settings.current().destinations.get(lane.text)) is not None:
+    if (in_file := (now := settings.current()).destinations.get(lane.text)) is not None:
         return in_file
+    if lane.kind is LaneKind.SENDER:
+        return now.routes.get(lane.name) or successor_of(lane)
     if lane.kind is LaneKind.DESTINATION:
         added = registry.recent().get(lane.name)
         return added.destination() if added and added.generation == lane.generation else None
-    if lane.kind is LaneKind.SENDER:
-        return settings.current().routes.get(lane.name) or successor_of(lane)
     if lane.kind is LaneKind.INTERNAL_SENDER:
-        return internal_senders().get(lane.name) or settings.current().routes.get(lane.name)
-    return settings.current().urls
+        return internal_senders().get(lane.name) or now.routes.get(lane.name)
+    return now.urls
 
 
 def target_of(lane: LaneId) -> Target | None:

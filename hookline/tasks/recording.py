@@ -19,7 +19,7 @@ logger = logging.getLogger("hookline.worker")
 _TRANSITIONS = {"delivered": "delivered", "retry": "retrying", "dead": "dead"}
 #: Seconds for which one shard's results wait for another's call to end.
 _MAX_WAIT = 0.05
-_BATCH = 200
+_BATCH = 320
 
 #: A finished attempt. If its task waits for the recording, the context is that task's, so that the
 #: transition is logged inside the task's span.

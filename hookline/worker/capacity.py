@@ -13,7 +13,7 @@ from hookline.ledger.leases import Allowance, Standing
 #: A larger batch costs less for each lease, but its requests start later and come back in a bunch.
 MAX_PER_CALL = 128
 #: Events for an index make no requests of their own, so their backlog is leased in larger steps.
-MAX_PER_CALL_IN_BULK = 200
+MAX_PER_CALL_IN_BULK = 320
 #: Limits on the payload bytes in flight. Past PLENTY_BYTES, only lanes that hold less than
 #: SMALL_LANE_BYTES get more leases. Past MAX_BYTES, only payloads below that size are leased.
 PLENTY_BYTES, MAX_BYTES, SMALL_LANE_BYTES = 48 << 20, 256 << 20, 256 << 10

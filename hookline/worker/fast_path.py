@@ -49,8 +49,6 @@ class _Request:
         # Celery's `task_accepted` and `task_ready` do the same, and more that only its pools need.
         requests[self.id] = self
         active_requests.add(self)
-        total_count[self.name] += 1
-        all_total_count[0] += 1
 
     def finish(self, result: Result) -> None:
         recording.recorder_of(self.lease.shard).submit((self.lease, result, None), self.end)
@@ -123,6 +121,8 @@ class FastPath:
         """Runs in the hub, to which each attempt switches back as soon as it has to wait."""
         due, self._due = self._due, []
         self._sends_events = self._feed.is_wanted
+        total_count.update([TASK_NAMES[lease.queue] for lease in due])
+        all_total_count[0] += len(due)
         for lease in due:
             try:
                 (self._spare.pop() if self._spare else greenlet(self._work)).switch(lease)
