@@ -95,7 +95,7 @@ class Changes(Subject):
         return bound
 
     def unbind(self) -> None:
-        self._shards.each(lambda db: db.transaction(("DEL", db.key("archive"))))
+        self._shards.each(lambda db: db.transaction(("DEL", db.key("archive"), db.key("unlisted"))))
 
     def read(
         self,
