@@ -75,7 +75,10 @@ def waiting_rows(event_id: str, destination: str | None) -> WaitingRows:
         name = destination and (one_url(destination) or lane_named(destination).name)
         return [event_subject(event_id, name or "")]
 
-    return WaitingRows("event_id", event_id, is_meant, subjects)
+    def is_shared(event: Event) -> bool:
+        return event.entry.event_id == event_id and event.to == "subscribers" and not event.only
+
+    return WaitingRows("event_id", event_id, is_meant, subjects, is_shared if destination else None)
 
 
 def _forwarded_copies(records: list[Record], named: str | None) -> list[tuple[str, str | None]]:

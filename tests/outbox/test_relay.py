@@ -514,6 +514,15 @@ def test_a_row_that_is_erased_while_a_relay_holds_it_is_not_stored(shop, monkeyp
         acme.message("erased")
 
 
+def test_a_published_row_can_be_erased_for_one_subscriber(shop):
+    with shop.crashing():
+        shop.publish("half")
+    done = CliRunner().invoke(main, ["erase", "half", "--destination", "small", "--yes"])
+    assert done.exit_code == 0, done.output
+    shop.relay()
+    assert record("large", "half") and not record("small", "half")
+
+
 def test_a_row_has_the_date_that_an_earlier_version_relays_it_by(shop):
     """Without it, that relay would drop the row for an erasure of any age."""
     with shop.crashing():

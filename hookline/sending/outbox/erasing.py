@@ -40,12 +40,16 @@ class WaitingRows(NamedTuple):
     is_meant: Callable[[Event], bool]
     #: Gives the names by which a relay recognises them. See erased.py.
     subjects: Callable[[], list[str]]
+    #: True of a row that stays for its other subscribers. The relay leaves the erased one out.
+    is_shared: Callable[[Event], bool] | None = None
 
     def exist(self) -> bool | None:
         """None if an outbox that this process cannot read may hold some."""
         if is_isolated():
             return False
-        count = _in_each_table(lambda table: len(table.find(self._json_fragment(), self.is_meant)))
+        count = self._count_with_shared(
+            lambda table: len(table.find(self._json_fragment(), self.is_meant))
+        )
         if count.rows or self._letters():
             return True
         is_used = any(map(current_ledger().roles.is_held, (RELAYING, WRITING)))
@@ -56,7 +60,9 @@ class WaitingRows(NamedTuple):
         if is_isolated():
             return 0
         ledger = current_ledger()
-        count = _in_each_table(lambda table: table.erase(self._json_fragment(), self.is_meant))
+        count = self._count_with_shared(
+            lambda table: table.erase(self._json_fragment(), self.is_meant)
+        )
         # A relay may have read the rows that were just deleted. After this it cannot store them,
         # and the caller goes on to erase whatever it has stored already.
         if count.rows or count.missed or not count.reached:
@@ -65,6 +71,13 @@ class WaitingRows(NamedTuple):
         for letter in letters:
             ledger.changes.request_erasure(letter.event_id, letter.destination)
         return count.rows + len(letters)
+
+    def _count_with_shared(self, count_meant: Callable[[Table], int]) -> _Count:
+        def count(table: Table) -> int:
+            shared = table.find(self._json_fragment(), self.is_shared) if self.is_shared else ()
+            return len(shared) + count_meant(table)
+
+        return _in_each_table(count)
 
     def _letters(self) -> list[Record]:
         ledger, found, skip = current_ledger(), [], 0
